@@ -24,9 +24,12 @@ class Accumulator(NamedTuple):
         # The winner needs only a density and the losers only survivals, so they are parted first.
         # Selections fuse with the arithmetic; a gather would not, and its gradient is a scatter.
         n, choice = len(race[0]), jnp.broadcast_to(choice, t.shape)
-        won = [choice == i for i in range(n)]
-        winner = [jnp.select(won[1:], list(x[1:]), x[0]) for x in race]
-        losers = [jnp.stack([jnp.where(won[i], x[0], x[i]) for i in range(1, n)]) for x in race]
+        won = [choice == i for i in range(1, n)]
+        winner, losers = [], []
+        for first, *rest in map(jnp.unstack, race):
+            others = list(zip(won, rest, strict=True))
+            winner.append(reduce(lambda best, other: jnp.where(*other, best), others, first))
+            losers.append(jnp.stack([jnp.where(wins, first, own) for wins, own in others]))
         return of_a_choice(self.log_wins(t, winner, losers), choice, n)
 
     def log_wins(self, t: Values, winner: Sequence[Values], losers: Each) -> Values:
@@ -61,7 +64,13 @@ def line_up(
         )
     batch = jnp.broadcast_shapes(rt.shape, ndt.shape, whole[:-1], shape)
     t = jnp.broadcast_to(rt, batch) - jnp.broadcast_to(ndt, batch)
-    return t, [jnp.moveaxis(jnp.broadcast_to(x, (*batch, whole[-1])), -1, 0) for x in each]
+
+    def by_accumulator(x: Array) -> Array:
+        # The gradient of a broadcast over this short axis would be a reduction, which is slow.
+        own = [jnp.broadcast_to(one, batch) for one in jnp.unstack(jnp.atleast_1d(x), axis=-1)]
+        return jnp.stack(own * (whole[-1] // len(own)))
+
+    return t, [by_accumulator(x) for x in each]
 
 
 def of_a_choice(log_prob: Values, choice: Array, n: int) -> Values:
