@@ -27,7 +27,13 @@ from jaxbeh.trialwise.bound import Bound, Mask
 
 MOST_PLACES = 20_000_000
 _MOST_LANES = 8
-_STARTS = [0, 1, 3]  # Of the race's.
+# The rival peaks have slow or fast learning that acts mostly on one response or on the other.
+_STARTS = {
+    "q": [0.02, 0.3, 0.01, 0.01, 0.02],
+    "x0": [0.3, 0.3, 1.0, 1.0, 0.3],
+    "share": [0.5, 0.1, 0.1, 0.9, 0.5],
+}
+_RACE_STARTS = [0, 0, 0, 0, 1]
 
 
 class Chunk(NamedTuple):
@@ -41,12 +47,12 @@ class Chunk(NamedTuple):
 def unpack(theta: Float[Array, " theta"], chunk: Chunk) -> tuple[Trials, Float[Array, " lanes"]]:
     """The trials with their parameters, and the state before the first."""
     shape = chunk.rt.shape
-    *logs, x0, share, stray = (
+    *logs, q, x0, share, stray = (
         jnp.broadcast_to(x[0], chunk.rt.size).reshape(shape)
         for x in linear_values(theta, chunk.predictors)
     )
-    v, A, k, ndt, q = map(jnp.exp, logs)
-    trials = Trials(chunk.correct, chunk.rt - ndt, v, A, k, jax.nn.sigmoid(share), q * chunk.steps)
+    (v, A, k, ndt), (q, share) = map(jnp.exp, logs), map(jax.nn.sigmoid, (q, share))
+    trials = Trials(chunk.correct, chunk.rt - ndt, v, A, k, share, q * chunk.steps)
     if chunk.stray is not None:
         usual, stray = jax.nn.log_sigmoid(-stray), jax.nn.log_sigmoid(stray) + chunk.stray
         trials = trials._replace(usual=usual, stray=stray)
@@ -133,11 +139,10 @@ class BoundLearningRace(Bound):
     def _starting_values(self) -> Mapping[str, Float[np.ndarray, "groups starts"]]:
         times = [self.trials.rt[members] for members in self.groups.members()]
         values = {
-            name: x[:, _STARTS] for name, x in starting_values(self.model.race, times).items()
+            name: x[:, _RACE_STARTS] for name, x in starting_values(self.model.race, times).items()
         }
-        own = {"q": 0.02, "x0": 0.3, "share": 0.5}
         values["v"] = 0.7 * values["v"]
-        return values | {name: np.full_like(values["v"], x) for name, x in own.items()}
+        return values | {name: np.tile(x, (len(times), 1)) for name, x in _STARTS.items()}
 
     @cached_property
     def starts(self) -> Float[np.ndarray, "groups starts theta"]:

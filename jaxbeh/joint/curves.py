@@ -76,7 +76,7 @@ def _values(
 
 @jax.jit
 def _smooth_each(theta: Float[Any, "draws theta"], chunk: Chunk) -> tuple[Array, Array]:
-    mean, variance = jax.lax.map(lambda one: smooth(*unpack(one, chunk)), theta)
+    mean, variance = jax.lax.map(lambda one: smooth(*unpack(one, chunk)), theta, batch_size=20)
     return mean, jnp.sqrt(variance)
 
 

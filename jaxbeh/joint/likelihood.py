@@ -68,7 +68,8 @@ def log_likelihood(
         As in `race.rdm_log_prob`, but `v` is the one drift of both responses at chance.
     q, x0, share
         The variance of a step, the state before the first, and the part of learning that speeds
-        the right response. Like the others, they broadcast against `rt`.
+        the right response. Like the others, they broadcast against `rt`. The quadrature suits a
+        `q` of up to 1.
     """
     given = jnp.broadcast_arrays(*as_floats(correct, rt, v, A, k, ndt, q, x0, share))
     correct, rt, v, A, k, ndt, q, x0, share = (jnp.moveaxis(x, -1, 0) for x in given)
@@ -89,11 +90,39 @@ def _drift(v: Any, log_gain: Any) -> Array:
 
 
 def run_filter(trials: Trials, x0: Float[Array, "*runs"]) -> Filtered:
+    return _filter(trials._replace(correct=jnp.asarray(trials.correct, x0.dtype)), x0)
+
+
+@jax.custom_jvp
+def _filter(trials: Trials, x0: Float[Array, "*runs"]) -> Filtered:
     def step(before: tuple[Array, Array], trial: Trials) -> tuple[tuple[Array, Array], Filtered]:
-        now = _observed(trial, before[0], before[1] + trial.variance + _TINY)
-        return now[1:], now
+        return (now := _next(trial, *before))[1:], now
 
     return jax.lax.scan(step, (x0, jnp.zeros_like(x0)), trials)[1]
+
+
+@_filter.defjvp
+def _filter_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Filtered, Filtered]:
+    """Given the states, all trials are differentiated at once, and only a linear loop remains."""
+    (trials, x0), (d_trials, d_x0) = primals, tangents
+    found, known = _filter(trials, x0), jnp.zeros_like(x0)
+    mean, variance = (
+        jnp.concatenate([first[None], x[:-1]])
+        for first, x in [(x0, found.mean), (known, found.variance)]
+    )
+    _, linear = jax.linearize(_next, trials, mean, variance)
+    (held, zero), one = jax.tree.map(jnp.zeros_like, (trials, mean)), jnp.ones_like(mean)
+    slopes = linear(d_trials, zero, zero), linear(held, one, zero), linear(held, zero, one)
+
+    def step(before: tuple[Array, Array], own: Any) -> tuple[tuple[Array, Array], Filtered]:
+        now = jax.tree.map(lambda a, b, c: a + b * before[0] + c * before[1], *own)
+        return now[1:], now
+
+    return found, jax.lax.scan(step, (d_x0, known), slopes)[1]
+
+
+def _next(trial: Trials, mean: Array, variance: Array) -> Filtered:
+    return _observed(trial, mean, variance + trial.variance + _TINY)
 
 
 def smooth(trials: Trials, x0: Float[Array, "*runs"]) -> tuple[Float[Array, "trials *runs"], ...]:
@@ -122,22 +151,20 @@ def smooth(trials: Trials, x0: Float[Array, "*runs"]) -> tuple[Float[Array, "tri
 
 def _observed(trial: Trials, mean: Array, variance: Array) -> Filtered:
     """What one trial makes of a normal state."""
-    z, prior = (
-        jnp.asarray(x, mean.dtype).reshape(-1, *[1] * mean.ndim)
-        for x in (NODES, _WEIGHTS / _WEIGHTS.sum())
-    )
-    seen, sd = ~jnp.isnan(trial.t), jnp.sqrt(variance)
-    t, sign = jnp.where(seen, trial.t, 1), jnp.where(trial.correct, 1, -1)
-    x = mean + sd * z
+    z, prior = (jnp.asarray(x, mean.dtype) for x in (NODES, _WEIGHTS / _WEIGHTS.sum()))
+    # The nodes go on the last axis, which is the one that the compiler vectorises.
+    trial, sd = jax.tree.map(lambda x: x[..., None], trial), jnp.sqrt(variance)
+    seen, sign = ~jnp.isnan(trial.t), jnp.where(trial.correct, 1, -1)
+    t, x = jnp.where(seen, trial.t, 1), mean[..., None] + sd[..., None] * z
     won, lost = (_drift(trial.v, (trial.share - 0.5 + s * sign / 2) * x) for s in (1, -1))
     height = wald_log_prob(t, won, trial.A, trial.k)
     height += wald_log_survival(t, lost, trial.A, trial.k)
     if trial.stray is not None:
         height = log_add_exp(height + trial.usual, trial.stray + 0 * x)
     height = jnp.where(seen, jnp.maximum(height, _IMPOSSIBLE), 0)
-    top = jax.lax.stop_gradient(height.max(0))
-    weights = prior * jnp.exp(height - top)
-    total, first, second = ((weights * z**power).sum(0) for power in range(3))
+    top = jax.lax.stop_gradient(height.max(-1))
+    weights = prior * jnp.exp(height - top[..., None])
+    total, first, second = ((weights * z**power).sum(-1) for power in range(3))
     shift = first / total
     now = mean + sd * shift, variance * jnp.maximum(second / total - shift**2, 1e-3)
     return Filtered(jnp.where(top > _IMPOSSIBLE, top + log(total), -jnp.inf), *now)

@@ -23,7 +23,8 @@ _PARAMETERS = {
     "A": ("start-point range", Link()),
     "k": ("threshold above the start range", Link()),
     "ndt": ("non-decision time (s)", Link()),
-    "q": ("variance of a step of the state", Link()),
+    # Past 1 the filter's errors make peaks of their own, which a search would climb.
+    "q": ("variance of a step of the state", Link(1.0)),
     "x0": ("state before the first trial", IDENTITY),
     "share": ("part of learning that speeds the right response", Link(1.0)),
     "contaminant": ("share of stray trials", Link(1.0)),
@@ -94,7 +95,8 @@ class LearningRace(Contaminated):
         for p in self.parameters:
             at_zero = p.fixed == 0 and p.name in ("A", "ndt", "q", "contaminant")
             if p.fixed is not None and not (p.link.floor < p.fixed < p.link.ceiling or at_zero):
-                raise ModelError(f"{p.name} cannot be {p.fixed:g}.")
+                under = f" It must be under {p.link.ceiling:g}." * (p.fixed >= p.link.ceiling)
+                raise ModelError(f"{p.name} cannot be {p.fixed:g}.{under}")
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:

@@ -9,11 +9,13 @@ def describe(model: LearningRace, method: str) -> tuple[list[str], list[str]]:
         "Answers and response times were modelled jointly, as a racing diffusion (Tillman et al., "
         "2020) between the correct and the wrong response whose drifts follow a hidden learning "
         "state (cf. Prerau et al., 2009). The state x is a Gaussian random walk from x0, with "
-        "variance q per trial, and the two drifts are v exp(share x) and v exp((share - 1) x). "
+        "variance q < 1 per trial, and the drifts are v exp(share x) and v exp((share - 1) x). "
         "Each accumulator starts at a point uniform on (0, A), has a noise SD of 1 per square root "
         "of a second, and responds on reaching A + k; the response time adds a non-decision time, "
         "ndt. The state was integrated out by a Gaussian filter with numerical quadrature.",
-        *methods.on_formulas(model.formulas, "on the log scale, to x0 itself, and to logit share"),
+        *methods.on_formulas(
+            model.formulas, "on the log scale, to x0 itself, and to the logits of q and share"
+        ),
         *methods.on_fixed(model.fixed, ["contaminant"]),
         *methods.on_strays(
             model.contaminant,

@@ -47,6 +47,14 @@ def test_a_state_that_takes_long_steps_is_not_lost_between_the_nodes(double, lea
     assert float(usual) == pytest.approx(float(jb.joint.log_likelihood(*run, **p)), abs=0.1)
 
 
+def test_the_gradient_is_that_of_the_filter(double, learner):
+    runs = learner[["correct", "rt"]].to_numpy().T.reshape(2, 3, -1)
+    value = jax.jit(lambda p: jb.joint.log_likelihood(*runs, **p) @ np.array([1, 2, 3]))
+    for name, slope in jax.jit(jax.grad(value))(TRUE).items():
+        up, down = (value(TRUE | {name: TRUE[name] + step}) for step in (1e-6, -1e-6))
+        assert float(slope) == pytest.approx(float(up - down) / 2e-6, rel=1e-6, abs=1e-6)
+
+
 @pytest.mark.parametrize("state", [{}, {"x0": 20.0, "share": 0.04}])
 def test_without_steps_it_is_the_plain_race(double, learner, state):
     seen, p = learner.dropna(), TRUE | {"q": 0.0} | state
@@ -86,3 +94,13 @@ def test_the_command_follows_a_learner(learner, tmp_path, monkeypatch):
     assert fit.predict(20)["correct"].mean() == pytest.approx(both["correct"].mean(), abs=0.04)
     found = pd.read_csv("results/learning_trials.csv")
     assert len(found) == 3 and found["improved"].between(10, 70).all()
+
+
+def test_real_people_get_their_highest_true_peak(real):
+    """The heights are the best of twelve starts. With any q, the filter takes person 4 to 20."""
+    fit = jb.fit(
+        jb.LearningRace(run="block"), real / "fontanesi2019.csv", where={"subject": [4, 13]}
+    )
+    assert fit.converged
+    np.testing.assert_allclose(fit.overview()["log_likelihood"], [-259.79, -241.05], atol=0.01)
+    assert any("q is at its upper bound of 1 for subject 4" in note for note in fit.notes)
