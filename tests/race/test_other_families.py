@@ -114,6 +114,14 @@ def test_some_ballistic_accumulator_always_wins(double, v, A, k, sv):
     np.testing.assert_allclose(slopes, 0, atol=1e-4)
 
 
+def test_some_ballistic_accumulator_wins_when_k_is_zero(double):
+    """The slope in k itself is left out: it is off there, as docs/lba-and-wiener.md says."""
+    values = [-9, 1], 1, 0, [0.3, 2]
+    total, (v, A, _, sv) = wins([np.full((2, 1), np.reshape(x, (-1, 1)), float) for x in values])
+    assert total == pytest.approx(1, abs=1e-6)
+    np.testing.assert_allclose([v, A, sv], 0, atol=1e-4)
+
+
 @jax.jit
 @jax.value_and_grad
 def wins(race):
