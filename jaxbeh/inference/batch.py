@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float, Int
 
-from jaxbeh.inference import devices
+from jaxbeh.inference import devices, threads
 from jaxbeh.inference.problem import Problem
 from jaxbeh.inference.quantity import Quantity, on_link_scale
 from jaxbeh.inference.search import ANCHOR, Found, Search, minimise
@@ -122,11 +121,7 @@ def in_threads(job: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         with precision.scope(chosen):
             return job(item)
 
-    pool = ThreadPoolExecutor(cores())
-    try:
-        return list(pool.map(run, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return threads.run_all([partial(run, item) for item in items], cores())
 
 
 def cores() -> int:

@@ -4,7 +4,6 @@ import json
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import copy_context
 from dataclasses import astuple
 from functools import partial
@@ -16,7 +15,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbeh.errors import ModelError, count
-from jaxbeh.inference import chain, checkpoints, devices
+from jaxbeh.inference import chain, checkpoints, devices, threads
 from jaxbeh.inference.batch import cores, take
 from jaxbeh.inference.chain import Effort, Metric, State, Transition
 from jaxbeh.inference.mode import Mode, contenders
@@ -270,16 +269,6 @@ class _Chains:
                 number = max(1, min(pace, chain.capacity(self._target)))
             kept.diverging[i] = diverged.reshape(draws, thinning).any(1)
 
-        pool = ThreadPoolExecutor(cores())
-        try:
-            for future in [
-                pool.submit(copy_context().run, run_chain, i) for i in range(len(self._states))
-            ]:
-                # On Windows, Ctrl-C cannot end a wait that has no time limit.
-                while wait([future], _SECONDS_PER_CALL).not_done:
-                    pass
-                future.result()
-        finally:
-            stop.set()
-            pool.shutdown(cancel_futures=True)
+        jobs = [partial(copy_context().run, run_chain, i) for i in range(len(self._states))]
+        threads.run_all(jobs, cores(), stop)
         return kept

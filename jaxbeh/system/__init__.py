@@ -1,0 +1,1 @@
+"""What writing files safely and stopping cleanly need from the operating system."""
