@@ -269,6 +269,6 @@ class _Chains:
                 number = max(1, min(pace, chain.capacity(self._target)))
             kept.diverging[i] = diverged.reshape(draws, thinning).any(1)
 
-        jobs = [partial(copy_context().run, run_chain, i) for i in range(len(self._states))]
-        threads.run_all(jobs, cores(), stop)
+        jobs = [partial(run_chain, i) for i in range(len(self._states))]
+        threads.run_all([partial(copy_context().run, job) for job in jobs], cores(), stop)
         return kept
