@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from jaxbeh.cli.output import require_folder, show_and_write
+from jaxbeh import shell
+from jaxbeh.cli.output import SIMULATED, require_folder, show_fit, write_fit
+from jaxbeh.cli.terminal import show
 from jaxbeh.errors import require_whole
 from jaxbeh.joint.model import LearningRace
 from jaxbeh.learning.fit import LearningFit
@@ -19,7 +21,6 @@ from jaxbeh.learning.model import Learning
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.model import Mixture
 from jaxbeh.race.model import LBA, RDM, Race, Wiener
-from jaxbeh.results.calls import without_home
 from jaxbeh.results.fit import Fit
 from jaxbeh.sdt.model import SDT
 from jaxbeh.workflow.fitting import fit
@@ -36,21 +37,19 @@ class Demo(NamedTuple):
 def run_demo(model: str, seed: int, out: Path) -> int:
     require_whole("seed", seed, least=0)
     require_folder(out)
-    print("These data are simulated. The first run takes longest, since it compiles.", flush=True)
+    show("These data are simulated. The first run takes longest, since it compiles.")
     story, data, result, flags = _DEMOS[model](np.random.default_rng(seed), seed)
     story += " The column `true` holds the values that made the data."
-    print(f"{textwrap.fill(story, 100)}\n")
+    show(f"{textwrap.fill(story, 100)}\n")
     notes = (f"These data are simulated: {story}", *result._notes)
-    result = replace(
-        result,
-        _notes=notes,
-        _call={**result._call, "data": [without_home(str(out / "simulated.csv"))]},
-    )
-    status = show_and_write(result, out, {"simulated": data})
-    file = str(out / "simulated.csv")
-    file = f'"{file}"' if " " in file else file
-    print(f"\nOpen {out / 'report.html'} in a browser. The same fit, as for a file of your own:")
-    print(f"jaxbeh {model} {file} {flags}")
+    result = replace(result, _notes=notes)
+    writing = write_fit(result, out, simulated=data)
+    status = show_fit(result, writing)
+    if writing.folder:
+        report = writing.folder / "report.html"
+        command = shell.join(["jaxbeh", model, (writing.folder / SIMULATED).as_posix()])
+        show(f"\nOpen {report} in a browser. The same fit, as for a file of your own:")
+        show(f"{command} {flags}")
     return status
 
 

@@ -1,117 +1,138 @@
-"""What a command prints, and the folder that it writes."""
+"""What a command prints, and the files that it writes."""
 
-import itertools
-import shlex
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
+from matplotlib.figure import Figure
 
-from jaxbeh.cli import process
+from jaxbeh.cli import folder, process
 from jaxbeh.cli.terminal import show, show_notes
+from jaxbeh.cli.writing import Writing
 from jaxbeh.data.reading import paths
-from jaxbeh.errors import DataError, listing
-from jaxbeh.results import storage
-from jaxbeh.results.calls import without_home
+from jaxbeh.errors import DataError
+from jaxbeh.results import calls, storage
 from jaxbeh.results.display import as_text
-from jaxbeh.results.files import write_csv
+from jaxbeh.results.files import as_csv
 from jaxbeh.results.fit import Fit
 from jaxbeh.results.images import image
 from jaxbeh.results.planned import Repeated
+from jaxbeh.system import home, interrupts, scratch
 
 NOT_CONVERGED = 3
+NOT_AS_ASKED = 4
+SIMULATED = "simulated.csv"
 _MOST_ROWS = 200
 
 
 def require_folder(out: Path, files: Sequence[Path] = ()) -> None:
     """Fail before the fit, not after it, if its results would have nowhere to go."""
-    if out.resolve() in (path.resolve() for path in files if path.is_dir()):
+    out = home.expanded(out)
+    if any(_same(path, out) and path.is_dir() for path in paths(files)):
         raise DataError(
             f"{out} is the folder of data, so results there would be read as trials next time. "
             "Choose another --out."
         )
-    nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
+    folder.require_writable(out)
+
+
+def show_and_write(fit: Fit, out: Path, *, plots: str | None = None) -> int:
+    """Write the results and print them. Returns the exit status."""
+    return show_fit(fit, write_fit(fit, out, plots=plots))
+
+
+def write_fit(
+    fit: Fit, out: Path, *, plots: str | None = None, simulated: pd.DataFrame | None = None
+) -> Writing:
+    """The fit and its tables go in place first, since drawing is slow and more likely to fail.
+
+    `simulated` are the fit's data, if they have no file yet.
+    """
+    out = home.expanded(out)
+    find_earlier = partial(_earlier_result, inputs=paths(fit._call["data"]))
+    pictures = {f"plot-{kind}.{plots}": kind for kind in fit.captions()} if plots else {}
+    later = [*pictures, "report.html"]
+    with Writing(out, stem="results") as writing:
+        with interrupts.postponed(only_once=True):
+            contents = {}
+            with writing.attempting("the tables"):
+                contents = {f"{stem}.csv": as_csv(table) for stem, table in fit.tables().items()}
+            if simulated is not None:
+                contents[SIMULATED] = as_csv(simulated)
+                fit = _with_data_in(out, fit)
+            command = calls.as_command(process.arguments.get())
+            fit = fit._with_call(command=command, written=sorted(["fit.nc", *contents, *later]))
+            with writing.attempting("fit.nc"):
+                # It goes in first and out last, since it lists the rest.
+                contents = {"fit.nc": storage.to_bytes(fit._tree()), **contents}
+            writing.place(contents, later, find_earlier)
+        if simulated is not None and writing.folder and writing.folder != out:
+            fit = _with_data_in(writing.folder, fit)
+            writing.add("fit.nc", fit.save)
+        for name, kind in pictures.items():
+            writing.add(name, partial(_write_plot, partial(fit.plot, kind)))
+        writing.add("report.html", fit.report)
+    return writing
+
+
+def show_fit(fit: Fit, writing: Writing) -> int:
+    """Returns the exit status."""
     try:
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise DataError(
-            f"Cannot write to {out}: {error.strerror}. Choose another --out."
-        ) from error
-
-
-def show_and_write(
-    fit: Fit,
-    out: Path,
-    extra: Mapping[str, pd.DataFrame] | None = None,
-    *,
-    plots: str | None = None,
-) -> int:
-    """Write the results, with any `extra` tables, and print them. Returns the exit status."""
-    said = _write(fit, {**fit.tables(), **(extra or {})}, plots, out)
-    show(f"{fit.model!r}\n")
-    for title, table in fit.highlights().items():
-        more = f"\n... and {len(table) - _MOST_ROWS:,} more rows" * (len(table) > _MOST_ROWS)
-        show(f"{title}\n{as_text(table[:_MOST_ROWS]).to_string(index=False)}{more}\n")
-    show_notes("Notes", fit.notes)
-    show(f"\n{fit.headline()}\n{said}")
+        show(f"{fit.model!r}\n")
+        for title, table in fit.highlights().items():
+            show(f"{title}\n{as_text(table[:_MOST_ROWS]).to_string(index=False)}")
+            if len(table) > _MOST_ROWS:
+                show(f"... and {len(table) - _MOST_ROWS:,} more rows")
+            show("")
+        show_notes("Notes", fit.notes)
+        show(f"\n{fit.headline()}")
+    finally:
+        writing.show()
+    if not writing.as_asked:
+        return NOT_AS_ASKED
     return 0 if fit.converged else NOT_CONVERGED
 
 
-def _write(fit: Fit, tables: Mapping[str, pd.DataFrame], plots: str | None, out: Path) -> str:
-    """Write everything aside first, so that a failure leaves the folder as it was."""
-    out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out, prefix=".writing-") as name:
-        scratch = Path(name)
-        for stem, table in tables.items():
-            write_csv(table, scratch / f"{stem}.csv")
-        for kind in fit.captions() if plots else ():
-            (scratch / f"plot-{kind}.{plots}").write_bytes(image(fit.plot(kind), str(plots)))
-        names = sorted([*(path.name for path in scratch.iterdir()), "fit.nc", "report.html"])
-        command = shlex.join(["jaxbeh", *map(without_home, process.arguments.get())])
-        fit = fit._with_call(command=command, written=names)
-        fit.save(scratch / "fit.nc")
-        fit.report(scratch / "report.html")
-        folder, remark = _make_room(out, names, paths(fit._call["data"]))
-        for name in names:
-            (scratch / name).rename(folder / name)
-    return f"Wrote {listing(names, most=30, quoted=False)} to {folder}.{remark}"
-
-
-def _make_room(out: Path, names: Sequence[str], inputs: Sequence[Path]) -> tuple[Path, str]:
-    """Move an earlier result aside. If anything else is in the way, use a new folder."""
-    try:
-        ours = storage.header(out / "fit.nc").get("call", {}).get("written", names)
-    except DataError:
-        ours = ()
-    # The demo's data are among its results.
-    data = {x.resolve() for x in inputs if not (x.name == "simulated.csv" and x.name in names)}
-    earlier = [path for path in out.iterdir() if path.name in ours and path.resolve() not in data]
-    others = [name for name in names if (out / name).exists() and out / name not in earlier]
-    if others:
-        reason = f"{out} already has {listing(others, quoted=False)}, which jaxbeh left alone."
-        return _new_folder(out, "results"), f"\n{reason}"
-    if not earlier:
-        return out, ""
-    aside = _new_folder(out, "earlier")
-    for path in earlier:
-        path.rename(aside / path.name)
-    return out, f"\nThe earlier result is now in {aside}."
-
-
-def show_and_write_repeats(result: Repeated, name: str, out: Path, plots: str) -> None:
+def show_and_write_repeats(result: Repeated, name: str, out: Path, plots: str) -> int:
     """`name` begins each file's. If any such file exists, they go to a new folder."""
-    tables = {f"{name}.csv": result.summary(), f"{name}-repeats.csv": result.repeats()}
     picture = f"{name}.{plots}"
-    folder = _new_folder(out, name) if any((out / x).exists() for x in (*tables, picture)) else out
-    for file, table in tables.items():
-        write_csv(table, folder / file)
-    (folder / picture).write_bytes(image(result.plot(), plots))
-    show(f"{result.model!r}\n\n{result!r}\n")
-    show(f"Wrote {listing([*tables, picture], quoted=False)} to {folder}.")
+    with Writing(home.expanded(out), stem=name) as writing:
+        with interrupts.postponed(only_once=True):
+            contents = {f"{name}-repeats.csv": as_csv(result.repeats())}
+            with writing.attempting(f"{name}.csv"):
+                contents[f"{name}.csv"] = as_csv(result.summary())
+            writing.place(contents, [picture], find_earlier=lambda _: ())
+        writing.add(picture, partial(_write_plot, result.plot))
+    try:
+        show(f"{result.model!r}\n\n{result!r}\n")
+    finally:
+        writing.show()
+    return 0 if writing.as_asked else NOT_AS_ASKED
 
 
-def _new_folder(out: Path, stem: str) -> Path:
-    folder = next(path for n in itertools.count(1) if not (path := out / f"{stem}-{n}").exists())
-    folder.mkdir()
-    return folder
+def _write_plot(draw: Callable[[], Figure], path: Path) -> None:
+    scratch.write(path, image(draw(), path.suffix[1:]))
+
+
+def _with_data_in(folder: Path, fit: Fit) -> Fit:
+    return fit._with_call(data=[home.without_home(str(folder / SIMULATED))])
+
+
+def _earlier_result(out: Path, inputs: Sequence[Path]) -> list[Path]:
+    """The files that an earlier command wrote, but for any that this one read. fit.nc is last."""
+    try:
+        written = storage.header(out / "fit.nc").get("call", {}).get("written", ())
+    except DataError:
+        return []
+    ours = [path for path in out.iterdir() if path.name in written]
+    earlier = [path for path in ours if not any(_same(path, source) for source in inputs)]
+    return sorted(earlier, key=lambda path: (path.name == "fit.nc", path.name))
+
+
+def _same(one: Path, other: Path) -> bool:
+    """However each is spelt, linked or capitalised."""
+    try:
+        return one.samefile(other)
+    except OSError:
+        return False

@@ -94,8 +94,7 @@ class _Repeats:
             name: getattr(self, name) for name in ("repeats", "method", "seed", "checkpoint")
         }
         result = verb(flags.model(held(self.fixed)), truths, design, **options)
-        show_and_write_repeats(result, type(result).__name__.lower(), self.out, self.plots)
-        return 0
+        return show_and_write_repeats(result, type(result).__name__.lower(), self.out, self.plots)
 
 
 def _truth(text: str) -> Any:

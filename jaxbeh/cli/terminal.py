@@ -1,5 +1,6 @@
 """Printing text that holds the user's labels."""
 
+import errno
 import re
 import shutil
 import textwrap
@@ -16,7 +17,12 @@ def as_flags(message: str) -> str:
 
 def show(text: str) -> None:
     """A control character in a label is shown, not obeyed."""
-    print(_CONTROL.sub(lambda found: repr(found[0])[1:-1], text))
+    try:
+        print(_CONTROL.sub(lambda found: repr(found[0])[1:-1], text), flush=True)
+    except OSError as error:
+        # A reader that has left, as `head` does, is no reason to stop work. Windows says EINVAL.
+        if error.errno not in (errno.EPIPE, errno.EINVAL):
+            raise
 
 
 def show_notes(title: str, notes: Sequence[str]) -> None:

@@ -2,8 +2,9 @@
 
 import contextlib
 import hashlib
+import io
 import os
-import uuid
+import warnings
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from importlib.metadata import version
@@ -15,6 +16,7 @@ import numpy as np
 
 from jaxbeh.errors import ModelError
 from jaxbeh.numerics import precision
+from jaxbeh.system import checksums, home, scratch
 
 _job: ContextVar[tuple[Path, str] | None] = ContextVar("checkpoint", default=None)
 Arrays = dict[str, np.ndarray]
@@ -25,7 +27,7 @@ def saving_in(folder: str | os.PathLike[str] | None, model: str) -> Iterator[Non
     """`model` describes what the arrays of its inputs do not."""
     if folder and jax.process_count() > 1:
         raise ModelError("A fit that several processes share takes no `checkpoint`.")
-    token = _job.set((Path(folder), model) if folder else None)
+    token = _job.set((prepare(folder), model) if folder else None)
     try:
         yield
     finally:
@@ -47,16 +49,37 @@ def kept(inputs: Any, compute: Callable[[], Arrays]) -> Arrays:
     """What `compute` gives, or gave before for the same `inputs`."""
     if (job := _job.get()) is None:
         return compute()
-    folder = job[0]
-    path = folder / f"{digest(inputs)}.npz"
-    if path.exists():
-        with np.load(path) as saved:
+    path = job[0] / f"{digest(inputs)}.npz"
+    if content := _recall(path):
+        with np.load(io.BytesIO(content)) as saved:
             return dict(saved)
+    arrays = compute()
+    packed = io.BytesIO()
+    np.savez(packed, **arrays)  # pyright: ignore[reportArgumentType]
+    keep(path, packed.getvalue() + checksums.of(packed.getvalue()))
+    return arrays
+
+
+def prepare(folder: str | os.PathLike[str]) -> Path:
+    """Make the folder before the work, and clear what a killed run left half written."""
+    folder = home.expanded(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    found, scratch = compute(), folder / f".{uuid.uuid4().hex}.part"
-    with scratch.open("wb") as file:
-        np.savez(file, **found)  # pyright: ignore[reportArgumentType]
-        file.flush()
-        os.fsync(file.fileno())
-    scratch.replace(path)
-    return found
+    scratch.clear_leftovers(folder)
+    return folder
+
+
+def keep(path: Path, content: bytes) -> None:
+    """A piece that cannot be saved is no reason to lose the work."""
+    try:
+        scratch.write(path, content)
+    except OSError as error:
+        said = f"Cannot save a checkpoint in {path.parent}: {error.strerror}. The work goes on."
+        warnings.warn(said, stacklevel=2)
+
+
+def _recall(path: Path) -> bytes | None:
+    """None, if the piece is absent or damaged."""
+    try:
+        return checksums.checked(path.read_bytes())
+    except OSError:
+        return None

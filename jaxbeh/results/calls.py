@@ -1,16 +1,25 @@
-"""The call that made a fit, kept as plain values and written out again as Python."""
+"""The call that made a fit, kept as plain values and written out as Python or a command."""
 
 import inspect
 import math
+import re
+import shlex
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from jaxbeh import shell
 from jaxbeh.data.reading import paths
+from jaxbeh.system.home import without_home
 
 _WIDTH = 88
+_ARGUMENT = re.compile(r"(?P<flag>--[\w-]+=|)(?P<value>.+)", re.DOTALL)
+_SHELLS: Mapping[shell.Shell, str] = {
+    "sh": "a macOS or Linux terminal",
+    "PowerShell": "PowerShell",
+    "cmd": "Windows' Command Prompt",
+}
 
 
 def record(data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -21,11 +30,22 @@ def record(data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     return {"data": [without_home(str(path)) for path in paths(data)], "options": given}
 
 
-def without_home(text: str) -> str:
-    """A report is made to be shared, and the home folder's name is often the user's own."""
-    home = Path.home()
-    inside = Path(text).is_relative_to(home) and home != home.parent
-    return str("~" / Path(text).relative_to(home)) if inside else text
+def as_command(arguments: Sequence[str]) -> str:
+    """A line for sh. jaxbeh expands the `~` in it, so that it may be quoted."""
+    hidden = [_ARGUMENT.sub(_hide_home, argument) for argument in arguments]
+    return shell.join(["jaxbeh", *hidden], "sh")
+
+
+def _hide_home(argument: re.Match[str]) -> str:
+    return argument["flag"] + without_home(argument["value"])
+
+
+def in_each_shell(command: str) -> dict[str, list[str]]:
+    """Each way to spell a line from `as_command`, and where it works."""
+    places: dict[str, list[str]] = {}
+    for name, place in _SHELLS.items():
+        places.setdefault(shell.join(shlex.split(command), name), []).append(place)
+    return places
 
 
 def _plain(value: Any) -> Any:

@@ -9,9 +9,9 @@ import jinja2
 
 from jaxbeh.data.table import ON_READING
 from jaxbeh.errors import listing
-from jaxbeh.results import methods
+from jaxbeh.results import calls, methods
 from jaxbeh.results.display import across_groups, as_text
-from jaxbeh.results.files import replacing
+from jaxbeh.results.files import write
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,6 +57,7 @@ def write_report(
     if len(converged) >= _MANY_GROUPS:
         each = tables.get("cells", tables["summary"]).merge(converged)
         tables["across"] = across_groups(each, fit.by)
+    commands = calls.in_each_shell(command) if command else {}
     page = _template("report.html").render(
         _about(fit),
         title=repr(fit.model).partition("\n")[0],
@@ -73,12 +74,11 @@ def write_report(
         open_up_to=_OPEN_UP_TO,
         paragraph=paragraph,
         references=methods.references(paragraph),
-        command=command,
+        commands=[(line, listing(places, quoted=False)) for line, places in commands.items()],
         code=fit.code(),
         **{name: getattr(fit, name) for name in ("versions", "seed", "computed")},
     )
-    with replacing(path) as scratch:
-        scratch.write_text(page, encoding="utf-8")
+    write(path, page.encode("utf-8", errors="backslashreplace"))
 
 
 def for_notebook(fit: Any) -> str:

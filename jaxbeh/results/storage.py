@@ -1,8 +1,10 @@
 """The stored format: a netCDF tree of tables and draws. docs/stored-format.md describes it."""
 
+import contextlib
+import io
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,8 @@ import pandas as pd
 import xarray as xr
 
 from jaxbeh.errors import DataError
-from jaxbeh.results.files import replacing
+from jaxbeh.results import damage, files
+from jaxbeh.system import checksums, home
 
 FORMAT_VERSION = 1
 
@@ -27,36 +30,61 @@ def to_tree(
     )
 
 
+def to_bytes(tree: xr.DataTree) -> bytes:
+    """In memory, since HDF5 copes badly with a full disk or a drive that has no locks."""
+    stored = io.BytesIO()
+    tree.to_netcdf(stored, engine="h5netcdf")
+    checksum = checksums.of(stored.getvalue())
+    stored.seek(0, os.SEEK_END)
+    stored.write(checksum)
+    return stored.getvalue()
+
+
 def write(tree: xr.DataTree, path: str | os.PathLike[str]) -> None:
-    with replacing(path) as scratch:
-        tree.to_netcdf(scratch, engine="h5netcdf")
+    files.write(path, to_bytes(tree))
 
 
 def read(
     path: str | os.PathLike[str],
 ) -> tuple[dict[str, Any], dict[str, pd.DataFrame], dict[str, xr.Dataset]]:
     """What `to_tree` was given."""
-    tree = _open(path, whole=True)
-    nodes = {name: node.to_dataset() for name, node in tree.children.items()}
-    tables = {
-        name: _decode(nodes.pop(name)) for name in list(nodes) if "columns" in nodes[name].attrs
-    }
-    return json.loads(tree.attrs["header"]), tables, nodes
+    with refusing_damage(path):
+        tree = _open(path, whole=True)
+        nodes = {name: node.to_dataset() for name, node in tree.children.items()}
+        tables = {
+            name: _decode(nodes.pop(name)) for name in list(nodes) if "columns" in nodes[name].attrs
+        }
+        return json.loads(tree.attrs["header"]), tables, nodes
 
 
 def header(path: str | os.PathLike[str]) -> dict[str, Any]:
-    return json.loads(_open(path, whole=False).attrs["header"])
+    with refusing_damage(path):
+        return json.loads(_open(path, whole=False).attrs["header"])
+
+
+@contextlib.contextmanager
+def refusing_damage(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Damage can surface as nearly any error, in HDF5 or in what makes sense of its output."""
+    try:
+        yield
+    except (DataError, MemoryError, ImportError):
+        raise
+    except FileNotFoundError as error:
+        raise DataError(f"There is no file {path}.") from error
+    except (PermissionError, IsADirectoryError) as error:
+        raise DataError(f"Cannot read {path}: {files.reason(error)}.") from error
+    except Exception as error:
+        raise DataError(
+            f"{path} is not a saved fit, or is damaged: {error}. Use another copy, or fit again."
+        ) from error
 
 
 def _open(path: str | os.PathLike[str], *, whole: bool) -> Any:
-    try:
-        opener = xr.open_datatree if whole else xr.open_dataset
-        with opener(path, engine="h5netcdf", decode_timedelta=True) as tree:
+    opener = xr.open_datatree if whole else xr.open_dataset
+    with home.expanded(path).open("rb") as file:
+        damage.require_intact(file)
+        with opener(file, engine="h5netcdf", decode_timedelta=True) as tree:
             tree.load()
-    except FileNotFoundError as error:
-        raise DataError(f"There is no file {path}.") from error
-    except (OSError, ValueError) as error:
-        raise DataError(f"{path} is not a saved fit, or is damaged: {error}") from error
     version = tree.attrs.get("jaxbeh_format")
     if version is None:
         raise DataError(f"{path} is a netCDF file, but not a fit that jaxbeh saved.")

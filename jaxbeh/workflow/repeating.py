@@ -1,5 +1,6 @@
 """Simulate an experiment and fit it, many times over, in blocks that can be saved and shared."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -15,7 +16,7 @@ import pandas as pd
 from jaxbeh.custom.model import Custom
 from jaxbeh.design import priors
 from jaxbeh.errors import DataError, ModelError, require_whole
-from jaxbeh.inference import devices
+from jaxbeh.inference import checkpoints, devices
 from jaxbeh.inference.progress import progress
 from jaxbeh.race.model import Race
 from jaxbeh.results import storage
@@ -54,19 +55,24 @@ class Experiment:
         most = min(most, max(1, _ROWS_AT_ONCE // len(self.design)))
         blocks = np.array_split(np.arange(repeats), -(-repeats // most))
         own, done = range(jax.process_index(), len(blocks), jax.process_count()), {}
+        folder = checkpoints.prepare(checkpoint) if checkpoint else None
         with devices.each_process_alone(), progress("Repeating") as advance:
             for i in own:
                 name = f"{self._digest(label, blocks[i])}.nc"
-                path = Path(checkpoint) / name if checkpoint else None
-                if path and path.exists():
-                    done[i] = storage.read(path)[1]["rows"]
-                else:
-                    done[i] = extract(*self._fit(blocks[i].tolist()))
-                    if path:
-                        storage.write(storage.to_tree({}, {"rows": done[i]}, {}), path)
+                done[i] = self._rows(blocks[i].tolist(), extract, folder and folder / name)
                 advance(1 / len(own))
         every = {i: rows for part in devices.from_every_process(done) for i, rows in part.items()}
         return pd.concat([every[i] for i in range(len(blocks))], ignore_index=True)
+
+    def _rows(self, block: list[int], extract: Extract, path: Path | None) -> pd.DataFrame:
+        """From the checkpoint at `path`, unless that is absent or damaged."""
+        if path:
+            with contextlib.suppress(DataError):
+                return storage.read(path)[1]["rows"]
+        rows = extract(*self._fit(block))
+        if path:
+            checkpoints.keep(path, storage.to_bytes(storage.to_tree({}, {"rows": rows}, {})))
+        return rows
 
     def _fit(self, block: list[int]) -> tuple[Any, dict[int, dict[str, Any]]]:
         seeds = {

@@ -37,7 +37,7 @@ def test_a_file_gives_the_library_s_fit_and_keeps_earlier_results(rdm, fit, tmp_
     assert {path.name for path in out.iterdir()} == {*FILES, "earlier-1", "subjects.csv"}
     assert {path.name: path.read_bytes() for path in (out / "earlier-1").iterdir()} == earlier
     page = (out / "report.html").read_text(encoding="utf-8")
-    assert "jaxbeh rdm trials.csv --choice R --stimulus S -f &#39;v ~ match&#39;" in page
+    assert "jaxbeh rdm trials.csv --choice R --stimulus S -f &#34;v ~ match&#34;" in page
     np.testing.assert_allclose(
         pd.read_csv(out / "cells.csv")["estimate"], fit.cells()["estimate"], atol=1e-3
     )

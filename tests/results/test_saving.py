@@ -1,5 +1,12 @@
 import base64
+import errno
+import io
+import os
 import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 from xml.etree import ElementTree
 
 import h5py
@@ -11,7 +18,7 @@ import xarray as xr
 
 import jaxbeh as jb
 from benchmarks import study
-from jaxbeh.results.files import write_csv
+from jaxbeh.results.files import as_csv
 
 AWKWARD = ["<script>x</script>", "$\\nope$", "=1+1 a/b 日本"]
 
@@ -45,16 +52,85 @@ def test_a_saved_fit_comes_back_whole(awkward, tmp_path):
     pd.testing.assert_frame_equal(loaded.contrast("k", "E"), awkward.contrast("k", "E"))
 
 
-def test_a_failed_save_leaves_the_earlier_file(fit, tmp_path, monkeypatch):
-    def fail(_, path, **options):
-        path.write_text("half")
-        raise OSError("disk full")
+def test_a_failed_save_leaves_the_earlier_file_and_keeps_a_copy(fit, tmp_path, monkeypatch):
+    def fsync(descriptor):
+        if any((tmp_path / "full").glob("*.part")):
+            raise OSError(errno.ENOSPC, "No space left on device")
 
-    (tmp_path / "fit.nc").write_text("earlier")
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
-    with pytest.raises(OSError, match="disk full"):
+    path = tmp_path / "full" / "fit.nc"
+    path.parent.mkdir()
+    path.write_text("earlier")
+    monkeypatch.setattr(os, "fsync", fsync)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(OSError, match="No space left") as failure:
+        fit.save(path)
+    assert [x.read_text() for x in path.parent.iterdir()] == ["earlier"]
+    copy = re.search(r"written to (.*) instead", str(failure.value))[1]
+    pd.testing.assert_frame_equal(jb.load(copy).summary(), fit.summary())
+
+
+def test_a_save_over_a_locked_file_goes_beside_it(fit, tmp_path, monkeypatch):
+    def replace(source, target, replace=Path.replace):
+        if target.name == "fit.nc":
+            raise PermissionError(errno.EACCES, "Access is denied")
+        replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", replace)
+    with pytest.raises(PermissionError, match=r"written to .*fit-1\.nc instead"):
         fit.save(tmp_path / "fit.nc")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+    assert [path.name for path in tmp_path.iterdir()] == ["fit-1.nc"]
+    pd.testing.assert_frame_equal(jb.load(tmp_path / "fit-1.nc").summary(), fit.summary())
+
+
+def test_a_tilde_is_the_home_folder(maximised, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for variable in "HOME", "USERPROFILE":
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    maximised.save("~/fits/a.nc")
+    maximised.report("~/fits/a.html")
+    maximised.save("~draft.nc")
+    assert {path.name for path in tmp_path.iterdir()} == {"home", "~draft.nc"}
+    assert {path.name for path in (tmp_path / "home" / "fits").iterdir()} == {"a.nc", "a.html"}
+    pd.testing.assert_frame_equal(jb.load("~/fits/a.nc").summary(), maximised.summary())
+
+
+def test_damage_anywhere_is_refused(sampled, tmp_path):
+    path = tmp_path / "fit.nc"
+    sampled.save(path)
+    whole = path.read_bytes()
+    end = len(whole)
+    for place in [*np.linspace(0, end - 1, 60, dtype=int), 40, end - 40, end - 70, end - 200]:
+        before = whole[:place]
+        zeroed = (before + bytes(4096) + whole[place + 4096 :])[:end]
+        flipped = before + bytes([whole[place] ^ 1]) + whole[place + 1 :]
+        for damaged in {before, zeroed, flipped} - {whole}:
+            path.write_bytes(damaged)
+            with pytest.raises(jb.DataError, match="damaged"):
+                jb.load(path)
+
+
+def test_zeros_in_the_text_of_a_file_without_a_checksum_are_refused(reference, tmp_path):
+    """HDF5 would loop for ever, beyond the reach of Ctrl-C. Hence the process and its limit."""
+    whole = (reference / "format_1.nc").read_bytes()
+    places = [heap.start() + x for heap in re.finditer(b"GCOL", whole) for x in (0, 16, 200, 900)]
+    for place in [96, *places]:
+        (tmp_path / f"{place}.nc").write_bytes(whole[:place] + bytes(999) + whole[place + 999 :])
+    code = (
+        "import sys, pytest, jaxbeh as jb\n"
+        "for path in sys.argv[1:]:\n"
+        "    with pytest.raises(jb.DataError, match='damaged'): jb.load(path)"
+    )
+    command = [sys.executable, "-c", code, *tmp_path.iterdir()]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_other_programs_can_read_a_saved_fit_and_write_it_again(sampled, tmp_path):
+    sampled.save(tmp_path / "fit.nc")
+    with xr.open_datatree(tmp_path / "fit.nc") as tree:
+        tree.load().to_netcdf(tmp_path / "again.nc")
+    assert jb.load(tmp_path / "again.nc").to_datatree().equals(sampled.to_datatree())
 
 
 def test_other_files_and_newer_formats_are_refused(fit, tmp_path):
@@ -90,11 +166,16 @@ def test_labels_stay_text_in_the_report_and_its_plots(awkward, tmp_path):
     assert all(label in text for label in AWKWARD)
 
 
-def test_labels_stay_text_in_a_spreadsheet(tmp_path):
+def test_labels_stay_text_in_a_spreadsheet():
     table = pd.DataFrame({"=a": pd.Categorical(["=1+1", "@x", "-1", "ok"]), "x": -1.5})
-    write_csv(table, tmp_path / "t.csv")
     expected = ["'=a,x", "'=1+1,-1.5", "'@x,-1.5", "-1,-1.5", "ok,-1.5"]
-    assert (tmp_path / "t.csv").read_text().split() == expected
+    assert as_csv(table).decode().split() == expected
+
+
+def test_accents_are_marked_as_utf_8_for_excel():
+    table = pd.DataFrame({"sujet": ["Zoë", "日本"], "x": [1.5, 2.5]})
+    assert as_csv(table).startswith(b"\xef\xbb\xbfsujet")
+    pd.testing.assert_frame_equal(pd.read_csv(io.BytesIO(as_csv(table))), table)
 
 
 def test_the_plotted_areas_are_the_shares_of_responses(fit, trials):

@@ -54,6 +54,13 @@ def test_a_batch_that_is_killed_goes_on_with_nothing_done_twice(normal, tmp_path
         jb.recover(*call, repeats=15, checkpoint=tmp_path).repeats(), whole
     )
     assert fitted == [0, 5, "killed", 10]
+    block = next(tmp_path.iterdir())
+    block.write_bytes(block.read_bytes()[:3000])
+    for _ in range(2):
+        pd.testing.assert_frame_equal(
+            jb.recover(*call, repeats=15, checkpoint=tmp_path).repeats(), whole
+        )
+        assert len(fitted) == 5
     assert not jb.recover(*call, repeats=15, checkpoint=tmp_path, seed=1).repeats().equals(whole)
 
 
