@@ -7,8 +7,6 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import NoReturn
 
-import platformdirs
-
 # Those of the running command, which its report repeats.
 arguments: ContextVar[Sequence[str]] = ContextVar("arguments", default=())
 
@@ -17,6 +15,7 @@ def run_lean(command: Callable[[], int]) -> NoReturn:
     """Run a command and exit with its status, sparing a second of housekeeping."""
     # Importing and tracing make millions of objects that live on, and are not worth scanning.
     gc.set_threshold(1_000_000)
+    # A pipe on Windows has a code page that lacks most letters.
     sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
     status = command()
     try:
@@ -27,9 +26,7 @@ def run_lean(command: Callable[[], int]) -> NoReturn:
 
 
 def cache_compilations() -> None:
-    """Keep compiled programs between runs, unless the user has chosen a cache of their own."""
-    import jax
+    """Keep compiled programs between runs, in the user's cache folder or one that they chose."""
+    from jaxbeh.cli import cache  # Here, since it imports JAX.
 
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("jaxbeh"))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    cache.enable()
