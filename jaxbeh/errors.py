@@ -26,13 +26,13 @@ def quote(value: Any) -> str:
     return repr(str(value) if len(value) <= 60 else value[:57] + "...")
 
 
-def listing(values: Iterable[Any], *, most: int = 8, quoted: bool = True) -> str:
+def listing(values: Iterable[Any], *, most: int = 8, quoted: bool = True, last: str = "and") -> str:
     """`'a', 'b' and 'c'`, cut short after `most` values."""
     values = list(values)
     shown = [quote(value) if quoted else str(value) for value in values[:most]]
     if len(values) > most:
         shown.append(f"{len(values) - most:,} more")
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def count(number: int, noun: str) -> str:

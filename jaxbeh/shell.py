@@ -14,10 +14,15 @@ _NEEDS_NO_QUOTES = re.compile(r"(?!-[^-].*[.:])[\w./=:+-]+")
 _SPECIAL_IN_DOUBLE_QUOTES = {"sh": r'["$`!\\]', "PowerShell": r'["$`“”„]'}
 
 
-def join(arguments: Iterable[str], shell: Shell | None = None) -> str:
-    """For `shell`, by default the user's. Most lines come out the same for every shell."""
-    shell = shell or _users_shell()
+def join(arguments: Iterable[str], shell: Shell) -> str:
+    """A line for a named `shell`, spelt to suit the others too where it can be."""
     return " ".join(_quoted(argument, shell) for argument in arguments)
+
+
+def for_user(arguments: Iterable[str]) -> str:
+    """A line for the shell that the user is in."""
+    shell = _users_shell()
+    return shlex.join(arguments) if shell == "sh" else join(arguments, shell)
 
 
 def _users_shell() -> Shell:

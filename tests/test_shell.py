@@ -61,5 +61,5 @@ def test_the_user_s_shell_is_recognised_on_windows(environment, expected, monkey
     with monkeypatch.context() as windows:
         windows.setattr(sys, "platform", "win32")
         windows.setattr(os, "environ", environment)
-        line = shell.join(["$it's"])
+        line = shell.for_user(["$it's"])
     assert line == expected

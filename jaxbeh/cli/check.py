@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxbeh.cli.terminal import show, show_notes
 from jaxbeh.data import numbers, screens
+from jaxbeh.data.headers import fold_name
 from jaxbeh.data.labels import levels
 from jaxbeh.data.reading import read_table
-from jaxbeh.data.table import Table, fold_name
+from jaxbeh.data.table import Table
+from jaxbeh.data.wanted import Options
 from jaxbeh.errors import count, listing
 
 _TIME = re.compile(r"(^|[_.])rts?($|[_.\[])|(response|reaction)_?time|latency|\.time$")
@@ -21,22 +23,18 @@ _MOST_COLUMNS, _FEW, _WIDEST = 40, 6, 30
 
 
 def run_check(
-    files: Sequence[Path],
-    rt: str | None,
-    columns: Sequence[str],
-    where: Mapping[str, list[str]],
-    rt_unit: str | None,
+    files: Sequence[Path], rt: str | None, columns: Sequence[str], reading: Mapping[str, Any]
 ) -> int:
+    options = Options(**reading)
     if rt is None:
-        table = read_table(files, label_columns=columns, where=where)
+        table = read_table(files, options, label_columns=columns)
         rt = "rt" if "rt" in map(fold_name, table.frame) else None
         if rt is None:
             _show(table, None, columns, _advice(table, None))
             return 0
-    table = read_table(files, rt=rt, label_columns=columns, where=where, rt_unit=rt_unit)
+    table = read_table(files, options, rt=rt, label_columns=columns)
     times = table.frame[rt].to_numpy()
-    table = table.drop(np.isnan(times), f"with no time in {rt!r}")
-    table = screens.without_prompts(table.drop_gaps(columns))
+    table = table.drop(np.isnan(times), f"with no time in {rt!r}").drop_gaps(columns)
     _show(table, rt, columns, _advice(table, rt))
     return 0
 
@@ -91,14 +89,12 @@ def _short(label: object) -> str:
 
 
 def _advice(table: Table, rt: str | None) -> list[str]:
-    advice, found = [], screens.find(table)
-    if found:
-        advice += [x.sentence(table, screens.OTHER_SCREENS) for x in found]
-        advice.append(f"To keep only the trials, add: {' '.join(x.flags() for x in found)}")
-        table = table.only(~np.any([x.rows for x in found], axis=0))
-        table = replace(table, named=(*table.named, *(x.column for x in found)))
-    for x in screens.practice(table):
-        advice.append(f"{x.sentence(table, 'practice')} To leave them out, add: {x.flags()}")
+    advice = [said for said in (screens.question(table), screens.on_practice(table)) if said]
+    if rt and (negative := (table.frame[rt] < 0).to_numpy()).any():
+        advice.append(
+            f"{count(int(negative.sum()), 'time')} ({table.rows(negative)}) are negative. "
+            "--negative-rt says what that means."
+        )
     times = [
         str(name)
         for name, column in table.frame.items()

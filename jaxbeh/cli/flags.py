@@ -18,7 +18,63 @@ Files = Annotated[list[Path], Parameter(json_list=False, help="Files or a folder
 
 @Parameter(name="*")
 @dataclass(frozen=True)
-class Common:
+class Reading:
+    """The flags that say how to read the data.
+
+    Parameters
+    ----------
+    where
+        COLUMN=VALUE: keep only these rows. COLUMN!=VALUE: leave them out. Repeat it for more.
+    names
+        For files with no header: the columns' names, in order, as in block,correct,rt.
+    encoding
+        Of text files, such as shift_jis. By default it is detected.
+    decimal
+        The decimal mark, for numbers such as 1,250.
+    recode
+        COLUMN:OLD=NEW: change a value. With nothing after the =, it becomes an empty cell.
+    """
+
+    where: list[str] | None = None
+    names: list[str] | None = None
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+    recode: list[str] | None = None
+
+    def reading(self) -> dict[str, Any]:
+        """As arguments of `jb.read`."""
+        return {
+            "where": _conditions(self.where or ()),
+            "names": listed(self.names),
+            "encoding": self.encoding,
+            "decimal": self.decimal,
+            "recode": _changes(self.recode or ()),
+        }
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class TimedReading(Reading):
+    """The flags that say how to read data with times.
+
+    Parameters
+    ----------
+    rt_unit
+        The unit of the times. By default their median decides.
+    negative_rt
+        What a negative time means: the response is in its sign, there was none, or it came early.
+    """
+
+    rt_unit: Literal["s", "ms"] | None = None
+    negative_rt: Literal["signed", "missing", "early"] | None = None
+
+    def reading(self) -> dict[str, Any]:
+        return super().reading() | {"rt_unit": self.rt_unit, "negative_rt": self.negative_rt}
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class Common(Reading):
     """The flags of every model.
 
     Parameters
@@ -26,8 +82,6 @@ class Common:
     by
         Fit each value of this column apart, such as each person. Several columns: subject,day.
         With several files, the column file tells them apart.
-    where
-        COLUMN=VALUE: fit only these rows. Repeat it for more values or columns.
     fixed
         NAME=VALUE: hold a parameter constant.
     chains
@@ -47,7 +101,6 @@ class Common:
     """
 
     by: list[str] | None = None
-    where: list[str] | None = None
     fixed: list[str] | None = None
     chains: int | None = None
     warmup: int | None = None
@@ -57,7 +110,7 @@ class Common:
     checkpoint: Path | None = None
     plots: Literal["svg", "pdf", "png"] | None = None
 
-    def fit(self, flags: Any, files: Sequence[Path], method: str | None, **more: Any) -> Any:
+    def fit(self, flags: Any, files: Sequence[Path], method: str | None) -> Any:
         """`flags` are those of one model."""
         process.cache_compilations()
         from jaxbeh.cli.output import require_folder
@@ -65,8 +118,7 @@ class Common:
         model = flags.model(held(self.fixed))
         require_folder(self.out, files)
         own = {x: getattr(self, x) for x in ("seed", "chains", "warmup", "draws", "checkpoint")}
-        rows = {"by": listed(self.by), "where": pairs("--where", self.where)}
-        return jb.fit(model, files, method=method, **rows, **own, **more)
+        return jb.fit(model, files, method=method, by=listed(self.by), **self.reading(), **own)
 
     def write(self, fit: Any) -> int:
         from jaxbeh.cli.output import show_and_write
@@ -76,19 +128,30 @@ class Common:
 
 @Parameter(name="*")
 @dataclass(frozen=True)
-class Timed(Common):
-    """The flags of every model that can use times.
+class Timed(Common, TimedReading):
+    """The flags of every model that can use times."""
 
-    Parameters
-    ----------
-    rt_unit
-        The unit of the times. By default their median decides.
-    """
 
-    rt_unit: Literal["s", "ms"] | None = None
+def _conditions(given: Sequence[str]) -> dict[str, Any]:
+    conditions = pairs("--where", given)
+    where: dict[str, Any] = {}
+    for name, values in conditions.items():
+        column = name.removesuffix("!").strip()
+        if column != name and column in conditions:
+            raise ModelError(f"--where takes either {column}= or {column}!=, but not both.")
+        where[column] = values if column == name else {"not": values}
+    return where
 
-    def fit(self, flags: Any, files: Sequence[Path], method: str | None, **more: Any) -> Any:
-        return super().fit(flags, files, method, rt_unit=self.rt_unit)
+
+def _changes(given: Sequence[str]) -> dict[str, dict[str, str | None]]:
+    changes: dict[str, dict[str, str | None]] = {}
+    for text in given:
+        column, _, change = text.partition(":")
+        old, equals, new = change.partition("=")
+        if not equals:
+            raise ModelError(f"--recode takes COLUMN:OLD=NEW, not {text!r}.")
+        changes.setdefault(column.strip(), {})[old] = new or None
+    return changes
 
 
 def held(fixed: Sequence[str] | None) -> dict[str, Any]:
@@ -101,7 +164,7 @@ def pairs(flag: str, given: Sequence[str] | None) -> dict[str, list[str]]:
         name, equals, value = text.partition("=")
         if not equals:
             raise ModelError(f"{flag} takes NAME=VALUE, not {text!r}.")
-        found.setdefault(name.strip(), []).append(value.strip())
+        found.setdefault(name.strip(), []).append(value.strip() or value)
     return found
 
 

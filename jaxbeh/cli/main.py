@@ -9,7 +9,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 import jaxbeh as jb
 from jaxbeh.cli import models, planning, process
-from jaxbeh.cli.flags import Common, Files, Timed, listed, pairs
+from jaxbeh.cli.flags import Common, Files, Timed, TimedReading, listed
 from jaxbeh.cli.process import run_lean
 from jaxbeh.cli.terminal import as_flags
 from jaxbeh.errors import DataError, ModelError
@@ -109,7 +109,7 @@ def learning(
         grid is exact and integrates the parameters out. em is that of Prerau et al. (2009).
     """
     if between:  # A misspelt column should not wait for the fit.
-        jb.read(files, columns=[between, *(listed(learner) or ())])
+        jb.read(files, columns=[between, *(listed(learner) or ())], **common.reading())
     fit = common.fit(flags, files, method)
     return common.write(fit.with_groups(between, learner=listed(learner)) if between else fit)
 
@@ -170,8 +170,7 @@ def check(
         list[str] | None,
         Parameter(alias=["--choice", "--stimulus", "--response", "--correct", "--subject", "--by"]),
     ] = None,
-    where: list[str] | None = None,
-    rt_unit: Literal["s", "ms"] | None = None,
+    flags: TimedReading = TimedReading(),
 ) -> int:
     """Show how files are read: the columns, the unit, the labels, and the rows left out.
 
@@ -185,14 +184,10 @@ def check(
         The column of response times. Without it, likely ones are listed.
     column
         A column that the fit will use. Its labels are listed, and rows without one are counted.
-    where
-        COLUMN=VALUE: keep only these rows. Repeat it for more values or columns.
-    rt_unit
-        The unit of the times. By default their median decides.
     """
     from jaxbeh.cli.check import run_check
 
-    return run_check(files, rt, listed(column) or (), pairs("--where", where), rt_unit)
+    return run_check(files, rt, listed(column) or (), flags.reading())
 
 
 @app.command

@@ -1,165 +1,208 @@
-"""A file's grid of cells as a table of text: its header, and the rows that hold no trial."""
+"""From what a file holds to a table: its header, its size, and which of several tables is meant."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool
 
-from jaxbeh.data.numbers import parse
-from jaxbeh.data.table import Table, fold_name, suggest_column
-from jaxbeh.errors import DataError, count
+from jaxbeh.data import rows, selection
+from jaxbeh.data.headers import fold_name, no_column
+from jaxbeh.data.labels import text
+from jaxbeh.data.numbers import GAPS
+from jaxbeh.data.table import Table, stack
+from jaxbeh.data.wanted import Wanted
+from jaxbeh.errors import DataError, count, listing
 
 HEADER_WITHIN = 100  # Rows.
-MOST_ROWS, MOST_COLUMNS, MOST_CELLS = 50_000_000, 20_000, 500_000_000
-_NUMBER = re.compile(r"[-+]?[\d.,]*")
-_TOTALS = re.compile(
-    r"((grand|overall) )?(mean|average|avg|median|total|sum|mittelwert|summe|moyenne|media"
-    r"|gemiddelde)( [\w.]+)?:?|end of file|m"
-)
-_SPREADS = re.compile(r"(sd|stdev|std|se|sem|n|count|min|max)( [\w.]+)?:?")
-_MOST_SUMS = 0.2  # Of a column's rows. A word in more is a label.
+LIMITS = {"rows": 50_000_000, "columns": 20_000, "cells": 500_000_000}
+SHEET = "sheet"
+# Why a file gives no trials.
+NO_ROWS = "with no rows"
+NO_HEADER = "with no header"
+NO_TABLE = "with no table"
+NO_COLUMNS = "with none of the columns"
+SUMMARY = "with a row per condition"
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 
 
-class NoTrials(DataError):
-    """A file that holds something else. In a folder, it is passed over with this `reason`."""
+class FileError(DataError):
+    """A file that gives no trials. A `reason` is one for which a folder may pass over it."""
 
-    def __init__(self, message: str, reason: str, header: Sequence[str] = ()) -> None:
+    def __init__(self, message: str, reason: str = "", header: Sequence[str] = ()) -> None:
         super().__init__(message)
-        self.reason, self.header = reason, header
+        self.reason = reason
+        self.header = header
 
 
 def require_size(what: Any, rows: int, columns: int) -> None:
-    sizes = {"rows": rows, "columns": columns, "cells": rows * columns}
-    for (noun, size), most in zip(
-        sizes.items(), (MOST_ROWS, MOST_COLUMNS, MOST_CELLS), strict=True
-    ):
-        if size > most:
+    for noun, size in {"rows": rows, "columns": columns, "cells": rows * columns}.items():
+        if size > LIMITS[noun]:
             raise DataError(
-                f"{what} has {size:,} {noun}, and the limit is {most:,}. Fit the data in parts, or "
-                "save only the rows and columns that you need."
+                f"{what} has {size:,} {noun}, and the limit is {LIMITS[noun]:,}. Fit the data in "
+                "parts, or save only the rows and columns that you need."
             )
 
 
-def header_score(fields: Sequence[str], wanted: Collection[str]) -> tuple[int, int]:
-    """How many `wanted` names, which are folded, and how many different words a row has."""
-    words = {field for field in fields if not _NUMBER.fullmatch(field)}
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def header_score(fields: Sequence[str], wanted: Wanted) -> tuple[int, int]:
+    """How many of the wanted columns, and how many different words, a row has."""
+    words = {field for field in fields if field.strip() and not is_number(field)}
     # R and pandas leave the column of row names without a name.
     unnamed_first = len(words) == len(fields) - 1 > 0 and not fields[0]
-    return len(set(map(fold_name, fields)).intersection(wanted)), len(words) + unnamed_first
+    return wanted.found_in(fields), len(words) + unnamed_first
 
 
-def require_trials(what: Any, header: Sequence[str], wanted: Sequence[str]) -> None:
-    """Refuse, from its header alone, a table that is not one of trials."""
-    if not any(header):
-        raise NoTrials(f"{what} is empty.", "with no rows")
-    if wanted and not header_score(header, {fold_name(name) for name in wanted})[0]:
-        raise NoTrials(
-            f"There is no column {wanted[0]!r}. {suggest_column(wanted[0], filter(None, header))}",
-            "with none of the columns",
+def require_header(
+    what: Any, header: Sequence[str], below: Sequence[Sequence[str]], wanted: Wanted
+) -> None:
+    """Refuse a header that is really a trial, or that is not that of the trials."""
+    is_complete = wanted.columns and wanted.found_in(header) == len(wanted.folded)
+    if not is_complete and _is_a_trial(header, below, surely=not wanted.columns):
+        raise FileError(
+            f"{what} has no header: it starts with {listing(header)}. Name its "
+            f"{count(len(header), 'column')} in order with `names` (--names a,b,c).",
+            NO_HEADER,
             header,
         )
-    if "order" in header and any(name.endswith("_raw") for name in header):
-        raise NoTrials(
+    require_columns(what, header, wanted)
+    spills = any(name.endswith("_raw") and not after for name, after in pairwise(header))
+    if spills and "order" in header:
+        raise FileError(
             f"{what} is PsychoPy's summary, with a row per condition and its repeats side by side. "
             "Use the CSV file with a row per trial that PsychoPy saved beside it.",
-            "with a row per condition",
+            SUMMARY,
+            header,
         )
+
+
+def _is_a_trial(header: Sequence[str], below: Sequence[Sequence[str]], *, surely: bool) -> bool:
+    """Whether it has numbers wherever the rows below do. It is sure if its words recur too."""
+    columns = [{row[i] for row in below if i < len(row)} - GAPS for i in range(len(header))]
+    pairs = [(name, cells) for name, cells in zip(header, columns, strict=True) if name not in GAPS]
+    over_numbers = [name for name, cells in pairs if cells and all(map(is_number, cells))]
+    recurs = [name in cells for name, cells in pairs if not is_number(name)]
+    looks_so = bool(over_numbers) and all(map(is_number, over_numbers))
+    return looks_so and (not surely or any(recurs) or not recurs)
+
+
+def require_columns(what: Any, header: Sequence[str], wanted: Wanted) -> None:
+    if not any(header):
+        raise FileError(f"{what} is empty.", NO_ROWS)
+    if wanted.columns and not wanted.found_in(header):
+        message = no_column(wanted.columns[0], filter(None, header))
+        raise FileError(message, NO_COLUMNS, header)
 
 
 def as_text(column: pd.Series) -> pd.Series:
     """Each value as a CSV file would hold it, without padding. A gap is empty."""
     codes, values = pd.factorize(column)
-    texts = [value.strip() if isinstance(value, str) else text(value) for value in values]
+    texts = [(type(x) is str and x.strip()) or text(x) for x in values.tolist()]
     return pd.Series(np.array([*texts, ""], dtype=object)[codes], column.index, object)
 
 
-def text(value: Any) -> str:
-    whole = isinstance(value, float) and value.is_integer()
-    return str(int(value) if whole else value).strip()
+def find_header(grid: Sequence[Sequence[str]], wanted: Wanted) -> tuple[int, Sequence[str]]:
+    """How many rows precede the trials, and the columns' names."""
+    if wanted.options.names:
+        return 0, wanted.options.names
+    scores = [header_score(row, wanted) for row in grid[:HEADER_WITHIN]]
+    place = scores.index(max(scores))
+    return place + 1, grid[place]
 
 
-def under_header(cells: pd.DataFrame, header: Sequence[str], what: Any) -> Table:
-    """`cells` are the stripped texts below the header, indexed by their rows in the file."""
-    filled = cells.to_numpy() != ""
-    if not filled.any():
-        raise NoTrials(f"{what} has a header but no rows.", "with no rows")
-    spilled = np.asarray(filled[:, len(header) :].any(axis=1))
+def from_grid(grid: Sequence[Sequence[str]], what: Any, wanted: Wanted) -> Table:
+    """From rows of text, such as a sheet's."""
+    above, header = find_header(grid, wanted)
+    require_header(what, header, grid[above : above + HEADER_WITHIN], wanted)
+    cells = pd.DataFrame(grid[above:], index=range(above + 1, len(grid) + 1), dtype=object)
+    return under_header(Table(cells.fillna(""), wanted=wanted), header, above, what)
+
+
+def under_header(grid: Table, header: Sequence[str], above: int, what: Any) -> Table:
+    """`grid` has the texts of the trials, which start after the first `above` rows of the file."""
+    cells, names = grid.frame, grid.wanted.options.names
+    if not any((column != "").any() for _, column in cells.items()):
+        raise FileError(f"{what} has a header but no rows.", NO_ROWS)
+    spilled = (cells.iloc[:, len(header) :] != "").to_numpy().any(axis=1)
+    if names and (spilled.any() or cells.shape[1] < len(header)):
+        raise DataError(f"{what} does not have the {count(len(header), 'column')} of `names`.")
     if spilled.any():
         raise DataError(
-            f"{what} has more values than its header has names in {Table(cells).rows(spilled)}. "
+            f"{what} has more values than its header has names in {grid.rows(spilled)}. "
             "A decimal comma or a label with a separator in it does this, unless it is quoted; so "
             "does joining files with different columns."
         )
-    used = [i for i, name in enumerate(header) if name or filled[:, i].any()]
-    names = [header[i] or f"column {i + 1}" for i in used]
-    table = Table(cells.iloc[:, used].set_axis(names, axis=1))
-    if cells.index[0] > 2:
-        table = table.note(f"Skipped {count(cells.index[0] - 2, 'line')} above the header.")
-    table = table.drop(np.asarray(~filled.any(axis=1)), "with nothing in them")
-    table = _without_headers(table, [header[i] for i in used], what)
-    return table.drop(_summaries(table.frame), "summing up or closing the table")
+    used = [i for i, name in enumerate(header) if name.strip() or (cells[i] != "").any()]
+    labels = [header[i].strip() or f"column {i + 1}" for i in used]
+    table = replace(grid, frame=cells.reindex(columns=used).set_axis(labels, axis=1))
+    titles = above if names else above - 1
+    if titles:
+        table = table.note(
+            f"Skipped {count(titles, 'line')} above the {'trials' if names else 'header'}."
+        )
+    return rows.without_headers_and_totals(rows.without_empty_rows(table), what)
 
 
-def _without_headers(table: Table, header: Sequence[str], what: Any) -> Table:
-    """Files joined end to end repeat their header, which must then have the same order."""
-    names = {_bare(name) for name in header if not _NUMBER.fullmatch(name)}
-    rows = np.zeros(len(table.frame), dtype=bool)
-    for i in range(min(len(header), 2)):
-        column = table.frame.iloc[:, i]
-        rows |= column.isin([x for x in _words(column) if _bare(x) in names]).to_numpy()
-    rows[rows] = [
-        sum(_bare(x) in names for x in set(row)) > len(names) / 2
-        for row in table.frame[rows].to_numpy()
-    ]
-    same = [
-        list(map(_bare, row)) == list(map(_bare, header)) for row in table.frame[rows].to_numpy()
-    ]
-    if all(same):
-        return table.drop(rows, "repeating the header")
-    rows[rows] = ~np.array(same)
-    raise DataError(
-        f"{what} has another header in {table.rows(rows)}, with other columns or another order. "
-        "Save each part as a file of its own, in one folder."
-    )
+def from_frame(frame: pd.DataFrame, what: Any, wanted: Wanted) -> Table:
+    """From a format that names its columns. Rows count from 1."""
+    frame = frame.rename(columns=str).set_axis(range(1, len(frame) + 1))
+    require_columns(what, list(frame), wanted)
+    require_size(what, *frame.shape)
+    if frame.empty:
+        raise FileError(f"{what} has a header but no rows.", NO_ROWS)
+    table = Table(hashable(frame), wanted=wanted)
+    return rows.without_headers_and_totals(rows.without_empty_rows(table), what)
 
 
-def _bare(name: str) -> str:
-    return fold_name(name.lstrip("\ufeff").strip('"'))
+def hashable(frame: pd.DataFrame) -> pd.DataFrame:
+    """A list in a cell cannot be compared or saved, so it becomes its text."""
+
+    def convert(cell: Any) -> Any:
+        if pd.api.types.is_hashable(cell):
+            return cell
+        return str(cell.tolist() if isinstance(cell, np.ndarray) else cell)
+
+    frame = frame.copy(deep=False)
+    for i, (_, column) in enumerate(frame.items()):
+        if column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed"):
+            frame.isetitem(i, column.map(convert).array)
+    return frame
 
 
-def _words(column: pd.Series) -> list[str]:
-    return [x for x in column.unique() if x and not x[0].isdigit()]
-
-
-def _summaries(frame: pd.DataFrame) -> Bool[np.ndarray, " rows"]:
-    """Rows of numbers after a word such as Mean, and a last row that is one number's mean."""
-    first = next((x for _, x in frame.items() if x.iloc[0]), frame.iloc[:, 0])
-    words = _words(first)
-    totals = [x for x in words if _TOTALS.fullmatch(x.casefold())]
-    spreads = [x for x in words if _SPREADS.fullmatch(x.casefold())] if totals else []
-    rows = first.isin([*totals, *spreads]).to_numpy(copy=True)
-    last = np.logical_and.accumulate(rows[::-1])[::-1]
-    # Among the trials, or in a column of many words, such a word may be a stimulus or a label.
-    numbered = len(words) == len(totals) + len(spreads)
-    if not numbered and (rows & ~last).any():
-        rows &= rows.mean() < _MOST_SUMS and last.any() and len(words) < 20
-    if {x.casefold() for x in totals} == {"m"} and not spreads:
-        rows[:] = False
-    rows[0] = False
-    rows[rows] = [sum(not _NUMBER.fullmatch(x) for x in row) == 1 for row in frame[rows].to_numpy()]
-    rows[-1] |= _is_a_mean(frame)
-    return rows
-
-
-def _is_a_mean(frame: pd.DataFrame) -> bool:
-    """Whether the last row has no label, unlike the one before, and holds its columns' means."""
-    last = frame.iloc[-1].to_numpy()
-    if len(frame) < 4 or last[0] or not frame.iat[-2, 0] or not all(map(_NUMBER.fullmatch, last)):
-        return False
-    values = np.array([parse(frame.iloc[:, i])[0] for i, x in enumerate(last) if x])
-    known = np.isfinite(values[:, :-1])
-    means = np.where(known, values[:, :-1], 0).sum(1) / known.sum(1).clip(1)
-    return bool(np.allclose(means, values[:, -1], rtol=1e-3))
+def choose(
+    headers: Mapping[str, Sequence[str]], read: Callable[[str], Table], what: Any, wanted: Wanted
+) -> Table:
+    """Of a file's sheets or variables, the one with the wanted columns; or all, as `SHEET`."""
+    if not headers:
+        raise FileError(f"{what} holds no table.", NO_TABLE)
+    scores = {name: wanted.found_in(header) for name, header in headers.items()}
+    best = max(headers, key=lambda name: (scores[name], len(headers[name])))
+    chosen = [name for name, score in scores.items() if score == scores[best] > 0] or [best]
+    if SHEET in wanted.folded and SHEET not in map(fold_name, headers[best]):
+        excluded = [name for name in headers if selection.excludes(wanted, {SHEET: name})]
+        alike = [name for name in headers if scores[name] or wanted.folded == {SHEET}]
+        chosen = [name for name in alike if name not in excluded] or chosen
+        if lacking := [name for name in chosen if scores[name] < scores[best]]:
+            raise DataError(
+                f"In {what}, {best!r} has a column that is not in {listing(lacking)}. Rename it "
+                f"there, or leave that out with {selection.phrase({SHEET: {'not': lacking}})}."
+            )
+        table = stack({name: read(name) for name in chosen}, SHEET)
+        table = replace(table, wanted=wanted, passed_over=tuple(excluded))
+    elif len(chosen) > 1:
+        raise DataError(
+            f"The sheets {listing(chosen)} of {what} all have these columns. Choose, as "
+            f"with {selection.phrase({SHEET: chosen[:1]})}; or, to fit them all, name the column "
+            f"{SHEET!r} in `by` or `subject`."
+        )
+    else:
+        table = read(best)
+    others = [name for name in headers if name not in chosen]
+    said = f"Read the sheet {listing(chosen)}, and not {listing(others, most=50)}."
+    return table.note(said) if others else table

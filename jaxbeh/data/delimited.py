@@ -3,57 +3,85 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from jaxbeh.data import cells
-from jaxbeh.data.table import Table, fold_name
-from jaxbeh.errors import DataError
+from jaxbeh.data import cells, rows
+from jaxbeh.data.table import Table
+from jaxbeh.data.wanted import Wanted
+from jaxbeh.errors import DataError, count
 
-_SEPARATORS = ",\t;|"
+_SEPARATORS = ",\t;| "
 _SPARE_COLUMNS = 4  # Room for separators that trail the last value of a row.
 _LONGEST_HEADER = 1_000_000
 _COUNTERS = re.compile(r"trial|index|row|num|^[nx#]$", re.IGNORECASE)
 
 
-def read_delimited(text: str, path: Path, wanted: Sequence[str]) -> Table:
+class Layout(NamedTuple):
+    above: int  # Lines before the first trial, the header among them.
+    separator: str
+    header: Sequence[str]
+
+
+def read_delimited(text: str, path: Path, wanted: Wanted) -> Table:
     """Read every cell as stripped text. Rows are numbered as a spreadsheet shows them."""
     lines = text[: 10 * _LONGEST_HEADER].split("\n", cells.HEADER_WITHIN)[: cells.HEADER_WITHIN]
-    line, separator, header = _find_header(lines, wanted)
-    cells.require_trials(path, header, wanted)
-    width = max(len(_fields(x, separator)) for x in lines[line - 1 : line + 1]) + _SPARE_COLUMNS
-    cells.require_size(path, text.count("\n") - line, width - _SPARE_COLUMNS)
-    # The first line fixes the width for pandas. It stands for the header, so that the line
-    # numbers in its errors are the file's own.
-    above = ('""' + f'{separator}""' * (width - 1) + "\n") * line
-    body = (above + text[sum(map(len, lines[:line])) + line :]).encode()
-    grid = _grid(body, separator, path)
+    names = wanted.options.names
+    layout = _fit_names(lines, names, path) if names else _find_header(lines, wanted)
+    below = [_fields(line, layout.separator) for line in lines[layout.above :]]
+    cells.require_header(path, layout.header, below, wanted)
+    try:
+        return _table(text, lines, layout, path, wanted)
+    except cells.FileError:
+        raise
+    except DataError as error:
+        raise cells.FileError(str(error), header=layout.header) from error
+
+
+def _table(text: str, lines: Sequence[str], layout: Layout, path: Path, wanted: Wanted) -> Table:
+    above, separator, header = layout
+    first_lines = lines[max(above - 1, 0) : above + 1]
+    width = max(len(header), *(len(_fields(line, separator)) for line in first_lines))
+    cells.require_size(path, text.count("\n") - above, width)
+    # One line of empty cells fixes the width for pandas, and each stands for a line above.
+    filler = (separator.join(['""'] * (width + _SPARE_COLUMNS)) + "\n") * max(above, 1)
+    body = text[sum(map(len, lines[:above])) + above :].encode()
+    # Elsewhere, a lone space between separators may be the space bar.
+    padded = re.compile(rf"[{separator}] +[^ {separator}]")
+    is_padded = any(padded.search(re.sub('"[^"]*"', "x", line)) for line in first_lines)
+    grid = _grid(filler.encode() + body, separator, is_padded, path).iloc[max(above, 1) :]
+    grid = grid.set_axis(range(above + 1, above + 1 + len(grid)))
     # A quotation mark that is only text, as in a sentence read word by word, swallows rows.
-    if b'"' in body[len(above) :] and len(grid) < body.count(b"\n"):
-        _require_own_rows(grid.iloc[line:], separator, len(header), path)
-    del body
-    grid = grid.set_axis(grid.index + 1).iloc[line:]
-    grid = pd.DataFrame({i: cells.as_text(column) for i, column in grid.items()}, copy=False)
-    quoted = all(x.startswith('"') for x in lines[line - 1 : line + 1])
-    if _has_row_names(grid, header, quoted, separator):
+    if len(grid) < body.count(b"\n"):
+        _require_own_rows(grid, separator, len(header), path)
+    columns = {i: cells.as_text(column) for i, column in grid.items()}
+    table = Table(pd.DataFrame(columns, copy=False), wanted=wanted)
+    if rows.has_only_responses(header, wanted):
+        table = _without_blank_lines(table, body)
+    if first_lines[0].startswith("# "):
+        table = table.drop(table.frame[0].str.match("#( |$)").to_numpy(bool), "of comments")
+    is_quoted = all(line.startswith('"') for line in first_lines)
+    if above and _has_row_names(table.frame, header, is_quoted, separator):
         header = ["row name", *header]
     if separator == " ":
-        _require_full_rows(grid, len(header), path)
-    return cells.under_header(grid, header, path)
+        _require_full_rows(table, len(header), path)
+    return cells.under_header(table, header, above, path)
 
 
-def _grid(body: bytes, separator: str, path: Path) -> pd.DataFrame:
+def _grid(body: bytes, separator: str, is_padded: bool, path: Path) -> pd.DataFrame:
     try:
         return pd.read_csv(
             io.BytesIO(body),
-            sep=separator,
+            sep=r"\s+" if separator == " " else separator,
             header=None,
             dtype=object,
             na_filter=False,
             skip_blank_lines=False,
-            skipinitialspace=True,
+            skipinitialspace=is_padded,
         )
     except pd.errors.ParserError as error:
         place = re.search(r"(line|row) \d+", str(error))
@@ -63,29 +91,40 @@ def _grid(body: bytes, separator: str, path: Path) -> pd.DataFrame:
         ) from error
 
 
+def _without_blank_lines(table: Table, body: bytes) -> Table:
+    """Unlike a row of empty cells, a line with nothing on it is never a trial."""
+    lines = body.split(b"\n")
+    blank = np.array([not line for line in lines[: len(table.frame)]])
+    if len(lines) - len(table.frame) not in (0, 1) or blank.all():
+        return table
+    return table.drop(blank, "with nothing in them")
+
+
 def _require_own_rows(grid: pd.DataFrame, separator: str, width: int, path: Path) -> None:
     for i, column in enumerate(grid.to_numpy().T[:width]):
         for cell in pd.unique(column):
             counts = [x.count(separator) for x in cell.split("\n")] if "\n" in cell else None
             if counts and counts == [width - 1 - i, *[width - 1] * (len(counts) - 2), i]:
                 raise DataError(
-                    f"{path} has a quotation mark in row {grid.index[column == cell][0] + 1} that "
+                    f"{path} has a quotation mark in row {grid.index[column == cell][0]} that "
                     "runs on into the rows below. Remove such marks, or save the file from a "
                     "program that quotes them."
                 )
 
 
-def _require_full_rows(grid: pd.DataFrame, width: int, path: Path) -> None:
-    short = ((grid[0] != "") & (grid[width - 1] == "")).to_numpy()
+def _require_full_rows(table: Table, width: int, path: Path) -> None:
+    short = ((table.frame[0] != "") & (table.frame[width - 1] == "")).to_numpy()
     if short.any():
         raise DataError(
-            f"{path} has too few values in {Table(grid).rows(short)}, and with spaces between "
+            f"{path} has too few values in {table.rows(short)}, and with spaces between "
             "them there is no telling which is missing. Write NA for it."
         )
 
 
 def _fields(line: str, separator: str) -> list[str]:
     line = line[:_LONGEST_HEADER].strip(" ")
+    if separator == " ":
+        line = line.replace("\t", " ").strip()
     try:
         fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     except csv.Error:  # One field is longer than any name.
@@ -93,34 +132,63 @@ def _fields(line: str, separator: str) -> list[str]:
     return [field.strip() for field in fields]
 
 
-def _find_header(lines: Sequence[str], wanted: Sequence[str]) -> tuple[int, str, list[str]]:
+def _find_header(lines: Sequence[str], wanted: Wanted) -> Layout:
     """The first line with the most wanted names, or failing that with the most words."""
-    names = {fold_name(name) for name in wanted}
-    best, best_score = (1, ",", _fields(lines[0], ",")), (0, 0)
-    for number, line in enumerate(lines, 1):
-        for separator in _SEPARATORS + " " * _is_spaced(line, lines[number:]):
+    layouts = [layout for above in range(1, len(lines) + 1) for layout in _layouts(lines, above)]
+    return max(
+        layouts,
+        key=lambda layout: (*cells.header_score(layout.header, wanted), _fits(lines, layout)),
+    )
+
+
+def _layouts(lines: Sequence[str], above: int) -> Iterator[Layout]:
+    """The ways in which one line could be the header."""
+    line = lines[above - 1]
+    # NumPy and fast-dm put the names in a comment, whose separator need not be that of the rows.
+    is_comment = line.startswith("#") and line[1:2] not in ",;|"
+    names = re.split(r"\s*[,;|]\s*|\s+", line[1:].strip()) if is_comment else []
+    for separator in _SEPARATORS:
+        if names and _fits(lines, comment := Layout(above, separator, names)):
+            yield comment
+        if separator not in line and separator not in ",\t":
+            continue
+        layout = Layout(above, separator, _fields(line, separator))
+        is_spaced = set(line).isdisjoint(",\t;|") and _fits(lines, layout, spare=1)
+        if separator != " " or is_spaced:
+            yield layout
+
+
+def _fits(lines: Sequence[str], layout: Layout, spare: int = 0) -> bool:
+    """Whether most of the next lines have as many values as the header, or `spare` more."""
+    below = [x for x in lines[layout.above : layout.above + 5] if x.strip() and x[:2] != "# "]
+    excess = [len(_fields(line, layout.separator)) - len(layout.header) for line in below]
+    return 2 * sum(0 <= more <= spare for more in excess) > len(excess)
+
+
+def _fit_names(lines: Sequence[str], names: Sequence[str], path: Path) -> Layout:
+    """With no header, the trials start at the first line that is no comment or lone title."""
+    for above, line in enumerate(lines):
+        if line.startswith("#") or not line.strip():
+            continue
+        for separator in "\t;|, ":
             fields = _fields(line, separator)
-            score = cells.header_score(fields, names)
-            if score > best_score:
-                best, best_score = (number, separator, fields), score
-    return best
-
-
-def _is_spaced(line: str, below: Sequence[str]) -> bool:
-    """Whether spaces alone divide this line, and the next ones into about as many values."""
-    if set(_SEPARATORS).intersection(line):
-        return False
-    size = len(_fields(line, " "))
-    widths = [len(_fields(other, " ")) for other in below[:5] if other.strip()]
-    return 2 * sum(size <= width <= size + 1 for width in widths) > len(widths)
+            layout = Layout(above, separator, names)
+            is_full = len(fields) >= len(names) and not any(fields[len(names) :])
+            is_divided = len(names) > 1 or len(_fields(line, " ")) == 1
+            if is_full and is_divided and _fits(lines, layout, spare=len(fields) - len(names)):
+                return layout
+        if sum(map(cells.is_number, re.split(r"[\s,;|]+", line))) > 1:
+            raise DataError(f"{path} does not have the {count(len(names), 'column')} of `names`.")
+    message = f"{path} has no rows of {count(len(names), 'value')}, as `names` says."
+    raise cells.FileError(message, cells.NO_TABLE)
 
 
 def _has_row_names(grid: pd.DataFrame, header: Sequence[str], quoted: bool, separator: str) -> bool:
     """R's `write.table` puts one more value in every row than it has names in the header."""
     if grid.empty or not grid.iat[0, len(header)]:
         return False
-    rows = grid[grid[0] != ""]
-    if rows.empty or not rows[0].is_unique or (rows[len(header)] == "").any():
+    filled = grid[grid[0] != ""]
+    if filled.empty or not filled[0].is_unique or (filled[len(header)] == "").any():
         return False
-    counts_up = rows[0].tolist() == [str(i + 1) for i in range(len(rows))]
+    counts_up = filled[0].tolist() == [str(i + 1) for i in range(len(filled))]
     return quoted or (counts_up and separator != "," and not _COUNTERS.search(header[0]))

@@ -1,78 +1,156 @@
-"""One file of any kind, as a table of text. Its content decides the kind, where it can."""
+"""One file of any kind, as a table. Its content decides the kind, where it can."""
 
-import math
-from collections.abc import Sequence
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
-import charset_normalizer
+import chardet
 
-from jaxbeh.data import records, statistical
+from jaxbeh.data import matlab, records, statistical
+from jaxbeh.data.cells import NO_TABLE, FileError
 from jaxbeh.data.delimited import read_delimited
 from jaxbeh.data.table import Table
+from jaxbeh.data.wanted import Wanted
 from jaxbeh.data.workbooks import read_workbook
 from jaxbeh.errors import DataError
 
 MOST_BYTES = 2 * 10**9
-# Of two files in a folder that differ only in their suffix, the earlier kind here is read.
-SUFFIXES = (
-    *(".csv", ".tsv", ".txt", ".tab", ".dat", ".json", ".jsonl", ".ndjson"),
-    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".sav", ".zsav", ".rds", ".rdata", ".rda"),
-)
-_CLOSED = {
-    **dict.fromkeys(
-        (".edat", ".edat2", ".edat3", ".emrg", ".emrg2", ".emrg3"),
-        "Use the .txt log that E-Prime saved beside it, or export it as text from E-DataAid.",
-    ),
-    ".psydat": "Use the CSV file that PsychoPy saved beside it.",
-    ".mat": "Save the trials from MATLAB with writetable.",
-    **dict.fromkeys((".zip", ".gz", ".7z", ".tar"), "Unpack it first."),
-    **dict.fromkeys(
-        (".parquet", ".feather", ".dta", ".pkl"), "Open it with pandas, and pass the table."
-    ),
+_READERS = {
+    **dict.fromkeys((".parquet", ".pq", ".feather", ".arrow"), statistical.read_arrow),
+    **dict.fromkeys((".sav", ".zsav"), statistical.read_spss),
+    **dict.fromkeys((".rds", ".rdata", ".rda"), statistical.read_r),
+    ".dta": statistical.read_stata,
+    ".mat": matlab.read_matlab,
 }
-# In order of preference. The library's own ranking can take rare UTF-8 characters for Windows-1252.
-_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
+# The suffixes of tables. Of two files with the same name and trials, the earlier kind is read.
+SUFFIXES = (
+    *(".csv", ".tsv", ".txt", ".tab", ".dat", ".iqdat", ".json", ".jsonl", ".ndjson"),
+    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", *_READERS),
+)
+_USE_THE_LOG = "Use the .txt log that E-Prime saved beside it, or export it as text from E-DataAid."
+# Files that hold one person's trials in a form that only their own program opens.
+CLOSED = {
+    **dict.fromkeys((".edat", ".edat2", ".edat3"), _USE_THE_LOG),
+    ".psydat": "Use the CSV file that PsychoPy saved beside it.",
+}
+_UNREAD = {
+    **CLOSED,
+    **dict.fromkeys((".emrg", ".emrg2", ".emrg3"), "Export it as text from E-DataAid."),
+    **dict.fromkeys((".7z", ".tar", ".tgz", ".rar", ".zst"), "Unpack it first."),
+    ".pkl": "Open it with pandas, and pass the table.",
+}
+_COMPRESSED = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_PEEK = 10_000  # Bytes.
 
 
-def read_file(path: Path, wanted: Sequence[str]) -> Table:
-    suffix = path.suffix.casefold()
-    try:
-        with path.open("rb") as file:
-            if suffix in _CLOSED:
-                raise DataError(f"jaxbeh cannot read {suffix} files like {path}. {_CLOSED[suffix]}")
-            require_bytes(path, path.stat().st_size)
-            data = file.read()
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+def unpacked(path: Path) -> Path:
+    """`a.csv` for `a.csv.gz`."""
+    is_packed = path.suffix.casefold() in (*_COMPRESSED, ".zip") and Path(path.stem).suffix
+    return path.with_suffix("") if is_packed else path
+
+
+def suffix(path: Path) -> str:
+    return unpacked(path).suffix.casefold()
+
+
+def read_file(path: Path, wanted: Wanted) -> Table:
+    kind = suffix(path)
+    if kind in _UNREAD:
+        message = f"jaxbeh cannot read {kind} files like {path}. {_UNREAD[kind]}"
+        raise FileError(message, "of a kind that cannot be read")
+    data = _bytes(path)
+    if data.startswith(_WORKBOOK):
         return read_workbook(data, path, wanted)
     if data.startswith((b"$FL2", b"$FL3")):
-        return statistical.read_spss(path, wanted)
-    if suffix in (".rds", ".rdata", ".rda"):
-        return statistical.read_r(path, wanted)
-    text = _decoded(data, path)
+        return statistical.read_spss(data, path, wanted)
+    if kind in _READERS:
+        return _READERS[kind](data, path, wanted)
+    encoding = wanted.options.encoding or _encoding(data)
+    text = _decoded(data, encoding, path)
     del data
     if records.EPRIME.match(text):
-        return records.read_eprime(text, path, wanted)
-    if records.JSON.match(text):
-        return records.read_json(text, path, wanted)
-    return read_delimited(text, path, wanted)
+        table = records.read_eprime(text, path, wanted)
+    elif records.JSON.match(text):
+        table = records.read_json(text, path, wanted)
+    else:
+        table = read_delimited(text, path, wanted)
+    if wanted.options.encoding or text.isascii() or str(encoding).casefold().startswith("utf"):
+        return table
+    said = f"Read the text as {encoding}. If its letters are wrong, give the `encoding`."
+    return replace(table, encoding=encoding).note(said)
+
+
+def is_text(path: Path) -> bool:
+    """Judged from its start, so that a folder's pictures and recordings need not be read."""
+    try:
+        with _open(path) as file:
+            start = file.read(_PEEK)
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, FileError):
+        return False
+    return _encoding(start) is not None
 
 
 def require_bytes(what: object, size: int) -> None:
     if size > MOST_BYTES:
         raise DataError(
-            f"{what} has {size / 1e9:.1f} GB, and the limit is {MOST_BYTES / 1e9:g} GB. Fit the "
-            "data in parts, or save only the rows and columns that you need."
+            f"{what} has over {MOST_BYTES / 1e9:g} GB, and the limit is that. Fit the data in "
+            "parts, or save only the rows and columns that you need."
         )
 
 
-def _decoded(data: bytes, path: Path) -> str:
-    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
-    text = str(min(readings, key=lambda x: _ENCODINGS.index(x.encoding), default="\0"))
+def _open(path: Path) -> IO[bytes] | io.BufferedIOBase:
+    packing = path.suffix.casefold()
+    if packing != ".zip":
+        return _COMPRESSED.get(packing, open)(path, "rb")
+    with zipfile.ZipFile(path) as archive:
+        members = [x for x in archive.namelist() if not x.endswith("/") and "__MACOSX" not in x]
+        if len(members) != 1:
+            raise FileError(f"{path} holds {len(members)} files. Unpack it first.", NO_TABLE)
+        return archive.open(members[0])
+
+
+def _bytes(path: Path) -> bytes:
+    try:
+        require_bytes(path, path.stat().st_size)
+        with _open(path) as file:
+            pieces = []
+            while piece := file.read(2**26):
+                pieces.append(piece)
+                require_bytes(f"{path}, unpacked,", sum(map(len, pieces)))
+    except (
+        OSError,
+        EOFError,
+        RuntimeError,
+        zlib.error,
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+    ) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise DataError(f"Cannot read {path}: {cause}.") from error
+    return b"".join(pieces)
+
+
+def _encoding(data: bytes) -> str | None:
+    era = chardet.EncodingEra.MODERN_WEB
+    return chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1)["encoding"]
+
+
+def _decoded(data: bytes, encoding: str | None, path: Path) -> str:
+    try:
+        text = data.decode(encoding) if encoding else "\0"
+    except (UnicodeError, LookupError) as error:
+        raise DataError(f"{path} cannot be read with encoding={encoding!r}: {error}.") from error
     if "\0" in text:
         raise DataError(
-            f"{path} is not a text table: it has zero bytes in it, or an unknown encoding. If it "
-            "is not damaged, save it as CSV in UTF-8."
+            f"{path} is not a text table: it has bytes that are no letters. If it is one, and is "
+            "not damaged, give its `encoding`, such as encoding='utf-8'."
         )
+    text = text.removeprefix("\ufeff").removesuffix("\x1a")
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

@@ -1,218 +1,304 @@
-"""A folder, or several files, as one table with a column of the files' names."""
+"""Several files as one table. Each is read, named in the notes, or asked about."""
 
 import os
-import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from jaxbeh.data import cells, files
-from jaxbeh.data.labels import levels
-from jaxbeh.data.table import Table, fold_name, name_columns, stack
+from jaxbeh.data import cells, copies, files, numbers, selection, walking
+from jaxbeh.data.headers import fold_name, name_columns
+from jaxbeh.data.table import Table, stack
+from jaxbeh.data.wanted import Wanted
 from jaxbeh.errors import DataError, count, listing
 
-FILE = "file"
+_LABELS = ("file", "source_file", *walking.ENTITIES)  # Columns that come from a file's name.
 MOST_FILES = 100_000
-_ENTITIES = ("sub", "ses", "task", "run")
-_BIDS = re.compile(r"sub-[^_]+_.*(events|beh)\.tsv")
-_RESULTS = (
-    *("summary", "cells", "overview", "trials", "subjects", "roc", "boundary", "support"),
-    *("previous_trial", "curves", "learning_trials", "groups"),
-)
-_SUMMARY = re.compile(r"summar|mean|average|aggregat|overview", re.IGNORECASE)
-_LEAST_ROWS = 20
-_PROSE = re.compile(r"read_?me|licen[cs]e|changes|codebook", re.IGNORECASE)
+_MOST_NAMED = 50
 
 
-def read_paths(given: Sequence[Path], wanted: Sequence[str]) -> Table:
+@dataclass
+class _File:
+    path: Path
+    folder: Path | None  # The one that the user gave, or None for a file that the user named.
+    skipped: str | None = None  # Why it is not in the table.
+    name: str = ""
+    table: Table | None = None
+    error: DataError | None = None
+
+    @property
+    def header(self) -> set[str]:
+        return {fold_name(name) for name in self.columns if name}
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return list(self.table.frame) if self.table else getattr(self.error, "header", ())
+
+    @property
+    def failure(self) -> str:
+        """The `reason` of its `FileError`."""
+        return getattr(self.error, "reason", "")
+
+    @property
+    def has_usual_suffix(self) -> bool:
+        return files.suffix(self.path) in files.SUFFIXES
+
+    @property
+    def shown(self) -> str:
+        return self.path.relative_to(self.folder).as_posix() if self.folder else self.name
+
+
+def read_paths(given: Sequence[Path], wanted: Wanted, optional: Sequence[str]) -> Table:
     """Files that were named must all hold trials. A folder may hold other things too."""
-    asked = {fold_name(name) for name in wanted}
-    if len(given) == 1 and not given[0].is_dir() and asked.isdisjoint({FILE, *_ENTITIES}):
+    is_one_file = len(given) == 1 and not given[0].is_dir()
+    if is_one_file and wanted.folded.isdisjoint(_LABELS):
         return files.read_file(given[0], wanted)
-    try:
-        return _read(given, wanted, deeper=False)
-    except _NoFile as first:
-        try:
-            return _read(given, wanted, deeper=True)
-        except _NoFile:
-            raise first from None
-
-
-class _NoFile(DataError):
-    """None of the files holds trials."""
-
-
-def _read(given: Sequence[Path], wanted: Sequence[str], *, deeper: bool) -> Table:
-    """`deeper` takes the files of subfolders even where a folder has some of its own."""
-    asked, skipped = {fold_name(name) for name in wanted}, defaultdict[str, list[str]](list)
-    named = {path.resolve(): path for path in given if not path.is_dir()}
-    folders = [path for path in given if path.is_dir()]
-    found = {x.resolve(): x for path in folders for x in _within(path, skipped, deeper)}
-    paths = list((found | named).values())
-    if len(paths) > MOST_FILES:
-        raise DataError(f"There are {len(paths):,} files, and the limit is {MOST_FILES:,}.")
-    files.require_bytes("The data", sum(path.stat().st_size for path in paths if path.exists()))
-    tables, others = {}, {}
-    inside = wanted if asked - {FILE, *_ENTITIES} else ()
-    for name, path in _by_name(paths).items():
-        try:
-            tables[name] = _with_entities(files.read_file(path, inside), path)
-        except cells.NoTrials as error:
-            if path.resolve() in named and (error.reason != "with no rows" or len(paths) == 1):
-                raise DataError(f"In {path}: " * bool(error.header) + str(error)) from None
-            others[name] = error
-    if not tables:
-        first = next(iter(others.items()), None)
-        raise _NoFile(
-            f"No file in {listing(map(str, given))} holds trials. "
-            + (f"In {first[0]}: {first[1]}" if first else f"Those read end in {_kinds()}.")
-        )
-    columns = {fold_name(name) for table in tables.values() for name in table.frame}
-    _require_alike(tables, others, columns, [name for name in wanted if fold_name(name) in columns])
-    for name, error in others.items():
-        skipped[error.reason].append(name)
-    _require_separate(tables)
-    column = FILE if FILE not in columns else "source_file"
-    table = stack({name: _spelt(table, wanted) for name, table in tables.items()}, column)
-    if len(given) == 1 and not given[0].is_dir():
+    entries = _listed(given)
+    inside = [name for name in wanted.columns if fold_name(name) not in _LABELS]
+    for entry in entries:
+        _open(entry, wanted if inside else replace(wanted, columns=()))
+    _name(entries)
+    passed_over = _exclude(entries, wanted)
+    needed = {fold_name(name) for name in inside if name not in optional}
+    _pass_over_other_things([x for x in entries if not x.skipped], needed)
+    chosen = [x for x in entries if not x.skipped]
+    if not chosen:
+        raise DataError(_on_no_trials(given, entries))
+    column = "source_file" if any("file" in x.header for x in chosen if x.table) else "file"
+    _require_whole(chosen, entries, wanted, column)
+    _pass_over_copies(chosen, column)
+    tables = {x.name: _spelt(x.table, x.path) for x in chosen if x.table and not x.skipped}
+    notes = copies.check(tables, {x.name for x in chosen if not x.folder}, column)
+    table = stack(tables, column)
+    table = replace(table, passed_over=(*table.passed_over, *passed_over))
+    if is_one_file:
         return table
     read = f"Read {count(len(tables), 'file')} ({listing(tables, most=3)}) as one table."
-    notes = [f"{read} The column {column!r} names each row's file."]
-    notes += [f"Skipped {count(len(x), 'file')} {why}: {listing(x)}." for why, x in skipped.items()]
-    return replace(table, notes=(*notes, *_on_copies(tables), *table.notes))
+    notes = [f"{read} The column {column!r} names each row's file.", *_on_skipped(entries), *notes]
+    return replace(table, notes=(*notes, *table.notes))
 
 
-def _kinds() -> str:
-    return listing(files.SUFFIXES, most=len(files.SUFFIXES), quoted=False)
+def _listed(given: Sequence[Path]) -> list[_File]:
+    """Each file once, however often it is named or linked."""
+    entries: dict[Path, _File] = {}
+    seen = {path.resolve() for path in given}
+    for path in given:
+        if not path.is_dir():
+            entries[path.resolve()] = _File(path, None)
+            continue
+        for inner, reason in walking.walk(path, seen):
+            first = entries.setdefault(inner.resolve(), _File(inner, path, reason))
+            if first.path != inner and first.folder:
+                entries[inner.absolute() / "link"] = _File(inner, path, "linking to another")
+            if len(entries) > MOST_FILES:
+                raise DataError(f"There are over {MOST_FILES:,} files, and the limit is that.")
+    for entry in entries.values():
+        is_known = entry.has_usual_suffix or files.suffix(entry.path) in files.CLOSED
+        if entry.folder and not entry.skipped and not is_known and not files.is_text(entry.path):
+            entry.skipped = cells.NO_TABLE
+    opened = [x.path for x in entries.values() if not x.skipped and x.path.exists()]
+    files.require_bytes("The data", sum(path.stat().st_size for path in opened))
+    return list(entries.values())
 
 
-def _within(folder: Path, skipped: defaultdict[str, list[str]], deeper: bool) -> Iterator[Path]:
-    """A BIDS data set's events; or else a folder's own files; or else those of its subfolders."""
-    events = [x for x in folder.glob("sub-*/**/*.tsv") if _BIDS.fullmatch(x.name)]
-    if events:
-        yield from _in_order(events)
+def _open(entry: _File, wanted: Wanted) -> None:
+    try:
+        entry.table = None if entry.skipped else files.read_file(entry.path, wanted)
+    except DataError as error:
+        entry.error = error.with_traceback(None)
+
+
+def _name(entries: Sequence[_File]) -> None:
+    """By each file's own name, with its folders if two tables have the same."""
+    tables = [x.path for x in entries if x.table or (x.has_usual_suffix and not x.skipped)]
+    if len({path.name for path in tables}) == len(tables):
+        for entry in entries:
+            entry.name = entry.path.name
         return
-    entries = _in_order([x for x in folder.iterdir() if not x.name.startswith((".", "~$"))])
-    # A fit.nc marks a folder of results, whose trials.csv would count everyone twice.
-    inner = [x for x in entries if x.is_dir() and not (x / "fit.nc").exists()]
-    own = [x for x in entries if x.suffix.casefold() in files.SUFFIXES and x.is_file()]
-    own = [x for x in own if not _PROSE.match(x.name)]
-    if (folder / "fit.nc").exists():
-        own = [x for x in own if x.stem not in _RESULTS]
-    below = [x for path in inner if not path.is_symlink() for x in _within(path, skipped, deeper)]
-    if own and below and not deeper:
-        skipped["in subfolders"] += [x.relative_to(folder).as_posix() for x in below]
-    stems = {x.stem for x in own}
-    for path in entries:
-        if (
-            path.is_file()
-            and path.suffix.casefold() not in files.SUFFIXES
-            and path.stem not in stems
+    root = os.path.commonpath([os.path.normpath(path.absolute()) for path in tables])
+    for entry in entries:
+        entry.name = Path(os.path.relpath(entry.path, root)).as_posix()
+
+
+def _exclude(entries: Sequence[_File], wanted: Wanted) -> list[str]:
+    """A file that `where` leaves out by its name need not be sound. Returns those files' labels."""
+    excluded = []
+    for entry in entries:
+        known = {"file": entry.name, "source_file": entry.name, **walking.entities(entry.path)}
+        header = entry.header
+        labels = {key: label for key, label in known.items() if key not in header}
+        if not entry.skipped and (reason := selection.excludes(wanted, labels)):
+            excluded.append((entry, reason, labels.values()))
+    # If none would be left, the message about the rows says what there is to choose from.
+    if sum(bool(x.table) for x, _, _ in excluded) == sum(bool(x.table) for x in entries):
+        return []
+    for entry, reason, _ in excluded:
+        entry.skipped = reason
+    return [label for _, _, labels in excluded for label in labels]
+
+
+def _pass_over_other_things(entries: Sequence[_File], needed: set[str]) -> None:
+    """Skip a file only if its content is unlike that of the files that surely hold trials."""
+    sure = _surely_trials(entries, needed)
+    columns = set().union(*(x.header for x in sure))
+    widths = {len(x.columns) for x in sure}
+    suffixes = {files.suffix(x.path) for x in sure}
+    sure_paths = {x.path for x in sure}
+    for entry in entries:
+        header = entry.header
+        is_alike = len(header & columns) > max(1, min(len(header), len(columns)) / 2)
+        if entry.failure == cells.NO_ROWS and len(entries) > 1:
+            entry.skipped = entry.failure
+        elif entry.path in sure_paths or not entry.folder or is_alike:
+            continue
+        elif entry.failure in (cells.NO_HEADER, cells.NO_TABLE):
+            is_kin = len(entry.columns) in widths or (
+                not header and files.suffix(entry.path) in suffixes - {".txt"}
+            )
+            entry.skipped = None if is_kin else entry.failure
+        elif header and entry.failure != cells.SUMMARY:
+            entry.skipped = None if _may_be_a_person(entry, needed) else "with other columns"
+        elif not entry.has_usual_suffix and files.suffix(entry.path) not in (
+            *files.CLOSED,
+            *suffixes,
         ):
-            skipped["with a suffix that is read only if you name the file"].append(path.name)
-    first = {}
-    for path in sorted(own, key=lambda x: files.SUFFIXES.index(x.suffix.casefold())):
-        first.setdefault(path.stem, path)
-    for path in own:
-        if first[path.stem] == path:
-            yield path
-        else:
-            skipped["named like another but for the suffix"].append(path.name)
-    yield from below if deeper or not own else ()
+            entry.skipped = entry.failure or cells.NO_TABLE
 
 
-def _in_order(paths: Sequence[Path]) -> list[Path]:
-    return [Path(name) for name in levels(pd.Series(list(map(str, paths)), dtype=object))]
+def _surely_trials(entries: Sequence[_File], needed: set[str]) -> list[_File]:
+    """Those with every needed column; or else those with the commonest header."""
+    tables = [x for x in entries if x.table and not _has_words_for_times(x.table)]
+    if needed and (complete := [x for x in tables if needed <= x.header]):
+        return complete
+    alike = defaultdict(list)
+    for entry in [x for x in tables if x.has_usual_suffix] or tables:
+        alike[frozenset(entry.header)].append(entry)
+    return max(alike.values(), key=lambda same: (len(same), same[0].table.frame.size), default=[])
 
 
-def _by_name(paths: Sequence[Path]) -> dict[str, Path]:
-    """Each file's name, with its folders where two names are the same."""
-    if len({path.name for path in paths}) == len(paths):
-        return {path.name: path for path in paths}
-    whole = [Path(os.path.normpath(path.absolute())) for path in paths]
-    root = os.path.commonpath(whole)
-    return {x.relative_to(root).as_posix(): path for x, path in zip(whole, paths, strict=True)}
+def _may_be_a_person(entry: _File, needed: set[str]) -> bool:
+    """Whether it has every needed column, or is a table that starts with some of them."""
+    if entry.table is None:
+        return bool(needed) and needed <= entry.header
+    has_some = not needed.isdisjoint(entry.header) and not _has_words_for_times(entry.table)
+    return has_some and entry.has_usual_suffix and entry.table.frame.index[0] <= 2
 
 
-def _with_entities(table: Table, path: Path) -> Table:
-    """BIDS keeps the subject, session, task and run in the file's name."""
-    parts = path.stem.split("_") if _BIDS.fullmatch(path.name) else ()
-    for key, _, value in (part.partition("-") for part in parts):
-        if key in _ENTITIES and key not in map(fold_name, table.frame):
-            table = table.assign(key, pd.Series(value, table.frame.index, object))
-    return table
+def _has_words_for_times(table: Table) -> bool:
+    """As a README or a codebook has, under a line that names the column."""
+    rt = table.wanted.rt
+    for name, column in table.frame.items():
+        if rt and fold_name(name) == fold_name(rt) and len(column) < 1000:
+            times, problems = numbers.parse(column)
+            return bool(np.isnan(times).all() and (problems == "text").any())
+    return False
 
 
-def _require_alike(
-    tables: Mapping[str, Table],
-    others: Mapping[str, cells.NoTrials],
-    columns: set[str],
-    wanted: Sequence[str],
+def _on_no_trials(given: Sequence[Path], entries: Sequence[_File]) -> str:
+    said = f"No file in {listing(map(str, given))} holds trials."
+    failed = sorted((x for x in entries if x.error), key=lambda x: not x.has_usual_suffix)
+    if failed:
+        return f"{said} In {failed[0].name}: {failed[0].error}"
+    return " ".join([said, *_on_skipped(entries)])
+
+
+def _require_whole(
+    chosen: Sequence[_File], entries: Sequence[_File], wanted: Wanted, column: str
 ) -> None:
-    """A file like the rest, but without a wanted column, may be a person about to be lost."""
-    headers = {name: set(map(fold_name, table.frame)) for name, table in tables.items()}
-    for name, error in others.items():
-        header = set(map(fold_name, filter(None, error.header)))
-        if len(header & columns) > max(1, len(header) / 2):
-            headers[name] = header
-    for column in wanted:
-        without = [name for name, header in headers.items() if fold_name(column) not in header]
-        if without:
+    """A file that cannot be read, or lacks a column, may be a person about to be lost."""
+    stems = {_stem(x.path) for x in chosen if x.table}
+    stems |= {_stem(x.path) for x in entries if x.skipped == cells.NO_ROWS}
+    for entry in chosen:
+        is_text = files.suffix(entry.path) in (".csv", ".tsv")
+        if entry.error and entry.folder and not is_text and _stem(entry.path) in stems:
+            entry.skipped = "that cannot be read, beside another of that name"
+        elif entry.error and entry.failure != cells.NO_COLUMNS:
+            place = "" if str(entry.path) in str(entry.error) else f"In {entry.path}: "
+            remedy = _or_leave_out([entry], column) if entry.folder else ""
+            raise DataError(f"{place}{entry.error}{remedy}")
+    read = [x for x in chosen if not x.skipped]
+    if not any(x.table for x in read):
+        raise DataError(f"In {read[0].path}: {read[0].error}")
+    for name in wanted.columns:
+        key = fold_name(name)
+        without = [x for x in read if key not in x.header and key not in walking.entities(x.path)]
+        if 0 < len(without) < len(read) and key != column:
             raise DataError(
-                f"There is no column {column!r} in {listing(without)}, though the other files have "
-                "one. Rename it there; or, if those files hold no trials, leave them out."
+                f"There is no column {name!r} in {listing(x.name for x in without)}, though the "
+                f"other files have one. Rename it there.{_or_leave_out(without, column)}"
             )
 
 
-def _require_separate(tables: Mapping[str, Table]) -> None:
-    """A file that merges the others, or sums them up, would count everyone again."""
-    if len(tables) < 3:
-        return
-    headers = {name: set(map(fold_name, table.frame)) for name, table in tables.items()}
-    sizes = {name: len(table.frame) for name, table in tables.items()}
-    largest = max(tables, key=lambda name: sizes[name])
-    shared = sorted(set.intersection(*headers.values()))
+def _stem(path: Path) -> Path:
+    """A suffix of digits, as in exp.003, is part of the name."""
+    path = files.unpacked(path)
+    return path if path.suffix[1:].isdigit() else path.with_suffix("")
 
-    def rows(name: str) -> pd.Series:
-        frame = tables[name].frame.rename(columns=fold_name)
-        return pd.util.hash_pandas_object(frame[shared].astype(str), index=False)  # pyright: ignore
 
-    if shared and sizes[largest] >= 2 * sorted(sizes.values())[0] >= _LEAST_ROWS:
-        whole = rows(largest)
-        some = [x for x in list(tables)[:10] if 2 * sizes[x] <= sizes[largest] + 1]
-        parts = [
-            x for x in some if (own := rows(x)).nunique() >= _LEAST_ROWS and own.isin(whole).all()
-        ]
-        if len(parts) > 1:
+def _pass_over_copies(chosen: Sequence[_File], column: str) -> None:
+    """A second form of a file, or a subfolder beside the trials, is a copy or else a question."""
+    tables = {x.path: x.table for x in chosen if x.table}
+    trials = cache(lambda path: copies.trials(tables[path]))
+    found = [x for x in chosen if x.table and x.folder]
+    holders = {x.path.parent for x in found if not walking.entities(x.path)}
+    deeper = {x.path: x for x in found if not holders.isdisjoint(_folders_above(x))}
+    known = {trials(path) for path in tables if path not in deeper} if deeper else set()
+    if new := [x for x in deeper.values() if trials(x.path) not in known]:
+        raise DataError(
+            f"{new[0].folder} has trials of its own, and more in subfolders: "
+            f"{listing(x.shown for x in new)}. To read those too, name each subfolder beside it."
+            + _or_leave_out(new, column)
+        )
+    firsts: dict[Path, _File] = {}
+    for entry in sorted(
+        found, key=lambda x: (*files.SUFFIXES, files.suffix(x.path)).index(files.suffix(x.path))
+    ):
+        first = firsts.setdefault(_stem(entry.path), entry)
+        if entry.path in deeper or (
+            first is not entry and trials(first.path) == trials(entry.path)
+        ):
+            entry.skipped = "with the same trials as another"
+        elif first is not entry:
             raise DataError(
-                f"{largest!r} has all the rows of {listing(parts, most=3)}, so they would count "
-                "twice. Give either that file or the others."
-            )
-    usual = sorted(sizes.values())[len(sizes) // 2]
-    for name in filter(_SUMMARY.search, tables):
-        if sizes[name] < usual / 2:
-            raise DataError(
-                f"{name!r} is far shorter than the other files, and may sum them up. Leave it out; "
-                "or, if it holds trials, rename it."
+                f"{first.name!r} and {entry.name!r} have one name, but different trials. If both "
+                f"count, name them beside their folder.{_or_leave_out([entry], column)}"
             )
 
 
-def _spelt(table: Table, wanted: Sequence[str]) -> Table:
+def _folders_above(entry: _File) -> list[Path]:
+    """Those above its own, up to the one that the user gave."""
+    return [x for x in entry.path.parent.parents if entry.folder and x.is_relative_to(entry.folder)]
+
+
+def _or_leave_out(entries: Sequence[_File], column: str) -> str:
+    if len(entries) > 8:
+        return " Or name only the files to read, as in data/*.csv."
+    return (
+        f" Or leave that out with {selection.phrase({column: {'not': [x.name for x in entries]}})}."
+    )
+
+
+def _spelt(table: Table, path: Path) -> Table:
+    """With the columns of its name in BIDS, and the caller's spelling of those that are wanted."""
+    for key, value in walking.entities(path).items():
+        if key not in map(fold_name, table.frame):
+            table = table.assign(key, pd.Series(value, table.frame.index, object))
     own = set(map(fold_name, table.frame))
-    present = [name for name in wanted if fold_name(name) in own]
+    present = [name for name in table.wanted.columns if fold_name(name) in own]
     return replace(table, frame=name_columns(table.frame, present))
 
 
-def _on_copies(tables: Mapping[str, Table]) -> list[str]:
-    alike = defaultdict(list)
-    for name, table in tables.items():
-        sample = table.frame.iloc[:: max(1, len(table.frame) // 100)]
-        alike[len(table.frame), hash(tuple(sample.to_numpy().ravel()))].append(name)
-    return [
-        f"Read all of {listing(names)}, which look like copies of one file."
-        for names in alike.values()
-        if len(names) > 1
-    ]
+def _on_skipped(entries: Iterable[_File]) -> list[str]:
+    skipped = defaultdict(list)
+    for entry in entries:
+        if entry.skipped:
+            skipped[entry.skipped].append(repr(entry.shown))
+    notes = []
+    for why, shown in skipped.items():
+        named = listing(shown, most=_MOST_NAMED, quoted=False)
+        notes.append(f"Skipped {count(len(shown), 'file')} {why}: {named}.")
+    return notes

@@ -2,25 +2,38 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from jaxbeh import shell
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, listing, quote
+
+SPACE_BAR = " "  # As jsPsych and others log that key.
+_LEADING_ZEROS = re.compile(r"(?<![\d.,])0+(?=\d)")
+_LEAST_LEVEL = 10  # Rows. Fewer make no condition or person.
+
+
+def text(value: Any) -> str:
+    """A value as a CSV file would hold it, without padding."""
+    if value is None or value == SPACE_BAR:
+        return value or ""
+    is_whole = isinstance(value, float) and value.is_integer()
+    return str(int(value) if is_whole else value).strip()
 
 
 def levels(column: pd.Series) -> list[Any]:
     """The labels in use: in a categorical's own order, else sorted with `s2` before `s10`."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.remove_unused_categories().cat.categories.tolist()
-    return sorted(pd.Series(column.dropna().unique()).tolist(), key=_natural)
+    return sorted(pd.Series(column.dropna().unique()).tolist(), key=natural)
 
 
-def _natural(label: Any) -> tuple[Any, ...]:
+def natural(label: Any) -> tuple[Any, ...]:
     if isinstance(label, int | float):
         return 0, label
     parts = re.split(r"(\d+)", str(label).casefold())
@@ -32,37 +45,82 @@ def as_factor(column: pd.Series) -> pd.Series:
     return column.astype(pd.CategoricalDtype(levels(column), ordered=True))
 
 
+def is_text(column: pd.Series) -> bool:
+    return column.dtype == object or isinstance(column.dtype, pd.StringDtype)
+
+
 def tidy(table: Table, name: str) -> Table:
-    """Give one spelling to labels that differ only in padding or case. Categoricals are kept."""
+    """Give one spelling to what is plainly one label. Categoricals are kept as they are."""
     column = table.frame[name]
-    if not (pd.api.types.is_object_dtype(column) or isinstance(column.dtype, pd.StringDtype)):
+    if not is_text(column):
         return table
-    spellings: defaultdict[str, list[Any]] = defaultdict(list)
-    for label in column.value_counts().index:
-        spellings[str(label).strip().casefold()].append(label)
-    renamed: dict[Any, Any] = {}
-    for folded, labels in spellings.items():
-        stripped = [label.strip() if isinstance(label, str) else label for label in labels]
-        distinct = list(dict.fromkeys(map(str, stripped)))
-        if len(distinct) > 1 and len(folded) < 3:
-            rarer = column.isin(labels[1:]).to_numpy()
-            raise DataError(
-                f"The column {name!r} has {listing(distinct)} ({table.rows(rarer)}), which may or "
-                "may not be the same label. Spell them alike if they are; rename one if not."
-            )
-        if len(distinct) > 1:
-            table = table.note(f"Read {listing(distinct[1:])} in {name!r} as {quote(distinct[0])}.")
-        renamed |= dict.fromkeys(labels, stripped[0] if folded else None)
-    if all(old == new for old, new in renamed.items()):
+    distinct = column.dropna().unique().tolist()
+    bare = {label: (text(label) or None) if isinstance(label, str) else label for label in distinct}
+    if any(old != new for old, new in bare.items()):
+        table = table.assign(name, column.map(bare))
+    spellings = defaultdict(list)
+    for label in table.frame[name].value_counts().index:
+        spellings[folded(label)].append(label)
+    renamed = {}
+    for usual, *others in spellings.values():
+        same = [other for other in others if is_same(table, name, usual, other)]
+        if same:
+            table = table.note(f"Read {listing(same)} in {name!r} as {quote(usual)}.")
+            renamed |= dict.fromkeys(same, usual)
+    if not renamed:
         return table
-    return table.assign(name, column.map(renamed))
+    return table.assign(name, table.frame[name].map(lambda label: renamed.get(label, label)))
+
+
+def is_same(table: Table, name: str, usual: Any, other: Any) -> bool:
+    """Whether two spellings with one `folded` form are one label. If that is open, this asks."""
+    first, second = text(usual), text(other)
+    if first == second or name in table.wanted.recode:
+        return first == second
+    usual_rows, other_rows = (table.frame[name].isin([x]).to_numpy() for x in (usual, other))
+    if first.casefold() != second.casefold():
+        # One file would not write one number in two ways, but two files may.
+        if np.intersect1d(table.files()[usual_rows], table.files()[other_rows]).size:
+            return False
+    elif len(first) > 2:
+        word = first.lower()
+        is_capitalised = {first, second} <= {word, word.capitalize(), word.title()} - {word.upper()}
+        is_slip = other_rows.sum() < min(_LEAST_LEVEL, usual_rows.sum())
+        if (is_capitalised and word[0].isascii()) or is_slip or word in ("true", "false"):
+            return True
+    if table.wanted.is_design:
+        return False
+    raise DataError(
+        f"The column {name!r} has {first!r} and {second!r} ({table.rows(other_rows)}), which may "
+        f"or may not be the same label. If they are, give {recoding(name, _merging(table, name))}. "
+        f"If not, give {recoding(name, {second: second})}."
+    )
+
+
+def _merging(table: Table, name: str) -> dict[str, str]:
+    """From each rarer spelling in the column to the commonest."""
+    usual: dict[str, str] = {}
+    spellings = map(text, table.frame[name].value_counts().index)
+    merged = {label: usual.setdefault(folded(label), label) for label in spellings}
+    return {old: new for old, new in merged.items() if old != new}
+
+
+def recoding(name: str, changes: Mapping[str, str | None]) -> str:
+    """The option, as Python and as flags."""
+    flags = [x for old, new in changes.items() for x in ("--recode", f"{name}:{old}={new or ''}")]
+    return f"recode={ {name: dict(changes)} } ({shell.for_user(flags)})"
+
+
+def folded(label: Any) -> str:
+    """A label without its padding, case or leading zeros."""
+    return _LEADING_ZEROS.sub("", _key(label))
 
 
 def folded_codes(column: pd.Series) -> Int[np.ndarray, " rows"]:
     """A number for each label, whatever its padding or case."""
     codes, labels = pd.factorize(column)
-    folded = np.array([str(label).strip().casefold() for label in labels], dtype=object)
-    return np.append(pd.factorize(folded)[0], -1)[codes]
+    keys = np.array([_key(label) for label in labels], dtype=object)
+    return np.append(pd.factorize(keys)[0], -1)[codes]
 
 
 def positions(column: pd.Series, options: Sequence[Any]) -> Int[np.ndarray, " rows"]:
@@ -75,5 +133,5 @@ def positions(column: pd.Series, options: Sequence[Any]) -> Int[np.ndarray, " ro
 
 
 def _key(label: Any) -> str:
-    text = str(label).strip().casefold()
-    return re.sub(r"^(-?\d+)\.0+$|^(-?\d+\.\d*[1-9])0+$", lambda match: match[1] or match[2], text)
+    label = str(label).strip().casefold()
+    return re.sub(r"^(-?\d+)\.0+$|^(-?\d+\.\d*[1-9])0+$", lambda match: match[1] or match[2], label)

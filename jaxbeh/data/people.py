@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from jaxbeh.data.groups import split
-from jaxbeh.data.table import fold_name
+from jaxbeh.data.headers import fold_name
 
 _PEOPLE = re.compile(r"^(subj(ect)?|participant|animal|rat|mouse|monkey)(_?(id|nr))?$")
 

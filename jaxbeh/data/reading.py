@@ -5,17 +5,18 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from jaxbeh.data import cells, labels, numbers, screens
-from jaxbeh.data.folders import read_paths
-from jaxbeh.data.table import Table, fold_name, name_columns
+from jaxbeh.data import cells, folders, labels, numbers, rows, screens, selection, values
+from jaxbeh.data.headers import fold_name, name_columns
+from jaxbeh.data.table import Table
 from jaxbeh.data.times import in_seconds
-from jaxbeh.errors import DataError, listing, quote, suggest
+from jaxbeh.data.wanted import Options, Wanted
+from jaxbeh.errors import DataError
 
 
 class OtherTable(Protocol):
@@ -26,11 +27,8 @@ class OtherTable(Protocol):
 
 Source = pd.DataFrame | OtherTable | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
-# Read as a number, each of these would lose digits: 007, or an id too long for a float.
-_IDENTIFIER = re.compile(r"0\d+|\d{16,}")
 _ID = re.compile(r"(^|_)(id|sub|subj|subject|participant|item)($|_)")
-_LIST_OF_ONE = re.compile(r"""\[\s*(?:u?'([^']*)'|"([^"]*)"|([-+.\d]*))\s*\]""")
-_PLAIN_NUMBER = re.compile(r"-?\d+(\.0|\.\d*[1-9])?")
+_DEFAULTS = Options()
 
 
 def read(
@@ -40,6 +38,11 @@ def read(
     columns: str | Sequence[str] = (),
     where: Mapping[str, Any] | None = None,
     rt_unit: str | None = None,
+    names: Sequence[str] | None = None,
+    encoding: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    recode: Mapping[str, Mapping[Any, Any]] | None = None,
+    negative_rt: Literal["signed", "missing", "early"] | None = None,
 ) -> pd.DataFrame:
     """Read trials as `jb.fit` would.
 
@@ -53,18 +56,31 @@ def read(
     columns
         Other columns that must exist. They, and `rt`, come back under this spelling.
     where
-        Maps a column to the value, or list of values, of the rows to keep.
+        Maps a column to the value, or list of values, of the rows to keep; or to `{"not": ...}`,
+        with those of the rows to leave out. None stands for an empty cell.
     rt_unit
         `"s"` or `"ms"`. By default the median decides.
+    names
+        The columns' names, in order, for files with no header.
+    encoding
+        Of text files, such as `"shift_jis"`. By default it is detected.
+    decimal
+        The decimal mark, for numbers such as `1,250`. The other mark then separates thousands.
+    recode
+        Changes to each column's values, such as `{"rt": {9999: None}, "id": {"007": "7"}}`. The
+        column's other labels are then taken exactly as they are spelt.
+    negative_rt
+        What a negative time means. `"signed"`: its sign is the response, which goes to a new
+        column `positive`. `"missing"`: no response. `"early"`: a response before the stimulus.
 
     Returns
     -------
     Every column of the rows kept. `attrs["notes"]` states the unit and counts the other rows.
     """
-    ids = [name for name in names(columns) if _ID.search(fold_name(name))]
-    table = read_table(
-        source, rt=rt, columns=names(columns), label_columns=ids, where=where, rt_unit=rt_unit
-    )
+    options = Options(where, rt_unit, names, encoding, decimal, recode, negative_rt)
+    columns = _as_tuple(columns)
+    ids = [name for name in columns if _ID.search(fold_name(name))]
+    table = read_table(source, options, rt=rt, columns=columns, label_columns=ids)
     frame = table.frame.reset_index(drop=True) if paths(source) else table.frame
     frame.attrs["notes"] = list(table.notes)
     return frame
@@ -73,6 +89,9 @@ def read(
 def names(columns: str | Iterable[str] | None) -> tuple[str, ...]:
     """One column name, several or none, as a tuple without repeats."""
     return (columns,) if isinstance(columns, str) else tuple(dict.fromkeys(columns or ()))
+
+
+_as_tuple = names  # `read` has an argument of that name.
 
 
 def paths(source: Any) -> list[Path]:
@@ -92,53 +111,85 @@ def _matches(path: Path) -> list[Path]:
 
 def read_table(
     source: Source,
+    options: Options = _DEFAULTS,
     *,
     rt: str | None = None,
+    outcomes: Sequence[str] = (),
     columns: Sequence[str] = (),
     label_columns: Sequence[str] = (),
-    where: Mapping[str, Any] | None = None,
-    rt_unit: str | None = None,
-    sequences: Sequence[str] | None = None,
     other_times: Sequence[str] = (),
     optional: Sequence[str] = (),
+    sequences: Sequence[str] | None = None,
+    is_design: bool = False,
+    errors_may_be_timeouts: bool = False,
 ) -> Table:
-    """`read`, with the rows' origins. In `label_columns`, `1.10` stays apart from `1.1`.
+    """`read`, with the rows' origins.
 
-    `sequences` asks for each row's place among those with the same labels in these columns.
-    `other_times` are in the unit of `rt`. An `optional` column that is absent is added, empty.
+    Parameters
+    ----------
+    outcomes
+        Those of the columns that the model explains.
+    label_columns
+        Columns of labels, in which `1.10` stays apart from `1.1`.
+    other_times
+        Columns in the unit of `rt`.
+    optional
+        Those of the columns that are added, empty, if they are absent.
+    sequences
+        Asks for each row's place among those with the same labels in these columns.
+    is_design
+        Every row of a table is then a trial to simulate, whatever it holds.
+    errors_may_be_timeouts
+        For a model of accuracy with a deadline, whose unanswered trials may be scored as wrong.
     """
-    where = where or {}
-    if not isinstance(where, Mapping):
-        raise DataError(f"`where` maps columns to values, as in {{'block': 2}}; got {where!r}.")
-    wanted = [*names(rt), *other_times, *columns, *label_columns, *where]
+    times = names([*names(rt), *other_times])
+    used = names([*columns, *label_columns])
+    if options.negative_rt == "signed":
+        optional = [*optional, *{"positive"}.intersection(used)]
+    asked = names([*times, *used, *(options.where or ()), *(options.recode or ())])
+    wanted = Wanted(asked, rt, tuple(outcomes), options, is_design)
     files = paths(source)
-    table = read_paths(files, wanted) if files else Table(_frame(source))
+    table = folders.read_paths(files, wanted, optional) if files else _from_table(source, wanted)
     for name in optional:
-        if fold_name(name) not in map(fold_name, table.frame.columns):
+        if fold_name(name) not in map(fold_name, table.frame):
             table = table.assign(name, pd.Series(None, table.frame.index, object))
-    table = replace(
-        table, frame=name_columns(table.frame, wanted), named=tuple(wanted), chosen=tuple(where)
-    )
-    for column in () if files else table.frame.columns[table.frame.dtypes == np.dtype(object)]:
-        if pd.api.types.infer_dtype(table.frame[column]).startswith("mixed"):
-            table = table.assign(column, table.frame[column].map(_hashable))
-    for column in dict.fromkeys([*columns, *label_columns, *where]):
-        table = table.assign(column, _unlisted(table.frame[column]))
-    whole = table.frame
-    if sequences is not None:
-        table = replace(table, places=np.arange(len(whole)))
-    for column, values in where.items():
-        table = _select(table, column, values)
-    if sequences is not None:
-        table = replace(table, places=_places(whole, table.places, sequences))
-    for column in table.frame.columns.difference([*names(rt), *other_times]) if files else ():
-        table = table.assign(column, _typed(table.frame[column], column in label_columns))
-    for column in dict.fromkeys([*columns, *label_columns]):
-        table = labels.tidy(table, column)
-    return table if rt is None else in_seconds(table, rt, rt_unit, other_times)
+    table = replace(table, frame=name_columns(table.frame, asked), wanted=wanted)
+    for name in names([*used, *wanted.where]):
+        table = table.assign(name, values.unlisted(table.frame[name]))
+    for name in wanted.recode:
+        table = values.recoded(table, name)
+    table = _selected(table, sequences)
+    table = values.without_blank_spaces(table, list(table.frame) if files else used)
+    if files:
+        table = _typed(table, times, used, label_columns)
+    for name in used:
+        if not (table.origins and name == table.frame.columns[0]):  # The files' names.
+            table = labels.tidy(table, name)
+        if name not in label_columns:
+            numbers.require_plain_marks(table, name)
+    if rt:
+        table = in_seconds(table, rt, other_times, errors_may_be_timeouts)
+    return replace(table, as_read=table, kept=np.arange(len(table.frame)))
 
 
-def _frame(source: Any) -> pd.DataFrame:
+def _from_table(source: Any, wanted: Wanted) -> Table:
+    frame = _as_pandas(source)
+    if len(frame) == 0:
+        raise DataError("The DataFrame has no rows.")
+    cells.require_size("The DataFrame", *frame.shape)
+    if header := wanted.options.names:
+        if list(frame) != list(range(len(header))):
+            raise DataError(f"`names` is for data with no header and {len(header)} columns.")
+        frame = frame.set_axis(header, axis=1)
+    table = Table(cells.hashable(frame), wanted=wanted)
+    if wanted.is_design:
+        return table
+    if wanted.responses:
+        table = rows.without_empty_rows(table)
+    return rows.without_headers_and_totals(table, "The DataFrame")
+
+
+def _as_pandas(source: Any) -> pd.DataFrame:
     if type(source).__module__.startswith("polars") and hasattr(source, "lazy"):
         # Its own `to_pandas` needs pyarrow.
         source = pd.DataFrame(
@@ -156,77 +207,33 @@ def _frame(source: Any) -> pd.DataFrame:
             "Expected a file, a folder, a list of files, or a table of pandas, polars or Arrow, "
             f"not {given}."
         )
-    if len(frame) == 0:
-        raise DataError("The DataFrame has no rows.")
-    cells.require_size("The DataFrame", *frame.shape)
     return frame
 
 
-def _hashable(cell: Any) -> Any:
-    """A list in a cell cannot be compared or saved, so it becomes its text."""
-    if pd.api.types.is_hashable(cell):
-        return cell
-    return str(cell.tolist() if isinstance(cell, np.ndarray) else cell)
+def _selected(table: Table, sequences: Sequence[str] | None) -> Table:
+    whole = table
+    table = replace(table, places=np.arange(len(table.frame)))
+    for column in table.wanted.where:
+        table = selection.select(table, column)
+    places = None if sequences is None else _places(whole, table.places, sequences)
+    return replace(table, places=places)
 
 
-def _unlisted(column: pd.Series) -> pd.Series:
-    """PsychoPy can save each response as a list: `['left']`, or `[]` for none."""
-    if not (column.dtype == object or isinstance(column.dtype, pd.StringDtype)):
-        return column
-    found = {}
-    for cell in column.dropna().unique():
-        if match := _LIST_OF_ONE.fullmatch(str(cell)):
-            found[cell] = "".join(match.groups("")) or None
-        elif cell not in numbers.GAPS and cell != "None" and not str(cell).startswith("["):
-            return column
-    return column.astype(object).replace(found) if found else column
-
-
-def _places(whole: pd.DataFrame, kept: Any, sequences: Sequence[str]) -> Int[np.ndarray, " kept"]:
+def _places(whole: Table, kept: Any, sequences: Sequence[str]) -> Int[np.ndarray, " kept"]:
     """A trial that `where` left out makes a gap in its sequence, but another screen does not."""
-    counts = ~screens.labelled(whole) if len(kept) < len(whole) else np.ones(len(whole), bool)
+    size = len(whole.frame)
+    counts = ~screens.labelled(whole.frame) if len(kept) < size else np.ones(size, bool)
     counts[kept] = True
-    keys, steps = [labels.folded_codes(whole[name]) for name in sequences], pd.Series(counts)
+    keys = [labels.folded_codes(whole.frame[name]) for name in sequences]
+    steps = pd.Series(counts)
     return (steps.groupby(keys).cumsum() if keys else steps.cumsum()).to_numpy()[kept] - 1
 
 
-def _select(table: Table, column: str, values: Any) -> Table:
-    values = list(values) if pd.api.types.is_list_like(values) else [values]
-    found = table.frame[column]
-    present = pd.Series([x for x in found.dropna().unique() if x != "" or "" in values])
-    keep = np.zeros(len(found), dtype=bool)
-    for value in values:
-        same = present[labels.positions(present, [value]) >= 0]
-        if len(same) == 0:
-            raise DataError(f"No row has {quote(value)} in {column!r}. {suggest(value, present)}")
-        # As in `labels.tidy`, case can be all that tells two short labels apart.
-        exact = same[same.map(lambda label: str(label).strip()) == str(value)]
-        keep |= found.isin(exact if len(exact) and len(str(value)) < 3 else same).to_numpy()
-    return table.drop(~keep, f"whose {column!r} is not {listing(values).replace(' and ', ' or ')}")
-
-
-def _typed(column: pd.Series, is_label: bool) -> pd.Series:
-    """A column of a file's text as numbers or booleans, if it is that and loses nothing."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column
-    codes, texts = pd.factorize(column)
-    # One more value stands for the gaps, if there are any.
-    texts = pd.Series([*texts, *[""] * bool((codes < 0).any())], dtype=object)
-    return _typed_values(texts.mask(texts.isin(numbers.GAPS)), is_label).iloc[codes]
-
-
-def _typed_values(column: pd.Series, is_label: bool) -> pd.Series:
-    texts = column.dropna().tolist()
-    if texts and all(text.casefold() in ("true", "false") for text in texts):
-        return column.map({text: text.casefold() == "true" for text in texts})
-    if (numbers.parse(column[:100])[1] == "text").any() or any(map(_IDENTIFIER.fullmatch, texts)):
-        return column.infer_objects()
-    values, problems = numbers.parse(column)
-    # "none" among numbers is a level, such as no reward beside rewards of 1 and 5.
-    numeric = problems.isna().all() and np.isnan(values).sum() == column.isna().sum()
-    if not numeric or (is_label and not all(map(_PLAIN_NUMBER.fullmatch, texts))):
-        return column.infer_objects()
-    whole = ((values % 1 == 0) & (np.abs(values) < 2**53) | np.isnan(values)).all()
-    if whole and np.isnan(values).any():
-        return pd.Series(values).astype("Int64" if is_label else float)
-    return pd.Series(values.astype(int) if whole else values)
+def _typed(
+    table: Table, times: Sequence[str], used: Sequence[str], label_columns: Sequence[str]
+) -> Table:
+    for name in used:
+        values.require_plain_gaps(table, name)
+    for name in table.frame.columns.difference(times):
+        table = table.assign(name, values.typed(table, name, is_label=name in label_columns))
+    return table

@@ -10,7 +10,9 @@ from typing import Any
 import pandas as pd
 
 from jaxbeh.data import cells
-from jaxbeh.data.table import Table, fold_name
+from jaxbeh.data.labels import text as as_text
+from jaxbeh.data.table import Table
+from jaxbeh.data.wanted import Wanted
 from jaxbeh.errors import DataError
 
 JSON = re.compile(r'\s*(\[\s*[{\[]\s*["{}]|\[\s*\]\s*\Z|\{\s*"[^"\n]*"\s*:)')
@@ -18,15 +20,14 @@ EPRIME = re.compile(r"\s*\*\*\* Header Start \*\*\*")
 _BETWEEN = re.compile(r"[\s,]*")
 
 
-def read_json(text: str, path: Path, wanted: Sequence[str]) -> Table:
+def read_json(text: str, path: Path, wanted: Wanted) -> Table:
     """One value or many in a row, as JSON Lines and JATOS have them. Records count from 1."""
     decoder, values, place = json.JSONDecoder(parse_float=str, parse_int=str), [], 0
     try:
         while (place := _BETWEEN.match(text, place).end()) < len(text):  # pyright: ignore
             value, place = decoder.raw_decode(text, place)
             values.append(value)
-        names = {fold_name(name) for name in wanted}
-        rows = list(_records(_by_rows(values[0]) if len(values) == 1 else values, names, {}))
+        rows = list(_records(_by_rows(values[0]) if len(values) == 1 else values, wanted, {}))
     except (json.JSONDecodeError, RecursionError) as error:
         raise DataError(f"{path} is damaged or cut short, as JSON: {error}.") from error
     return _table(rows, path, wanted)
@@ -49,30 +50,33 @@ def _by_rows(value: Any) -> Any:
     return [dict(zip(value, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def _records(value: Any, names: set[str], outer: Mapping[str, str]) -> Iterator[dict[str, str]]:
+def _records(value: Any, wanted: Wanted, outer: Mapping[str, str]) -> Iterator[dict[str, str]]:
     """A record that holds a list of trials lends its other values to each of them."""
     if isinstance(value, list):
         for item in value:
-            yield from _records(item, names, outer)
+            yield from _records(item, wanted, outer)
     elif isinstance(value, dict):
-        nested = [key for key, x in value.items() if isinstance(x, list | dict)]
-        lists = [key for key in nested if _holds_trials(key, value[key], names)]
+        # A trial may nest times of its own, as jsPsych does in `view_history`.
+        is_trial = "trial_type" in value or any(
+            wanted.is_outcome(key) and not isinstance(x, list | dict) for key, x in value.items()
+        )
+        lists = [key for key, x in value.items() if not is_trial and _holds_trials(key, x, wanted)]
         own = dict(outer) | dict(_flat({k: x for k, x in value.items() if k not in lists}, ""))
         if not lists:
             yield own
         for key in lists:
-            yield from _records(value[key], names, own | ({"list": key} if lists[1:] else {}))
+            yield from _records(value[key], wanted, own | ({"list": key} if lists[1:] else {}))
+    else:
+        yield {} if value is None else {"value": as_text(value)}
 
 
-def _holds_trials(key: str, value: Any, names: set[str]) -> bool:
-    inner = value[:100] if isinstance(value, list) else [value]
+def _holds_trials(key: str, value: Any, wanted: Wanted) -> bool:
+    inner = [x for x in value[:100] if x is not None] if isinstance(value, list) else [value]
     if not inner or not all(isinstance(x, dict) for x in inner):
         return False
-    named = {fold_name(name) for x in inner for name in x} & names
-    # jsPsych nests times of its own in `view_history` and the like.
-    return key.casefold() in ("trials", "data", "results", "records", "rows", "trialdata") or (
-        bool(named) and isinstance(value, list) and key not in ("view_history", "response")
-    )
+    if key.casefold() in ("trials", "data", "results", "records", "rows", "trialdata"):
+        return True
+    return isinstance(value, list) and wanted.found_in({name for x in inner for name in x}) > 0
 
 
 def _flat(record: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
@@ -82,7 +86,7 @@ def _flat(record: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
         elif isinstance(value, list):
             yield prefix + key, json.dumps(value, ensure_ascii=False)
         else:
-            yield prefix + key, "" if value is None else str(value).strip()
+            yield prefix + key, as_text(value)
 
 
 @dataclass
@@ -92,7 +96,7 @@ class _Frame:
     inside: list["_Frame"] = field(default_factory=list)
 
 
-def read_eprime(text: str, path: Path, wanted: Sequence[str]) -> Table:
+def read_eprime(text: str, path: Path, wanted: Wanted) -> Table:
     """A row per innermost frame, with the values of the frames around it. Rows count from 1."""
     header, levels, frames = _Frame(0), [], list[_Frame]()
     frame = header
@@ -111,10 +115,9 @@ def read_eprime(text: str, path: Path, wanted: Sequence[str]) -> Table:
             frame = None
         elif colon and frame is not None:
             frame.values[key] = value
-    names = {fold_name(name) for name in wanted}
 
     def has_wanted(frame: _Frame) -> bool:
-        return not names.isdisjoint(map(fold_name, frame.values))
+        return wanted.found_in(frame.values) > 0
 
     def holds_wanted(frame: _Frame) -> bool:
         return any(has_wanted(x) or holds_wanted(x) for x in frame.inside)
@@ -133,10 +136,8 @@ def read_eprime(text: str, path: Path, wanted: Sequence[str]) -> Table:
     return _table([row for top in frames for row in rows(top, header.values, 0)], path, wanted)
 
 
-def _table(rows: Sequence[Mapping[str, str]], path: Path, wanted: Sequence[str]) -> Table:
+def _table(rows: Sequence[Mapping[str, str]], path: Path, wanted: Wanted) -> Table:
     names = list({name: None for row in rows for name in row})
-    cells.require_trials(path, names, wanted)
     cells.require_size(path, len(rows), len(names))
     columns = {name: [row.get(name, "") for row in rows] for name in names}
-    table = Table(pd.DataFrame(columns, index=range(1, len(rows) + 1), dtype=object))
-    return table.drop((table.frame == "").all(axis=1).to_numpy(), "with nothing in them")
+    return cells.from_frame(pd.DataFrame(columns, dtype=object), path, wanted)

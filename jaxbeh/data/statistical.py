@@ -1,105 +1,165 @@
-"""The data files of SPSS and R. Their factors keep the order of their levels."""
+"""Files that know their columns' types: of R, SPSS and Stata, and Parquet and Feather."""
 
+import contextlib
+import io
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxbeh.data import cells
-from jaxbeh.data.table import Table, fold_name
+from jaxbeh.data import cells, labels
+from jaxbeh.data.headers import fold_name
+from jaxbeh.data.table import Table
+from jaxbeh.data.wanted import Wanted
 from jaxbeh.errors import DataError, listing
 
-_ABSENT = re.compile(r"miss|no.?(resp|answ)|time.?(d.)?out|too (slow|late)", re.IGNORECASE)
+_MISSING = re.compile(r"missing( value| data)?|no (response|answer)|not answered|timed? ?out")
+_R_CODE = ("CLO", "ENV", "PROM", "LANG", "BCODE", "EXPR", "S4")
 
 
-def read_spss(path: Path, wanted: Sequence[str]) -> Table:
-    """A column whose every value has a label gives the labels, and `name_code` the values."""
-    try:
-        import pyreadstat
-    except ImportError as error:
-        raise DataError(
-            f"Reading the SPSS file {path} needs one more package: pip install pyreadstat"
-        ) from error
-    try:
-        _, about = pyreadstat.read_sav(path, metadataonly=True)
-        cells.require_size(path, about.number_rows or 0, about.number_columns or 0)
-        frame: Any = pyreadstat.read_sav(path)[0]
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
-        raise DataError(f"{path} cannot be opened as an SPSS file: {error}.") from error
-    labelled = {}
-    for name, labels in about.variable_value_labels.items():
-        # A code that is labelled as no response, among measures that have no labels.
-        if not frame[name].dropna().isin(labels).all():
-            absent = [code for code, label in labels.items() if _ABSENT.search(label)]
-            frame[name] = frame[name].mask(frame[name].isin(absent))
-        if frame[name].notna().any() and frame[name].dropna().isin(labels).all():
-            order = list(dict.fromkeys(labels[code] for code in sorted(labels)))
-            labelled[name] = pd.Categorical(frame[name].map(labels), order)
-    codes = {f"{name}_code": frame[name] for name in labelled if f"{name}_code" not in frame}
-    table = _table(frame.assign(**codes, **labelled), path, wanted)
-    used = [name for name in labelled if fold_name(name) in map(fold_name, wanted)]
-    numbers = listing(f"{name}_code" for name in used)
-    said = f"Read {listing(used)} by SPSS's value labels. For the numbers, name {numbers}."
-    return table.note(said) if used else table
-
-
-def read_r(path: Path, wanted: Sequence[str]) -> Table:
-    """An `.rds` file, or the one data frame in an `.RData` file that has the wanted columns."""
-    import rdata
-
+@contextlib.contextmanager
+def _opening(path: Path, kind: str, package: str = "") -> Iterator[None]:
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # They are about classes that it reads as plain values.
-            classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "data.frame": _data_frame}
-            found = rdata.read_rda(path, constructor_dict=classes, default_encoding="utf8")
-    except Exception as error:  # The library has no error of its own.
-        raise DataError(f"{path} cannot be opened as R data. Save it with write.csv.") from error
-    objects = found if isinstance(found, dict) else {path.stem: found}
-    names = {fold_name(name) for name in wanted}
-    scores = {
-        name: cells.header_score(list(map(str, x)), names)[0]
-        for name, x in objects.items()
-        if isinstance(x, pd.DataFrame)
+            warnings.simplefilter("ignore")  # They are about types that are read as plain values.
+            yield
+    except ImportError as error:
+        raise DataError(f"Reading {path} needs one more package: pip install {package}") from error
+    except DataError:
+        raise
+    except Exception as error:  # Each library raises many unrelated types.
+        raise DataError(f"{path} cannot be opened as {kind} ({error}). Save it as CSV.") from error
+
+
+def read_arrow(data: bytes, path: Path, wanted: Wanted) -> Table:
+    with _opening(path, "Parquet or Feather", "pyarrow"):
+        from pyarrow import BufferReader, feather, parquet
+
+        if data.startswith(b"PAR1"):
+            file = parquet.ParquetFile(BufferReader(data))
+            cells.require_size(path, file.metadata.num_rows, file.metadata.num_columns)
+            frame = file.read().to_pandas()
+        else:
+            frame = feather.read_feather(BufferReader(data))
+    return _table(frame.reset_index() if any(frame.index.names) else frame, path, wanted)
+
+
+def read_spss(data: bytes, path: Path, wanted: Wanted) -> Table:
+    with _opening(path, "an SPSS file", "pyreadstat"):
+        import pyreadstat
+
+        encoding = wanted.options.encoding
+        _, about = pyreadstat.read_sav(io.BytesIO(data), metadataonly=True, encoding=encoding)
+        cells.require_size(path, about.number_rows or 0, about.number_columns or 0)
+        frame: Any = pyreadstat.read_sav(io.BytesIO(data), encoding=encoding)[0]
+    return _labelled(frame, about.variable_value_labels, path, wanted)
+
+
+def read_stata(data: bytes, path: Path, wanted: Wanted) -> Table:
+    with _opening(path, "a Stata file"):
+        frame = pd.read_stata(io.BytesIO(data), convert_categoricals=False)
+        worded = pd.read_stata(io.BytesIO(data)).select_dtypes("category")
+    value_labels = {
+        str(name): {
+            x: word for x, word in zip(frame[name], column, strict=True) if type(word) is str
+        }
+        for name, column in worded.items()
     }
-    if not scores:
-        raise cells.NoTrials(f"{path} holds no data frame.", "with no rows")
-    best = [name for name, score in scores.items() if score == max(scores.values())]
-    if len(best) > 1 and (scores[best[0]] or not wanted):
+    return _labelled(frame, value_labels, path, wanted)
+
+
+def _labelled(
+    frame: pd.DataFrame, value_labels: Mapping[str, Mapping[Any, str]], path: Path, wanted: Wanted
+) -> Table:
+    """A column whose every value has a label gives the labels, and `name_code` the values."""
+    notes = []
+    for name, words in value_labels.items():
+        column = frame[name]
+        used = {code: words[code] for code in column.dropna().unique().tolist() if code in words}
+        missing = [code for code, word in used.items() if _MISSING.fullmatch(word.casefold())]
+        said = None
+        if used and len(used) == column.nunique():
+            order = list(dict.fromkeys(words[code] for code in sorted(words)))
+            frame[name] = pd.Categorical(column.map(words), order)
+            frame[f"{name}_code"] = frame.get(f"{name}_code", column)
+            said = f"Read {name!r} by its value labels. For the numbers, name {name + '_code'!r}."
+        elif fold_name(name) not in map(fold_name, wanted.recode):
+            frame[name] = column.mask(column.isin(missing))
+            if missing:
+                codes = listing(map(labels.text, missing), quoted=False)
+                said = f"Read {codes} in {name!r} as no value, as its label says."
+            if wanted.found_in([name]):
+                _require_no_codes(frame[name], used, path, wanted)
+        if said and wanted.found_in([name]):
+            notes.append(said)
+    table = _table(frame, path, wanted)
+    return replace(table, notes=(*table.notes, *notes))
+
+
+def _require_no_codes(
+    column: pd.Series, words: Mapping[Any, str], path: Path, wanted: Wanted
+) -> None:
+    """A labelled value among times, or far from the other values, may stand for no value."""
+    if not pd.api.types.is_numeric_dtype(column):
+        return
+    name = str(column.name)
+    is_labelled = column.isin(list(words))
+    is_time = fold_name(name) == fold_name(wanted.rt or "")
+    is_far = (column - column.median()).abs() > 10 * (column[~is_labelled].std() + 1)
+    for code in column[is_labelled & (is_far | is_time)].unique()[:1]:
+        value = labels.text(float(code))
         raise DataError(
-            f"{path} holds the data frames {listing(best)}, and any could be meant. Save one with "
-            "saveRDS or write.csv."
+            f"In {path}, {name!r} has the value {value}, labelled {words[code]!r}. If it means no "
+            f"value, give {labels.recoding(name, {value: None})}. If it is a measure, give "
+            f"{labels.recoding(name, {value: value})}."
         )
-    return _table(objects[best[0]].rename(columns=str), path, wanted)
 
 
-def _data_frame(columns: Mapping[str, Any], attributes: Mapping[str, Any]) -> pd.DataFrame:
-    """`scale()` leaves a matrix of one column, which the library's own constructor refuses."""
+def read_r(data: bytes, path: Path, wanted: Wanted) -> Table:
+    """An `.rds` file, or the data frame in an `.RData` file that has the wanted columns."""
     import rdata
 
-    flat = {
-        name: np.asarray(x).ravel() if getattr(x, "shape", ())[1:] == (1,) else x
-        for name, x in columns.items()
-    }
-    constructor: Any = rdata.conversion.DEFAULT_CLASS_MAP["data.frame"]
-    return constructor(flat, attributes)
+    class DataOnly(rdata.conversion.SimpleConverter):
+        """A workspace also holds functions and models, on which the library can fail."""
+
+        def _convert_next(self, data: Any) -> Any:
+            is_code = isinstance(data, rdata.parser.RObject) and data.info.type.name in _R_CODE
+            return None if is_code else super()._convert_next(data)
+
+    with _opening(path, "R data"):
+        classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "data.frame": _data_frame}
+        converter = DataOnly(classes, default_encoding=wanted.options.encoding or "utf8")
+        found = converter.convert(rdata.parser.parse_data(data, extension=path.suffix))
+    objects = found if isinstance(found, dict) else {path.stem: found}
+    frames = {str(name): x for name, x in objects.items() if isinstance(x, pd.DataFrame)}
+    headers = {name: list(frame) for name, frame in frames.items()}
+    return cells.choose(headers, lambda name: _table(frames[name], path, wanted), path, wanted)
 
 
-def _table(frame: pd.DataFrame, path: Path, wanted: Sequence[str]) -> Table:
-    cells.require_trials(path, list(frame.columns), wanted)
-    cells.require_size(path, *frame.shape)
-    if frame.empty:
-        raise cells.NoTrials(f"{path} has a header but no rows.", "with no rows")
-    frame = frame.set_axis(range(1, len(frame) + 1))
-    columns = [
-        x if isinstance(x.dtype, pd.CategoricalDtype) else cells.as_text(_hashable(x))
-        for _, x in frame.items()
-    ]
-    return Table(pd.concat(columns, axis=1).set_axis(frame.columns, axis=1))
+def _data_frame(columns: Mapping[str, Any], _: Mapping[str, Any]) -> pd.DataFrame:
+    """A matrix in a column, as `scale` and `poly` leave, becomes columns, as in `write.csv`."""
+    flat = {}
+    for name, values in columns.items():
+        if isinstance(values, pd.DataFrame):
+            flat |= {f"{name}.{inner}": x.array for inner, x in values.items()}
+        elif getattr(values, "ndim", 1) == 2:
+            parts = np.asarray(values).T
+            flat |= {name if len(parts) == 1 else f"{name}.{i}": x for i, x in enumerate(parts, 1)}
+        elif isinstance(values, np.ma.MaskedArray):
+            flat[name] = pd.array(values.tolist())
+        else:
+            flat[name] = values
+    return pd.DataFrame(flat)
 
 
-def _hashable(column: pd.Series) -> pd.Series:
-    return column.map(str, na_action="ignore") if column.dtype == object else column
+def _table(frame: pd.DataFrame, path: Path, wanted: Wanted) -> Table:
+    """Its texts get the type of strings, since none of them is a number or a gap in disguise."""
+    if wanted.options.names:
+        raise DataError(f"{path} names its own columns, so it takes no `names`.")
+    texts = [name for name, x in frame.items() if pd.api.types.infer_dtype(x) == "string"]
+    return cells.from_frame(frame.astype(dict.fromkeys(texts, "string")), path, wanted)

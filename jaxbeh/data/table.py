@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,9 @@ import pandas as pd
 from jaxtyping import Bool, Int
 
 from jaxbeh.data.groups import split
-from jaxbeh.errors import DataError, count, listing, quote, suggest
+from jaxbeh.data.headers import fold_name, name_columns
+from jaxbeh.data.wanted import Wanted
+from jaxbeh.errors import DataError, count, listing, quote
 
 # Notes that say how rows were read, and the parts of one that counts rows left out.
 ON_READING = re.compile(r"(Read|Left out|Skipped|Took|No usable trial|These data|In .*, read)\b")
@@ -27,23 +29,27 @@ class Table:
     places: Int[np.ndarray, " rows"] | None = None  # In a sequence, before any row was left out.
     # Of several files or sheets: the index counts on from one to the next, from these offsets.
     origins: tuple[tuple[int, str], ...] = ()
-    named: tuple[str, ...] = ()  # The columns that the caller asked for.
-    chosen: tuple[str, ...] = ()  # Those of them in `where`.
+    wanted: Wanted = field(default_factory=Wanted)
+    encoding: str | None = None  # Of a text file, if it had to be guessed.
+    passed_over: tuple[str, ...] = ()  # The labels of files and sheets that `where` left out.
+    # The table as it was read, and the positions in it of the rows that a model has kept since.
+    as_read: "Table | None" = None
+    kept: Int[np.ndarray, " rows"] | None = None
 
     def note(self, sentence: str) -> Self:
         return replace(self, notes=(*self.notes, sentence))
 
     def assign(self, column: str, values: Any) -> Self:
         frame = self.frame.copy(deep=False)
-        frame[column] = values.array if isinstance(values, pd.Series) else values
+        frame[column] = values.set_axis(frame.index) if isinstance(values, pd.Series) else values
         return replace(self, frame=frame)
 
     def rows(self, mask: Bool[np.ndarray, " rows"]) -> str:
         """Name the rows where `mask` is true: `rows 3, 7 and 12`."""
         index = self.frame.index[mask]
-        shown = [self._row(row) for row in index[:5]] + [f"{len(index) - 5:,} more"] * (
-            len(index) > 5
-        )
+        shown = [self._row(row) for row in index[:5]]
+        if len(index) > 5:
+            shown.append(f"{len(index) - 5:,} more")
         return f"row{'' if len(index) == 1 else 's'} {listing(shown, quoted=False)}"
 
     def _row(self, row: Any) -> str:
@@ -52,9 +58,17 @@ class Table:
         offset, name = max(origin for origin in self.origins if origin[0] < row)
         return f"{row - offset} of {name}"
 
+    def files(self) -> Int[np.ndarray, " rows"]:
+        """Each row's file or sheet, as a position in `origins`."""
+        if len(self.origins) < 2:
+            return np.zeros(len(self.frame), dtype=int)
+        return np.searchsorted([offset for offset, _ in self.origins], self.frame.index) - 1
+
     def only(self, rows: Any) -> Self:
-        """Some rows, by mask or position, to check on their own."""
-        return replace(self, frame=self.frame.iloc[rows], places=None)
+        """Some rows, by mask or position."""
+        places = None if self.places is None else self.places[rows]
+        kept = None if self.kept is None else self.kept[rows]
+        return replace(self, frame=self.frame.iloc[rows], places=places, kept=kept)
 
     def drop(self, mask: Bool[np.ndarray, " rows"], reason: str) -> Self:
         """Leave rows out and count them in the notes. `reason` follows "Left out 3 rows"."""
@@ -62,9 +76,8 @@ class Table:
             return self
         if mask.all():
             raise DataError(f"Nothing is left to use after leaving out the rows {reason}.")
-        places = None if self.places is None else self.places[~mask]
-        kept = replace(self, frame=self.frame[~mask], places=places)
-        return kept.note(f"Left out {count(int(mask.sum()), 'row')} {reason} ({self.rows(mask)}).")
+        said = f"Left out {count(int(mask.sum()), 'row')} {reason} ({self.rows(mask)})."
+        return self.only(~mask).note(said)
 
     def note_lost(self, labels: pd.DataFrame) -> Self:
         """Name the groups that were in these columns of `labels`, and have no row left."""
@@ -83,7 +96,7 @@ class Table:
 
 
 def stack(tables: Mapping[str, Table], column: str) -> Table:
-    """Tables of text end to end, with their names in a new `column`."""
+    """Tables end to end, with their names in a new `column`."""
     frames, origins, offset, spellings = [], [], 0, {}
     for name, table in tables.items():
         frame = name_columns(table.frame, ())
@@ -100,7 +113,9 @@ def stack(tables: Mapping[str, Table], column: str) -> Table:
     names = np.repeat(np.array(list(tables), dtype=object), [len(frame) for frame in frames])
     whole = pd.concat(frames)
     own = pd.Series(names, whole.index, object, name=column)
-    return Table(pd.concat([own, whole], axis=1), _merged(tables), origins=tuple(origins))
+    passed_over = tuple(label for table in tables.values() for label in table.passed_over)
+    frame = pd.concat([own, whole], axis=1)
+    return Table(frame, _merged(tables), origins=tuple(origins), passed_over=passed_over)
 
 
 def _merged(tables: Mapping[str, Table]) -> tuple[str, ...]:
@@ -117,44 +132,3 @@ def _merged(tables: Mapping[str, Table]) -> tuple[str, ...]:
         else f"{kind[:-1]} (in {listing(sizes, most=3)})."
         for kind, sizes in kinds.items()
     )
-
-
-def fold_name(name: Any) -> str:
-    """A column's name without its case, padding or choice of word separator."""
-    return "_".join(str(name).casefold().replace("_", " ").replace("-", " ").split())
-
-
-def suggest_column(wrong: str, names: Iterable[Any]) -> str:
-    """With those first that have the name in theirs, as `key_resp.rt` has `rt`."""
-    part = re.compile(rf"(^|[_.]){re.escape(fold_name(wrong))}($|[_.])")
-    return suggest(wrong, sorted(names, key=lambda name: not part.search(fold_name(name))))
-
-
-def name_columns(frame: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:
-    """Find each wanted column, and give it the caller's spelling."""
-    names = list(frame.columns)
-    found: dict[int, str] = {}
-    for name in dict.fromkeys(wanted):
-        places = [i for i, other in enumerate(names) if other == name] or [
-            i for i, other in enumerate(names) if fold_name(other) == fold_name(name)
-        ]
-        if not places:
-            raise DataError(f"There is no column {name!r}. {suggest_column(name, names)}")
-        if len(places) > 1:
-            raise DataError(
-                f"{len(places)} columns could be {name!r}: {listing(names[i] for i in places)}. "
-                "Rename all but one of them."
-            )
-        if places[0] in found:
-            raise DataError(
-                f"{found[places[0]]!r} and {name!r} both name the column {names[places[0]]!r}. "
-                "Spell it one way."
-            )
-        found[places[0]] = name
-    unique: dict[str, None] = {}
-    for i, other in enumerate(names):
-        name = found.get(i, str(other))
-        while name in unique:
-            name += "_"
-        unique[name] = None
-    return frame.set_axis(list(unique), axis=1)

@@ -6,33 +6,29 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from jaxbeh.data import numbers, unanswered
 from jaxbeh.data.labels import positions
-from jaxbeh.data.numbers import numbers
-from jaxbeh.data.table import Table, fold_name
-from jaxbeh.errors import DataError, count, listing, suggest
+from jaxbeh.data.table import Table
+from jaxbeh.errors import DataError, listing
 
 _UNITS = {"s": "seconds", "ms": "milliseconds"}
 _UNCLEAR = (30, 100)  # Medians that are slow in seconds and fast in milliseconds.
 _RUN, _LEAST_TIME = 10, 0.05
 _MICROSECONDS = 150_000
-_NO_RESPONSE = (0, -1)  # As E-Prime and jsPsych write it.
-_OPENSESAME = ("opensesame_version", "subject_nr", "avg_rt")
 
 
-def in_seconds(table: Table, rt: str, unit: str | None, others: Sequence[str] = ()) -> Table:
+def in_seconds(table: Table, rt: str, others: Sequence[str], errors_may_be_timeouts: bool) -> Table:
     """Convert the column `rt`, with NaN where there was no response, and note the unit.
 
     The `others` are limits in the same unit, of which an infinite one becomes NaN.
     """
-    if unit is not None and unit not in _UNITS:
-        unit = next((short for short, word in _UNITS.items() if word == unit), unit)
-        if unit not in _UNITS:
-            raise DataError(f"rt_unit cannot be {unit!r}. {suggest(unit, _UNITS)}")
+    unit = table.wanted.options.rt_unit
+    unit = next((short for short, word in _UNITS.items() if word == unit), unit)
     if pd.api.types.is_timedelta64_dtype(table.frame[rt]):
         table, unit = table.assign(rt, table.frame[rt].dt.total_seconds()), "s"
-    times = numbers(table, rt)
-    times = np.where(np.isin(times, _NO_RESPONSE), np.nan, times)
-    table, times = _without_timeouts(table, rt, times)
+    table = table.assign(rt, _times(table, rt))
+    table = unanswered.emptied(table, rt, errors_may_be_timeouts)
+    times = table.frame[rt].to_numpy()
     _require_one_unit_of_files(table, rt, times)
     limits = {name: _limits(table, name) for name in others}
     known = times if (times > 0).any() else np.concatenate([times, *limits.values()])
@@ -63,28 +59,43 @@ def in_seconds(table: Table, rt: str, unit: str | None, others: Sequence[str] = 
     return table
 
 
-def _without_timeouts(
-    table: Table, rt: str, times: Float[np.ndarray, " rows"]
-) -> tuple[Table, Float[np.ndarray, " rows"]]:
-    """OpenSesame and Gorilla log the time limit where nobody responded, and say so elsewhere."""
-    columns, name = {fold_name(x): x for x in table.frame}, fold_name(rt)
-    if name.startswith("response_time") and not columns.keys().isdisjoint(_OPENSESAME):
-        marker, marks = columns.get(name.replace("_time", "", 1)), ["None"]
-    else:
-        marker, marks = columns.get("timed_out") if name == "reaction_time" else None, [1, True]
-    if marker is None:
-        return table, times
-    late = (positions(table.frame[marker], marks) >= 0) & ~np.isnan(times)
-    said = f"Read {count(int(late.sum()), 'time')} as no response, since {marker!r} says so"
-    noted = table.note(f"{said} ({table.rows(late)}).") if late.any() else table
-    return noted, np.where(late, np.nan, times)
+def _times(table: Table, rt: str) -> Float[np.ndarray, " rows"]:
+    """Among times, the sizes of the others can tell what the mark in 1,250 is."""
+    decimal = table.wanted.options.decimal
+    times, problems = numbers.parse(table.frame[rt], decimal)
+    marked = problems.notna().to_numpy()
+    plain = times[(times > 0) & ~marked]
+    median = np.median(plain) if len(plain) else 0
+    if set(problems[marked]) == {"mark"} and median < _UNCLEAR[0]:
+        return times
+    has_commas = all("," in str(cell) for cell in table.frame[rt][marked].unique())
+    if set(problems[marked]) == {"mark"} and median > _UNCLEAR[1] and has_commas:
+        return np.where(marked, np.round(1000 * times), times)
+    if marked.any():
+        return numbers.numbers(table, rt)
+    if decimal is None and median > _UNCLEAR[1]:
+        _require_no_thousands(table, rt, times)
+    return times
+
+
+def _require_no_thousands(table: Table, rt: str, times: Float[np.ndarray, " rows"]) -> None:
+    """1.234 among milliseconds that never reach 1000, and have no such decimals themselves."""
+    thousandths = np.abs(times.round(3) - times) < 1e-9
+    doubtful = (times > 1) & (times < 10) & thousandths & (times % 1 > 0)
+    others = times[(times > 0) & ~doubtful]
+    if doubtful.any() and others.max() < 1000 and np.allclose(others.round(1), others, rtol=1e-12):
+        raise DataError(
+            f"The column {rt!r} has {listing(times[doubtful], most=3)} in {table.rows(doubtful)}, "
+            "among hundreds. If the point separates thousands, read the file with decimal=','. "
+            "If not, give decimal='.'."
+        )
 
 
 def _require_one_unit_of_files(table: Table, rt: str, times: Float[np.ndarray, " rows"]) -> None:
     if len(table.origins) > 1:
-        offsets, files = map(np.array, zip(*table.origins, strict=True))
-        own = pd.Series(times).groupby(np.searchsorted(offsets, table.frame.index) - 1).median()
-        _require_alike(own.set_axis(files[own.index].tolist())[lambda x: x > 0], rt, "the file")
+        medians = pd.Series(times).groupby(table.files()).median()
+        medians.index = [table.origins[i][1] for i in medians.index]
+        _require_alike(medians[medians > 0], rt, "the file")
 
 
 def _require_one_scale(table: Table, rt: str, times: Float[np.ndarray, " rows"]) -> None:
@@ -110,7 +121,7 @@ def _limits(table: Table, name: str) -> Float[np.ndarray, " rows"]:
     if pd.api.types.is_timedelta64_dtype(column):
         return column.dt.total_seconds().to_numpy()
     endless = positions(column, ["inf", "-inf", "+inf", "infinity", "-infinity"]) >= 0
-    return numbers(table.assign(name, column.mask(endless)), name)
+    return numbers.numbers(table.assign(name, column.mask(endless)), name)
 
 
 def require_one_unit(table: Table, rt: str, by: Sequence[str]) -> None:

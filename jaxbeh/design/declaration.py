@@ -10,7 +10,7 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from jaxbeh.data.table import fold_name
+from jaxbeh.data.headers import fold_name
 from jaxbeh.design import priors, structure
 from jaxbeh.design.formula import Formula, parse
 from jaxbeh.errors import ModelError, suggest

@@ -37,7 +37,7 @@ def read_design(
     """A table or a number of trials, with no gap in these `columns` and columns of `labels`."""
     if isinstance(design, int | np.integer):
         design = numbered(design)
-    table = read_table(design, columns=[*columns, *others], label_columns=labels)
+    table = read_table(design, columns=[*columns, *others], label_columns=labels, is_design=True)
     table = check_predictors(table, formulas)
     for name in (*labels, *columns):
         gaps = table.frame[name].isna().to_numpy()

@@ -38,7 +38,7 @@ def simulate(
     if isinstance(design, int | np.integer):
         design = numbered(design, model.trial)
     columns = [*model.trial, *names(model.count), *[model.chance] * isinstance(model.chance, str)]
-    table = read_table(design, columns=list(map(str, columns)))
+    table = read_table(design, columns=list(map(str, columns)), is_design=True)
     _, order, place = places(model, table, ())
     generator, path = np.random.default_rng(seed), [p["x0"]]
     for step in generator.normal(0, np.sqrt(p["q"]), place[-1] + 1):

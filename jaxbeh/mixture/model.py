@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
+from jaxbeh.data.headers import fold_name
 from jaxbeh.data.reading import names
-from jaxbeh.data.table import fold_name
 from jaxbeh.design import priors as priors_
 from jaxbeh.design.coefficients import Parameter
 from jaxbeh.design.declaration import (

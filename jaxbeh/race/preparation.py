@@ -36,6 +36,7 @@ def prepare(model: Race, request: Request) -> tuple[Table, tuple[Any, ...]]:
         columns=[name for name in model.design if name not in (*labelled, *limits)],
         label_columns=[model.response, *labelled],
         other_times=limits,
+        errors_may_be_timeouts=bool(model.correct and model.deadline),
         optional=[name for name, spared in spare.items() if spared],
     )
     responses.require_own_names(model, table.frame)

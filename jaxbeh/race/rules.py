@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
+from jaxbeh.data.headers import fold_name
 from jaxbeh.data.labels import positions
-from jaxbeh.data.table import fold_name
 from jaxbeh.design import priors, structure
 from jaxbeh.design.declaration import require_distinct
 from jaxbeh.design.shorthand import CORRELATE

@@ -24,9 +24,7 @@ _SHELLS: Mapping[shell.Shell, str] = {
 
 def record(data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     """`options` are those of `jb.fit` that a `Fit` does not hold itself."""
-    given = {name: value for name, value in options.items() if value not in (None, {})}
-    if "where" in given:
-        given["where"] = {name: _plain(value) for name, value in given["where"].items()}
+    given = {name: _plain(value) for name, value in options.items() if value not in (None, {})}
     return {"data": [without_home(str(path)) for path in paths(data)], "options": given}
 
 
@@ -49,6 +47,8 @@ def in_each_shell(command: str) -> dict[str, list[str]]:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(x) for key, x in value.items()}
     if pd.api.types.is_list_like(value):
         return [_plain(x) for x in value]
     value = value.item() if hasattr(value, "item") else value

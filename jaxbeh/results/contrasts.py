@@ -9,8 +9,8 @@ import pandas as pd
 from jaxtyping import Float
 
 from jaxbeh.data.groups import split
+from jaxbeh.data.headers import fold_name
 from jaxbeh.data.labels import levels
-from jaxbeh.data.table import fold_name
 from jaxbeh.errors import ModelError, listing, suggest
 from jaxbeh.results.draws import Draws
 from jaxbeh.results.intervals import difference, t_interval

@@ -6,8 +6,10 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
+from jaxbeh.data.headers import fold_name
 from jaxbeh.data.reading import Source, read_table
-from jaxbeh.data.table import Table, fold_name
+from jaxbeh.data.table import Table
+from jaxbeh.data.wanted import Options
 from jaxbeh.errors import ModelError
 from jaxbeh.inference.sampling import Sampling
 from jaxbeh.results.draws import Draws
@@ -19,8 +21,7 @@ Result = TypeVar("Result", bound=Fit)
 @dataclass(frozen=True)
 class Request:
     source: Source
-    where: Mapping[str, Any] | None = None
-    rt_unit: str | None = None
+    options: Options = field(default_factory=Options)
     by: tuple[str, ...] = ()
     method: str = "nuts"
     seed: int = 0
@@ -30,9 +31,10 @@ class Request:
         """`outcomes` are the columns that the model explains. The rest go to `read_table`."""
         for name in (x for x in self.by if fold_name(x) in map(fold_name, outcomes)):
             raise ModelError(f"Cannot fit by {name!r}, which is what the model explains.")
-        if self.rt_unit is not None and columns.get("rt") is None:
-            raise ModelError("This model uses no times, so it takes no `rt_unit`.")
-        return read_table(self.source, where=self.where, rt_unit=self.rt_unit, **columns)
+        for option in "rt_unit", "negative_rt":
+            if getattr(self.options, option) and columns.get("rt") is None:
+                raise ModelError(f"This model uses no times, so it takes no `{option}`.")
+        return read_table(self.source, self.options, outcomes=list(outcomes), **columns)
 
     def result(
         self,

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxbeh.data.reading import Source
+from jaxbeh.data.wanted import Options
 from jaxbeh.errors import ModelError
 from jaxbeh.inference.chain import Metric
 from jaxbeh.inference.mode import contenders
@@ -74,14 +75,18 @@ def bind(
     *,
     where: Mapping[str, Any] | None = None,
     rt_unit: str | None = None,
+    **reading: Any,
 ) -> Density:
     """The posterior that `method="nuts"` would sample, for a sampler or optimiser of your own.
 
-    The arguments are those of `jb.fit`. For a learning model, the data are one learner's.
+    The arguments are those of `jb.fit`, and `reading` any other option of `jb.read`. For a
+    learning model, the data are one learner's.
     """
     fitting = kind_of(model).module("fitting")
     with precision.scope():
-        target, modes, watch = fitting.posterior(model, Request(data, where, rt_unit))
+        target, modes, watch = fitting.posterior(
+            model, Request(data, Options(where, rt_unit, **reading))
+        )
     if not any(np.isfinite(mode.log_density) for mode in modes):
         raise ModelError("No starting values make the data possible. Check the fixed values.")
     mode = contenders(modes)[0]

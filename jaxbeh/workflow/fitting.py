@@ -4,7 +4,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from jaxbeh.data.reading import Source, names
+from jaxbeh.data.reading import Source
+from jaxbeh.data.reading import names as name_list
+from jaxbeh.data.wanted import Options
 from jaxbeh.errors import ModelError, suggest
 from jaxbeh.inference.checkpoints import saving_in
 from jaxbeh.inference.devices import describe
@@ -23,6 +25,11 @@ def fit(
     by: str | Sequence[str] | None = None,
     where: Mapping[str, Any] | None = None,
     rt_unit: str | None = None,
+    names: Sequence[str] | None = None,
+    encoding: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    recode: Mapping[str, Mapping[Any, Any]] | None = None,
+    negative_rt: Literal["signed", "missing", "early"] | None = None,
     seed: int = 0,
     chains: int | None = None,
     warmup: int | None = None,
@@ -47,9 +54,12 @@ def fit(
     by
         A column, or several. Each group is fitted apart.
     where
-        Maps a column to the value, or list of values, of the rows to fit.
+        Maps a column to the value, or list of values, of the rows to fit; or to `{"not": ...}`,
+        with those of the rows to leave out.
     rt_unit
         `"s"` or `"ms"`. By default the median decides. Results are always in seconds.
+    names, encoding, decimal, recode, negative_rt
+        How to read the data, where that is not plain. `jb.read` describes them.
     seed
         The same seed gives the same draws, predictions and plots.
     chains, warmup, draws
@@ -76,17 +86,18 @@ def fit(
     sampling = Sampling(4 if chains is None else chains, warmup, draws)
     if checkpoint and method not in ("mle", "nuts"):
         raise ModelError(f"`checkpoint` goes with 'mle' or 'nuts', not {method!r}.")
+    reading = Options(where, rt_unit, names, encoding, decimal, recode, negative_rt)
     with scope(precision), saving_in(checkpoint, repr(model.to_plain()) if checkpoint else ""):
         if method == "laplace" and current() == "float32":
             raise ModelError("Laplace's differences need double precision. Use method='nuts'.")
-        request = Request(data, where, rt_unit, names(by), method, seed, sampling)
+        request = Request(data, reading, name_list(by), method, seed, sampling)
         result = kind.module("fitting").fit(model, request)
         computed = describe()
     options = {
         "precision": precision,
-        "where": where,
-        "rt_unit": rt_unit,
+        **vars(reading),
         "chains": chains,
         "warmup": warmup,
+        "draws": draws,
     }
-    return result._with_call(**calls.record(data, options | {"draws": draws}), computed=computed)
+    return result._with_call(**calls.record(data, options), computed=computed)

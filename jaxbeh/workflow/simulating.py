@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from jaxbeh.data.reading import Source
+from jaxbeh.data.wanted import Options
 from jaxbeh.errors import ModelError, require_whole
 from jaxbeh.numerics import precision
 from jaxbeh.race.model import Race
@@ -54,11 +55,13 @@ def prior_predictive(
     where: Mapping[str, Any] | None = None,
     rt_unit: str | None = None,
     seed: int = 0,
+    **reading: Any,
 ) -> pd.DataFrame:
     """Simulate the data's design from a race's priors, with new people in each `repeat`.
 
     The data's times only set the scale of the default priors, as they do in `jb.fit`.
-    `attrs["parameters"]` lists each row of the summary's value in each repeat.
+    `attrs["parameters"]` lists each row of the summary's value in each repeat. `reading` is any
+    other option of `jb.read`.
     """
     kind_of(model, seed)
     require_whole("repeats", repeats, least=1)
@@ -66,6 +69,6 @@ def prior_predictive(
         raise ModelError("Prior predictive draws are for race models.")
     from jaxbeh.race import prior  # Here, since NumPyro is slow to import.
 
-    table, labels = prepare(model, Request(data, where, rt_unit))
+    table, labels = prepare(model, Request(data, Options(where, rt_unit, **reading)))
     with precision.scope():
         return prior.prior_predictive(model, table.frame, labels, repeats, seed)

@@ -65,9 +65,94 @@ def test_a_file_unlike_the_rest_is_named(folder, second, message):
 
 def test_subfolders_are_read_when_the_folder_s_own_files_hold_no_trials(folder):
     path = folder({"metadata.json": '{"study": 1}', "a/data.txt": TRIALS, "a/s3.iqdat": TRIALS})
+    assert jb.read(path, rt="rt")["file"].unique().tolist() == ["data.txt", "s3.iqdat"]
+
+
+def trials(start):
+    return f"trial,key,rt\n1,a,{start}\n2,b,{start + 7}\n"
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["ChangeShape_s1.csv", "License_s2.csv", "s3.csv"],
+        ["exp.dat", "exp.003", "exp.004"],
+        ["a/trials.csv", "b/trials.csv"],
+        ["s1.csv", "s2.log", "s3"],
+        ["sub-01/beh/sub-01_task-a_beh.tsv", "sub-02/beh/sub-02_task-a_beh.csv", "sub-03/x.csv"],
+    ],
+)
+def test_no_name_hides_a_person(folder, names):
+    path = folder({name: trials(500 + i) for i, name in enumerate(names)} | {"b/fit.nc": "mine"})
+    for rt in "rt", None:
+        assert len(jb.read(path, rt=rt)) == 2 * len(names)
+
+
+def test_a_linked_folder_is_read_once(folder):
+    path = folder({"data/a/s1.csv": trials(500), "elsewhere/s2.csv": trials(600)})
+    (path / "data/b").symlink_to(path / "elsewhere")
+    (path / "data/a/loop").symlink_to(path / "data")
+    (path / "data/again").symlink_to(path / "data/a")
+    assert jb.read(path / "data")["file"].unique().tolist() == ["s1.csv", "s2.csv"]
+
+
+def test_results_are_known_by_their_own_list(folder, fit):
+    path = folder({"s1.csv": trials(500), "out/trials.csv": trials(600)})
+    fit._with_call(written=["fit.nc", "trials.csv"]).save(path / "out/fit.nc")
     table = jb.read(path, rt="rt")
     assert len(table) == 2
-    assert "s3.iqdat" in " ".join(table.attrs["notes"])
+    assert "of jaxbeh's results: 'out/fit.nc' and 'out/trials.csv'" in table.attrs["notes"][1]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("more/s3.csv", trials(700)),
+        ("s1.txt", trials(700)),
+        ("s3.csv", "1,a,500\n2,b,600\n"),
+        ("s3.csv", "trial,key,rt\n1,a,5,0,0\n"),
+        ("s3.003", "trial,key,rt\n1,a,5,0,0\n"),
+        ("s3.edat2", "\0"),
+        ("s3.xlsx", "PK\x03\x04"),
+    ],
+)
+def test_a_file_that_may_be_a_person_is_asked_about(folder, name, text):
+    path = folder({"s1.csv": trials(500), "s2.csv": trials(600), "s2.psydat": "\0", name: text})
+    short = name.split("/")[-1]
+    with pytest.raises(jb.DataError, match=f"--where 'file!={short}'"):
+        jb.read(path, rt="rt")
+    assert len(jb.read(path, rt="rt", where={"file": {"not": short}})) == 4
+
+
+def test_a_subfolder_is_read_when_it_is_named_too(folder):
+    path = folder({"s1.csv": trials(500), "more/s2.csv": trials(600)})
+    assert len(jb.read([path, path / "more"], rt="rt")) == 4
+
+
+def test_a_bids_task_that_is_left_out_needs_no_times(folder):
+    path = folder(
+        {
+            "sub-01/func/sub-01_task-go_events.tsv": "onset\tresponse_time\n1\t0.5\n",
+            "sub-01/func/sub-01_task-rest_events.tsv": "onset\tduration\n1\t60\n",
+        }
+    )
+    assert len(jb.read(path, rt="response_time", where={"task": "go"})) == 1
+
+
+def test_an_id_with_zeros_in_one_file_is_asked_about(folder):
+    path = folder({"a.csv": "subject,rt\n007,500\n", "b.csv": "subject,rt\n7,600\n"})
+    for options in {"columns": "subject"}, {"where": {"subject": 7}}:
+        with pytest.raises(jb.DataError, match=r"'007' and '7'|'7' and '007'"):
+            jb.read(path, **options)
+    table = jb.read(path, columns="subject", recode={"subject": {"007": "7"}})
+    assert table["subject"].tolist() == [7, 7]
+
+
+def test_a_label_is_not_split_by_a_wrong_guess_at_one_file_s_encoding(tmp_path):
+    (tmp_path / "a.csv").write_text("side,rt\nà gauche,500\n", encoding="utf-8")
+    (tmp_path / "b.csv").write_text("side,rt\nà gauche,600\n", encoding="mac_roman")
+    with pytest.raises(jb.DataError, match="differ in their encoding"):
+        jb.read(tmp_path, columns="side")
 
 
 def test_a_file_that_merges_or_sums_up_the_others_is_refused(folder):
@@ -81,7 +166,7 @@ def test_a_file_that_merges_or_sums_up_the_others_is_refused(folder):
 
 
 def test_no_trials_at_all(folder):
-    with pytest.raises(jb.DataError, match="Those read end in"):
-        jb.read(folder({"a.log": TRIALS}), rt="rt")
+    with pytest.raises(jb.DataError, match=r"No file in .* holds trials.*a.png"):
+        jb.read(folder({"a.png": "\0\0"}), rt="rt")
     with pytest.raises(jb.DataError, match=r"In s1.csv: .*Did you mean 'rt'"):
         jb.read(folder({"s1.csv": TRIALS}), rt="rts")

@@ -1,6 +1,7 @@
 """One table, saved as each kind of program saves it, reads back the same."""
 
 import csv
+import gzip
 import io
 import json
 import zipfile
@@ -16,6 +17,7 @@ import pytest
 import rdata
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.io import savemat
 
 import jaxbeh as jb
 from jaxbeh.data import cells, files
@@ -53,7 +55,6 @@ def workbook(rows, path):
     sheet = book.create_sheet("trials")
     for row in [["Study 1"], [], [None, " Subject_ID", "RT"], *([None, *row] for row in rows)]:
         sheet.append(row)
-    sheet.append([None, "Mean", 512.5])
     book.save(path)
 
 
@@ -69,6 +70,14 @@ def eprime(rows, path):
 
 def frame_of(rows):
     return pd.DataFrame(rows, columns=["subject_id", "rt"], dtype=object).astype({"rt": float})
+
+
+def compressed(rows, path):
+    frame_of(rows).to_csv(path, index=False)
+
+
+def vectors(rows):
+    return {name: column.to_numpy() for name, column in frame_of(rows).items()}
 
 
 FORMS = {
@@ -90,6 +99,16 @@ FORMS = {
     "book.xlsx": workbook,
     "eprime.txt": eprime,
     "spss.sav": lambda rows, path: pyreadstat.write_sav(frame_of(rows), path),
+    "a.parquet": lambda rows, path: frame_of(rows).to_parquet(path),
+    "a.feather": lambda rows, path: frame_of(rows).to_feather(path),
+    "a.dta": lambda rows, path: frame_of(rows).to_stata(path, write_index=False, version=118),
+    **dict.fromkeys(["a.csv.gz", "a.csv.bz2", "a.csv.xz", "a.csv.zip"], compressed),
+    "vectors.mat": lambda rows, path: savemat(path, vectors(rows)),
+    "struct.mat": lambda rows, path: savemat(path, {"study": {"data": vectors(rows), "n": 1}}),
+    "structs.mat": lambda rows, path: savemat(path, {"t": frame_of(rows).to_records(index=False)}),
+    "cells.mat": lambda rows, path: savemat(
+        path, {"c": np.array([NAMES, *([name, ms or np.nan] for name, ms in rows)], dtype=object)}
+    ),
     "r.rds": lambda rows, path: rdata.write_rds(
         path, frame_of(rows).astype({"subject_id": "string[python]"})
     ),
@@ -183,6 +202,44 @@ def test_lists_of_one_response_are_unwrapped_and_longer_ones_refused():
         jb.read(pd.DataFrame({"rt": [[0.5, 0.9], [0.6]]}), rt="rt")
 
 
+def test_a_value_is_erased_only_if_its_label_says_that_it_is_missing(tmp_path):
+    frame = pd.DataFrame({"rt": [500, 620, 9999], "speed": [1, 4, 7]})
+    words = {"rt": {9999: "keine Antwort"}, "speed": {1: "too slow", 7: "dismissive"}}
+    pyreadstat.write_sav(frame, tmp_path / "a.sav", variable_value_labels=words)
+    frame.to_stata(tmp_path / "a.dta", value_labels=words)
+    for path in tmp_path / "a.sav", tmp_path / "a.dta":
+        with pytest.raises(jb.DataError, match=r"keine Antwort.*--recode rt:9999="):
+            jb.read(path, rt="rt")
+        table = jb.read(path, rt="rt", columns="speed", recode={"rt": {"9999": None}})
+        np.testing.assert_array_equal(table[["rt", "speed"]], [[0.5, 1], [0.62, 4], [np.nan, 7]])
+
+
+def test_an_r_workspace_may_hold_functions_models_and_matrices():
+    table = jb.read(Path(__file__).parent / "files" / "workspace.RData", rt="rt")
+    np.testing.assert_array_equal(table["rt"], [0.51, 0.62, np.nan, 0.48, 0.7])
+    assert list(table) == ["cond", "x", "rt", "p.1", "p.2", "z"]
+
+
+def test_a_matlab_matrix_takes_names_and_a_single_value_belongs_to_every_trial(tmp_path):
+    savemat(path := tmp_path / "a.mat", {"data": [[1, 500], [0, 600], [1, 700]]})
+    with pytest.raises(jb.DataError, match="A matrix needs `names`"):
+        jb.read(path, rt="rt")
+    assert jb.read(path, rt="rt", names=["correct", "rt"])["rt"].tolist() == [0.5, 0.6, 0.7]
+    savemat(path, {"s": {"id": "s1", "rt": [500, 600, 700], "screen": [800, 600]}})
+    table = jb.read(path, rt="rt")
+    assert table["id"].tolist() == ["s1"] * 3
+    assert "Skipped 'screen'" in table.attrs["notes"][0]
+    with pytest.raises(jb.DataError, match="differ in length"):
+        jb.read(path, rt="rt", columns="screen")
+
+
+def test_a_compressed_file_stops_at_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "MOST_BYTES", 10_000)
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"rt\n" + b"500\n" * 10_000))
+    with pytest.raises(jb.DataError, match=r"unpacked.*the limit is"):
+        jb.read(tmp_path / "a.csv.gz", rt="rt")
+
+
 def test_like_sheets_must_be_chosen_and_merged_labels_fill_their_rows(tmp_path):
     book, path = openpyxl.Workbook(), tmp_path / "a.xlsx"
     for sheet, ms in (book.active, 500), (book.create_sheet("clean"), 600):
@@ -214,6 +271,10 @@ def test_an_e_prime_block_s_response_counts_once(tmp_path):
         ("a.xlsx", b"PK\x03\x04 and no more", "cannot be opened as a workbook"),
         ("a.sav", b"$FL2 and no more", "cannot be opened as an SPSS file"),
         ("a.rds", b"rt\n500\n", "cannot be opened as R data"),
+        ("a.parquet", b"PAR1 and no more", "cannot be opened as Parquet"),
+        ("a.dta", b"rt\n500\n", "cannot be opened as a Stata file"),
+        ("a.mat", b"MATLAB 7.3".ljust(124) + b"\x00\x02IM", "version 7.3.*-v7"),
+        ("a.csv.gz", gzip.compress(b"rt\n500\n")[:-9], "Cannot read"),
         ("a.edat3", b"\xd0\xcf\x11\xe0", "E-DataAid"),
         ("a.csv", bytes(range(256)), "not a text table"),
         ("a.csv", b"n,rt_raw,,rt,order\n2,0.5,0.6,0.55,1\n", "PsychoPy's summary"),
@@ -230,7 +291,7 @@ def test_limits_are_refused_before_the_work(tmp_path):
         file.truncate(files.MOST_BYTES + 1)
     header = ",".join(["rt", *(f"c{i}" for i in range(9999))])
     (tmp_path / "hollow.csv").write_text(header + "\n1" * 60_000)
-    (tmp_path / "tall.csv").write_text("rt" + "\n" * (cells.MOST_ROWS + 2))
+    (tmp_path / "tall.csv").write_text("rt" + "\n" * (cells.LIMITS["rows"] + 2))
     with zipfile.ZipFile(tmp_path / "far.xlsx", "w") as archive:
         archive.writestr("xl/worksheets/sheet1.xml", '<dimension ref="A1:XFD1048576"/>')
     for name in "long.csv", "hollow.csv", "tall.csv", "far.xlsx":

@@ -98,10 +98,94 @@ def test_rows_that_sum_up_or_repeat_the_header_are_counted_out(read, extra):
     assert table.attrs["notes"][0].startswith("Left out")
 
 
+def test_subtotals_go_if_each_sums_up_its_own_trials(read):
+    parts = "a,500\na,600\na,710\na Average,603.3\nb,400\nb,420\nb,470\nb Average,430\n"
+    assert len(read(f"id,rt\n{parts}Grand Average,516.67\n")) == 6
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected"),
+    [
+        (["10", "0,5", "1,250"], {}, [10, 0.5, 1.25]),
+        (["10", "2", "1.125"], {}, [10, 2, 1.125]),
+        (["1,000.5", "1 000", "1.000,5"], {}, [1000.5, 1000, 1000.5]),
+        (["10", "50", "1,000"], {}, None),
+        (["10", "50", "1.000"], {}, None),
+        (["0.5", "50", "1,000"], {}, None),
+        (["0,5", "50", "1.125"], {}, None),
+        (["1,250", "2,500"], {}, None),
+        (["10", "1,000", "2,000,000"], {"decimal": "."}, [10, 1000, 2e6]),
+        (["10", "1.000", "1,250"], {"decimal": ","}, [10, 1000, 1.25]),
+    ],
+)
+def test_a_mark_is_read_only_if_it_has_one_meaning(read, cells, options, expected):
+    text = "x;rt\n" + "".join(f"{cell};500\n" for cell in cells)
+    if expected:
+        assert read(text, columns="x", **options)["x"].tolist() == expected
+    else:
+        with pytest.raises(jb.DataError, match="decimal mark or a thousands separator"):
+            read(text, columns="x")
+
+
+def test_thousands_that_pandas_took_for_decimals_are_asked_about():
+    with pytest.raises(jb.DataError, match="point separates thousands"):
+        jb.read(pd.DataFrame({"rt": [512, 1.234, 876.5, 640]}), rt="rt")
+
+
+@pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
+@pytest.mark.parametrize("header", ["correct rt", "correct,rt", "Study 1\ncorrect\trt", ""])
+def test_files_of_numpy_savetxt(tmp_path, delimiter, header):
+    rows = [[1, 0.5], [0, 0.625], [1, 0.75]]
+    np.savetxt(
+        tmp_path / "a.txt", rows, delimiter=delimiter, header=header, footer=header and "end"
+    )
+    names = None if header else ["correct", "rt"]
+    for rt in "rt", None:
+        table = jb.read(tmp_path / "a.txt", rt=rt, names=names)
+        assert table[["correct", "rt"]].to_numpy().tolist() == rows
+
+
+def test_the_encoding_is_stated_and_can_be_given(read):
+    text = "level,rt\nà gauche,500\nprécision,600\n"
+    assert "give the `encoding`" in read(text, "mac_roman").attrs["notes"][0]
+    path_only = read(text, "mac_roman", reader=lambda path, rt: path)
+    assert jb.read(path_only, encoding="mac_roman")["level"].tolist() == ["à gauche", "précision"]
+    for wrong in "utf-8", "klingon":
+        with pytest.raises(jb.DataError, match=f"encoding='{wrong}'"):
+            jb.read(path_only, encoding=wrong)
+
+
+def test_case_may_be_the_condition(read):
+    text = "word,rt\n" + "RED,500\nred,600\n" * 10
+    for options in {"columns": "word"}, {"where": {"word": "RED"}}:
+        with pytest.raises(jb.DataError, match="may or may not be the same"):
+            read(text, **options)
+    apart = {"word": {"red": "red"}}
+    assert read(text, columns="word", recode=apart)["word"].nunique() == 2
+    assert read(text, where={"word": "RED"}, recode=apart)["rt"].tolist() == [0.5] * 10
+    assert read(text, columns="word", recode={"word": {"red": "RED"}})["word"].nunique() == 1
+
+
+def test_a_word_for_a_gap_may_be_a_person(read):
+    text = "id,rt\n" + "NA,500\nJS,600\n" * 10
+    with pytest.raises(jb.DataError, match="--recode id:NA=NA"):
+        read(text, columns="id")
+    assert set(read(text, columns="id", recode={"id": {"NA": "NA"}})["id"]) == {"NA", "JS"}
+    assert read(text, columns="id", recode={"id": {"NA": None}})["id"].count() == 10
+    assert read("id,rt\nNA,500\n" + "JS,600\n" * 10, columns="id")["id"].count() == 10
+
+
+def test_where_can_leave_values_out(read):
+    text = "id,rt\n01,500\n02,600\n,700\n03,800\n"
+    assert read(text, where={"id": {"not": [2, None]}})["rt"].tolist() == [0.5, 0.8]
+    with pytest.raises(jb.DataError, match="No row has 4"):
+        read(text, where={"id": {"not": 4}})
+
+
 def test_words_like_those_of_a_summary_can_be_labels(read):
     assert len(read("sex,rt\nF,500\nF,600\nM,550\n")) == 3
     assert len(read("task,rt\n" + "sum,500\nproduct,600\n" * 5 + "sum,550\n")) == 11
-    assert len(read("n,rt\n1,500\nMean,500\n2,600\nMean,600\n")) == 2
+    assert len(read("word,rt\ncat,500\ndog,600\ncow,640\nmean,610\n")) == 4
     assert len(read('text,rt\n"one\ntwo, three",500\nfour,600\n')) == 2
     assert read("id,rt\n1.1,500\n1.10,600\n", columns="id")["id"].tolist() == ["1.1", "1.10"]
 

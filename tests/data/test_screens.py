@@ -4,13 +4,14 @@ import pytest
 import jaxbeh as jb
 from jaxbeh.data.reading import read_table
 from jaxbeh.data.screens import require_trials_only
+from jaxbeh.data.wanted import Options
 
 JSPSYCH = {"trial_type": "html-keyboard-response", "trial_index": 0, "time_elapsed": 0}
 
 
 def kept(columns, **options):
-    frame = pd.DataFrame({"rt": [0.5] * 6, **columns})
-    return require_trials_only(read_table(frame, rt="rt", **options))
+    frame = pd.DataFrame({"rt": [0.5, 0.6, 0.7, 0.8, 0.9, 1.0], **columns})
+    return require_trials_only(read_table(frame, Options(**options), rt="rt"))
 
 
 @pytest.mark.parametrize(
@@ -20,15 +21,16 @@ def kept(columns, **options):
         ({"Procedure[Trial]": ["BreakProc", *["TrialProc"] * 5]}, "Trial]=TrialProc"),
         ({"Zone Type": ["content_audio", "response_keyboard"] * 3}, "Type=response_keyboard"),
         (JSPSYCH | {"task": [None, *["respond"] * 5]}, "--where task=respond"),
-        (JSPSYCH | {"trial_type": ["html-x", "image-x"] * 3}, "--where trial_type=image-x"),
+        (JSPSYCH | {"trial_type": ["html-x", "image-x"] * 3}, "does not say which"),
+        ({"phase": ["welcome", *[None] * 5]}, "phase!=welcome"),
+        ({"n": ["1", "2", "3", "4", "5", "Mean"]}, "n=5"),
     ],
 )
 def test_other_screens_stop_a_fit_until_the_rows_are_chosen(columns, flags):
     with pytest.raises(jb.DataError, match=flags):
         kept(columns)
     name = list(columns)[-1] if "task" in columns else next(iter(columns))
-    labels = pd.Series(columns[name]).dropna()
-    assert len(kept(columns, where={name: labels.unique()}).frame) == len(labels)
+    assert len(kept(columns, where={name: pd.Series(columns[name]).unique()}).frame) == 6
 
 
 @pytest.mark.parametrize(
@@ -46,15 +48,16 @@ def test_conditions_are_not_taken_for_screens(columns):
     assert len(kept(columns).frame) == 6
 
 
-def test_practice_is_noted_and_a_prompt_is_left_out():
+def test_practice_is_noted_and_a_prompt_is_asked_about():
     assert "--where stage=main" in kept({"stage": ["practice", "main"] * 3}).notes[-1]
     texts = ["<p>Press any key to begin.</p>", *["<p>RED</p>"] * 5]
-    assert kept(JSPSYCH | {"stimulus": texts}).frame.index.tolist() == [1, 2, 3, 4, 5]
+    with pytest.raises(jb.DataError, match="stimulus=<p>RED</p>"):
+        kept(JSPSYCH | {"stimulus": texts})
 
 
 def test_only_a_trial_that_is_left_out_parts_its_neighbours():
     frame = pd.DataFrame({"event": ["go", "fixation", "go", "catch", "go"]})
-    assert read_table(frame, where={"event": "go"}, sequences=()).places.tolist() == [0, 1, 3]
+    assert read_table(frame, Options({"event": "go"}), sequences=()).places.tolist() == [0, 1, 3]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from scipy import integrate, stats
 
 import jaxbeh as jb
 from jaxbeh.cli import main as cli
+from jaxbeh.data.wanted import Options
 from jaxbeh.race import outcomes
 from jaxbeh.race.bound import BoundRace
 from jaxbeh.race.preparation import prepare
@@ -43,7 +44,7 @@ def mass(low, high, choices, offered, scale):
 
 
 def scores(model, frame):
-    table, labels = prepare(model, Request(frame, rt_unit="s"))
+    table, labels = prepare(model, Request(frame, Options(rt_unit="s")))
     race = BoundRace(model, table.frame, (), labels)
     return race.score(np.log([[*TRUE["v"], 0.5, 0.8, 0.2]]))[0], race.stray_scale[0]
 

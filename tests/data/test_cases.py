@@ -1,0 +1,169 @@
+"""Small files that are easy to misread. Each has 120 trials."""
+
+import ast
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxbeh as jb
+from jaxbeh.cli.main import main
+from jaxbeh.data.wanted import Options
+from jaxbeh.mixture import preparation as mixtures
+from jaxbeh.race import outcomes
+from jaxbeh.race.preparation import prepare
+from jaxbeh.results.request import Request
+
+FILES = Path(__file__).parent / "files"
+
+
+def race(source, model, **options):
+    """The rows that a race is fitted to, and how many of them are censored."""
+    frame = prepare(model, Request(source, Options(**options)))[0].frame
+    return frame, (~outcomes.times(model, frame).answered).sum()
+
+
+@pytest.mark.parametrize(
+    ("name", "rt", "column", "labels"),
+    [
+        ("total_is_a_level.csv", "rt", "sleep", {"partial", "total"}),
+        ("gbk.csv", "rt", "subject", 2),
+        ("shift_jis.csv", "rt", "level", {"一致", "不一致"}),
+        ("jspsych_space.json", "rt", "response", {" ", "f", "j"}),
+        ("submissive.sav", "rt", "rating", {1, 2, 3, 4, 5, 6}),
+        ("order_and_raw.csv", "rt_raw", "order", {1, 2}),
+        ("fast_dm.dat", "time", "response", {0, 1}),
+    ],
+)
+def test_every_row_and_label_is_read(name, rt, column, labels):
+    table = jb.read(FILES / name, rt=rt, columns=column)
+    assert table[rt].count() == table[column].count() == 120
+    assert labels in (set(table[column]), table[column].nunique())
+
+
+@pytest.mark.parametrize("word", ["total", "Total", "Sum"])
+def test_true_totals_go_from_under_a_level_called_total(tmp_path, word):
+    clean = pd.read_csv(FILES / "total_is_a_level.csv")
+    foot = pd.DataFrame([{"sleep": word, **clean[["correct", "rt"]].sum()}])
+    pd.concat([clean, foot]).to_csv(tmp_path / "a.csv", index=False)
+    for source in tmp_path / "a.csv", pd.read_csv(tmp_path / "a.csv"):
+        assert jb.read(source).to_numpy().tolist() == clean.to_numpy().tolist()
+
+
+def test_thousands():
+    path = FILES / "thousands_in_predictor.csv"
+    model = jb.RDM("v ~ match + reward", correct="correct")
+    for source in path, pd.read_csv(path):
+        with pytest.raises(jb.DataError, match=r"'1,000' and '5,000'.*decimal='.'"):
+            race(source, model)
+        assert set(race(source, model, decimal=".")[0]["reward"]) == {10, 50, 1000, 5000}
+    path = FILES / "thousands_one_fraction.csv"
+    expected = pd.read_csv(path, thousands=",")["rt"] / 1000
+    for source in path, pd.read_csv(path):
+        np.testing.assert_array_equal(jb.read(source, rt="rt")["rt"], expected)
+
+
+def test_the_space_bar_is_a_response_in_every_form(tmp_path):
+    frame = pd.read_json(FILES / "jspsych_space.json")
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    for source in FILES / "jspsych_space.json", frame, tmp_path / "a.csv":
+        assert race(source, jb.RDM(choice="response"))[0]["response"].nunique() == 3
+
+
+def test_a_space_for_an_empty_cell_is_no_label(tmp_path):
+    (tmp_path / "a.csv").write_text("cue,key,rt\n" + "a,f,500\nb,j,600\n ,f,700\na, , \n" * 5)
+    frame, _ = race(tmp_path / "a.csv", jb.RDM("k ~ cue", choice="key"))
+    assert (set(frame["cue"]), set(frame["key"])) == ({"a", "b"}, {"f", "j"})
+
+
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [
+        ("gorilla_timeouts.csv", {"rt": "Reaction Time", "correct": "Correct"}),
+        ("opensesame_timeouts.csv", {"rt": "response_time", "correct": "correct"}),
+        ("opensesame_timeouts.csv", {"rt": "response_time", "choice": "response"}),
+        ("timeout_label.csv", {"choice": "response"}),
+        ("inquisit.iqdat", {"rt": "latency", "choice": "response"}),
+    ],
+)
+def test_timeouts_are_censored_from_a_file_and_from_pandas(name, columns):
+    for source in FILES / name, pd.read_csv(FILES / name, sep=None, engine="python"):
+        frame, censored = race(source, jb.RDM(deadline=1, **columns))
+        assert (len(frame), censored) == (120, 22)
+
+
+def test_opensesame_s_timeouts_are_no_errors_without_a_deadline():
+    path = FILES / "opensesame_timeouts.csv"
+    for source in path, pd.read_csv(path):
+        assert len(race(source, jb.RDM(rt="response_time", correct="correct"))[0]) == 98
+
+
+def test_the_where_for_labjs_keeps_the_targets():
+    model = jb.Mixture(rt="duration")
+    with pytest.raises(jb.DataError) as raised:
+        mixtures.prepare(model, Request(FILES / "labjs.csv"))
+    where = ast.literal_eval(re.search(r"where=(\{.*?\}) \(", str(raised.value))[1])
+    _, table = mixtures.prepare(model, Request(FILES / "labjs.csv", Options(where)))
+    assert table.frame["sender"].tolist() == ["Target"] * 120
+
+
+def test_the_sign_gives_the_response():
+    signed = pd.read_csv(FILES / "signed_times.csv")
+    for model in jb.RDM(choice="response"), jb.RDM(correct="response", deadline=3):
+        frame, censored = race(FILES / "signed_times.csv", model)
+        assert (frame["rt"].tolist(), censored) == (signed["rt"].abs().tolist(), 0)
+    with pytest.raises(jb.DataError, match="negative_rt='signed'"):
+        jb.fit(jb.Mixture(), signed)
+    frame, _ = race(signed[["rt"]], jb.RDM(correct="positive"), negative_rt="signed")
+    assert frame["positive"].tolist() == signed["response"].tolist()
+
+
+def test_errors_signed_beside_keys_are_asked_about():
+    signed = pd.read_csv(FILES / "signed_times.csv").assign(key=["f", "j"] * 60)
+    with pytest.raises(jb.DataError, match="negative_rt='signed'"):
+        race(signed, jb.RDM(choice="key"))
+    assert len(race(signed, jb.RDM(choice="key"), negative_rt="early")[0]) == 98
+
+
+@pytest.mark.parametrize("scale", [1, 1000, 1e6])
+@pytest.mark.parametrize(
+    "answer", [{"choice": "response"}, {"choice": "key"}, {"correct": "right"}]
+)
+def test_unanswered_trials_with_differing_negative_times_are_censored(scale, answer):
+    data = pd.read_csv(FILES / "timeout_label.csv")
+    late = data["response"] == "timeout"
+    data["rt"] = data["rt"].mask(late, -scale * np.linspace(0.5, 0.9, 120))
+    data["key"] = data["response"].mask(late)
+    data["right"] = data["response"] == "left"
+    frame, censored = race(data, jb.RDM(deadline=1, **answer))
+    assert (len(frame), censored) == (120, 22)
+
+
+def test_a_timeout_with_nothing_else_in_its_row_is_a_trial(tmp_path):
+    (tmp_path / "a.csv").write_text("choice,rt\n" + "a,0.5\nb,0.6\n,\n\n" * 5)
+    for source in tmp_path / "a.csv", pd.read_csv(tmp_path / "a.csv"):
+        frame, censored = race(source, jb.RDM(deadline=1))
+        assert (len(frame), censored) == (15, 5)
+
+
+def test_a_file_with_no_header_takes_names(capsys):
+    path = FILES / "no_header.txt"
+    for rt in None, "rt":
+        with pytest.raises(jb.DataError, match=r"no header.*4 columns.*`names`"):
+            jb.read(path, rt=rt)
+    table = jb.read(path, rt="rt", names=["block", "kind", "correct", "rt"])
+    assert (len(table), table["rt"][0]) == (120, 0.562)
+    for names in ["block", "kind", "rt"], ["a", "b", "c", "d", "rt"]:
+        with pytest.raises(jb.DataError, match="`names`"):
+            jb.read(path, rt="rt", names=names)
+    flags = ["--names", "block,kind,correct,rt", "--where", "kind!=con", "--recode", "kind:inc=x"]
+    assert main(["check", str(path), *flags]) == 0
+    assert f"Kept {(table['kind'] == 'inc').sum()} rows" in capsys.readouterr().out
+
+
+def test_a_folder_of_inquisit_files(tmp_path):
+    shutil.copy(FILES / "inquisit.iqdat", tmp_path)
+    assert len(jb.read(tmp_path, rt="latency")) == 120
