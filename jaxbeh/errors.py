@@ -19,6 +19,24 @@ def require_whole(name: str, value: Any, *, least: int) -> None:
         raise ModelError(f"`{name}` must be a whole number of {least} or more, not {value!r}.")
 
 
+def mapping(name: str, value: Any, example: str) -> dict[str, Any]:
+    """An argument that gives values by name, as a dict or a Series does. None gives none."""
+    if value is None or (type(value) in (list, tuple) and not value):
+        return {}
+    by_name = hasattr(value, "items") and getattr(value, "ndim", 1) == 1
+    if not by_name or not all(isinstance(key, str) for key, _ in value.items()):
+        raise ModelError(
+            f"`{name}` must be a dict by name, such as {example}, not {described(value)}."
+        )
+    return dict(value.items())
+
+
+def described(value: Any) -> str:
+    """A wrong argument: itself if that is short, and otherwise its type."""
+    shown = repr(value)
+    return shown if len(shown) <= 60 and "\n" not in shown else f"a {type(value).__name__}"
+
+
 def quote(value: Any) -> str:
     """Show one label or value as the user wrote it."""
     if not isinstance(value, str):

@@ -30,15 +30,15 @@ _REPEATS, _MOST_PLOTTED = 100, 20_000
 class _Results(TrialFit):
     def predict(self, repeats: int = 1, seed: int | None = None) -> pd.DataFrame:
         """The fitted rows with new outcomes. With several `repeats`, `repeat` counts from 0."""
-        return self._predict(self._usable_rows, repeats, self._generator(repeats, seed))
+        generator = self._generator(repeats, seed)
+        return with_repeats(self._predict(self._usable_rows, repeats, generator), repeats)
 
     def _predict(
         self, rows: np.ndarray, repeats: int, generator: np.random.Generator
     ) -> pd.DataFrame:
         values = {name: x[:, 0] for name, x in self._values(rows, repeats, generator).items()}
         design = self._tables["data"].iloc[np.tile(rows, repeats)]
-        table = simulation.draw(self.model, design, values, generator)
-        return with_repeats(table, repeats)
+        return simulation.draw(self.model, design, values, generator)
 
     _main_plot = "estimates"
 

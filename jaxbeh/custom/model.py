@@ -7,10 +7,17 @@ from jaxbeh.custom.likelihood import Likelihood
 from jaxbeh.data.reading import names
 from jaxbeh.design import priors as priors_
 from jaxbeh.design.coefficients import Parameter
-from jaxbeh.design.declaration import Model, declared, number, on_columns, require_distinct
+from jaxbeh.design.declaration import (
+    Model,
+    declared,
+    on_columns,
+    require_distinct,
+    stated_priors,
+    stated_values,
+)
 from jaxbeh.design.formula import Formula
 from jaxbeh.design.shorthand import CORRELATE
-from jaxbeh.errors import ModelError, suggest
+from jaxbeh.errors import ModelError, mapping, suggest
 
 
 class Custom(Model):
@@ -51,8 +58,9 @@ class Custom(Model):
         if not isinstance(likelihood, Likelihood):
             raise ModelError(f"The first argument must be a jb.Likelihood, not {type(likelihood)}.")
         self.likelihood, self.subject, self.correlate = likelihood, names(subject), correlate
-        self._columns, self._priors = tuple((columns or {}).items()), tuple((priors or {}).items())
-        self._fixed = tuple((name, number(name, x)) for name, x in (fixed or {}).items())
+        self._columns = tuple(mapping("columns", columns, "{'rt': 'latency'}").items())
+        self._priors = tuple(stated_priors(priors).items())
+        self._fixed = tuple(stated_values(fixed).items())
         given = declared(formulas, likelihood.parameters, {}, self.fixed)
         self.formulas = tuple(given.get(x, Formula(x, "1")) for x in likelihood.parameters)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from jaxbeh.columns import assigned
 from jaxbeh.custom.bound import columns
 from jaxbeh.custom.model import Custom
 from jaxbeh.data.numbers import numbers
@@ -43,7 +44,7 @@ def draw(
             f"`sample` must return a dict with {listing(likelihood.outcomes)}, each with one value "
             f"per trial, but for {len(frame)} trials it gave the shapes {shapes}."
         )
-    return frame.assign(**{model.columns[role]: drawn[role] for role in likelihood.outcomes})
+    return assigned(frame, {model.columns[role]: drawn[role] for role in likelihood.outcomes})
 
 
 def simulate(

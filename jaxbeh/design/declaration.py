@@ -13,7 +13,7 @@ import numpy as np
 from jaxbeh.data.table import fold_name
 from jaxbeh.design import priors, structure
 from jaxbeh.design.formula import Formula, parse
-from jaxbeh.errors import ModelError, suggest
+from jaxbeh.errors import ModelError, listing, mapping, suggest
 
 
 class Model(eqx.Module):
@@ -33,9 +33,14 @@ class Model(eqx.Module):
         return MappingProxyType(dict(self._priors))
 
     @property
-    def predictors(self) -> tuple[str, ...]:
-        """The columns that the formulas read, apart from those that only name a group."""
+    def variables(self) -> tuple[str, ...]:
+        """What the formulas read, apart from what only names a group."""
         return structure.predictors(self.formulas)
+
+    @property
+    def predictors(self) -> tuple[str, ...]:
+        """The `variables` that are columns."""
+        return self.variables
 
     @property
     def groupings(self) -> tuple[str, ...]:
@@ -94,19 +99,38 @@ def on_columns(roles: Iterable[tuple[str, Any]]) -> str:
 def declared(
     texts: Sequence[str], known: Collection[str], aliases: Mapping[str, str], fixed: Collection[str]
 ) -> dict[str, Formula]:
-    """Each formula under its parameter. `aliases` are other tools' names, to suggest ours."""
+    """Each formula under its parameter. See `instead` for the `aliases`."""
     formulas: dict[str, Formula] = {}
     for formula in map(parse, texts):
         name = formula.parameter
         if name not in known:
-            nearest = suggest(aliases.get(name, name), known)
-            raise ModelError(f"{name!r} cannot have a formula. {nearest}")
+            raise ModelError(f"{name!r} cannot have a formula. {instead(name, known, aliases)}")
         if name in formulas:
             raise ModelError(f"{name} has two formulas. Join their terms with +.")
         if name in fixed and formula.variables:
             raise ModelError(f"{name} is fixed, so it cannot also follow '{formula}'.")
         formulas[name] = formula
     return formulas
+
+
+def instead(name: str, known: Collection[str], aliases: Mapping[str, str]) -> str:
+    """Advice on a parameter that a model lacks.
+
+    `aliases` take other tools' names to one that is `known`, or else to the advice itself.
+    """
+    meant = aliases.get(name, name)
+    if name in aliases and meant not in known:
+        return f"{meant} Available: {listing(known, most=30)}."
+    return suggest(meant, known)
+
+
+def stated_priors(given: Any) -> dict[str, Any]:
+    return mapping("priors", given, "{'k': dist.LogNormal(0, 1)}")
+
+
+def stated_values(given: Any) -> dict[str, float]:
+    values = mapping("fixed", given, "{'A': 0}")
+    return {name: number(name, value) for name, value in values.items()}
 
 
 def require_distinct(roles: Sequence[tuple[str, Any]], advice: str = "") -> None:
@@ -137,7 +161,7 @@ def split_fixed(
     contaminant: Any, fixed: Mapping[str, Any] | None
 ) -> tuple[float | str, dict[str, float]]:
     """The contaminant's share, wherever it was given, and the other fixed values."""
-    held = {name: number(name, value) for name, value in (fixed or {}).items()}
+    held = stated_values(fixed)
     if "contaminant" in held and contaminant not in ("estimate", held["contaminant"]):
         raise ModelError("The contaminant's share is given twice. Use `contaminant` alone.")
     share = held.pop("contaminant", contaminant)
@@ -148,7 +172,7 @@ def split_fixed(
 
 def label_list(name: str, given: Any, *, least: int, most: int) -> tuple[Any, ...]:
     """One label or several, as plain Python values."""
-    listed = [given] if np.isscalar(given) else given
+    listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     labels = tuple(label.item() if isinstance(label, np.generic) else label for label in listed)
     if not (least <= len(set(map(str, labels))) == len(labels) <= most):
         shown = given if len(labels) <= 20 else f"{len(labels):,}"

@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import formulae
 from formulae.scanner import Scanner
+from formulae.terms.call_resolver import LazyValue
 
 from jaxbeh.errors import ModelError, quote, suggest
 
@@ -62,16 +63,24 @@ class Formula:
         return self, *(term.effects for term in self.groups)
 
 
+def formula_text(text: Any) -> str:
+    if isinstance(text, list | tuple):
+        raise ModelError(
+            "Give each formula as an argument of its own. For a list, write *formulas."
+        )
+    if not isinstance(text, str) or not _has_two_sides(text):
+        raise ModelError(f"{quote(text)} is not a formula. Write one like 'k ~ condition'.")
+    return text
+
+
 def parse(text: str) -> Formula:
     """Read `parameter ~ terms`."""
-    if not isinstance(text, str) or text.count("~") != 1 or not text.split("~")[1].strip():
-        raise ModelError(f"{quote(text)} is not a formula. Write one like 'k ~ condition'.")
-    if len(text) > MOST_CHARACTERS or text.count("*") > _MOST_CROSSINGS:
+    parameter, terms = (side.strip() for side in formula_text(text).split("~", 1))
+    if len(text) > MOST_CHARACTERS or _blanked(terms).count("*") > _MOST_CROSSINGS:
         raise ModelError(
             f"The formula {quote(text)} is over the limit of {MOST_CHARACTERS} characters "
             f"and {_MOST_CROSSINGS} `*`."
         )
-    parameter, terms = (side.strip() for side in text.split("~"))
     common, groups = [], []
     for term in _summands(terms):
         # Quoted text may hold anything, so look for the bar with it blanked out.
@@ -94,6 +103,34 @@ def parse(text: str) -> Formula:
         groups += [GroupTerm(effects, names[:end], bar[0] == "|" or bool(tag), tag) for end in ends]
     terms = " + ".join(common or ["1"]).replace("+ -", "-") if groups else terms
     return replace(_parse_terms(text, parameter, terms), groups=tuple(groups))
+
+
+def description(terms: str) -> Any:
+    """What formulae makes of some terms, ready to be evaluated."""
+    described = formulae.model_description(terms)
+    # It codes terms in the order given, and fails if `a:b` comes before `b`.
+    described.common_terms.sort(key=lambda term: len(getattr(term, "components", ())))
+    for term in described.common_terms:
+        for part in getattr(term, "components", ()):
+            if hasattr(part, "call"):
+                _take_reference(part.call)
+            elif term.name == "Intercept":  # A column, whose term would replace the constant's.
+                term.name = "Intercept_"
+    return described
+
+
+def _take_reference(call: Any) -> None:
+    """`C(x, 'b')` and `C(x, ref='b')` are `T(x, 'b')`, under the name that the user wrote."""
+    if "reference" in call.kwargs and call.callee in ("C", "T"):
+        call.kwargs["ref"] = call.kwargs.pop("reference")
+    is_level = len(call.args) > 1 and isinstance(call.args[1], LazyValue)
+    if call.callee == "C" and (is_level or "ref" in call.kwargs):
+        call.callee = "T"
+
+
+def _has_two_sides(text: str) -> bool:
+    terms = text.partition("~")[2]
+    return bool(terms.strip()) and "~" not in _blanked(terms)
 
 
 def _blanked(terms: str) -> str:
@@ -137,7 +174,8 @@ def _parse_terms(text: str, parameter: str, terms: str) -> Formula:
             raise ModelError(
                 f"{quote(text)} cannot call {quote(word)}. {suggest(word, _FUNCTIONS)}"
             )
-        if after != "(" and word not in _CODINGS:
+        is_coding = word in _CODINGS and before in (",", "=")
+        if after != "(" and not is_coding:
             variables[word.strip("`")] = None
             if before == "(" and caller in _FACTORS:
                 factors.add(word.strip("`"))
@@ -147,5 +185,5 @@ def _parse_terms(text: str, parameter: str, terms: str) -> Formula:
         raise unreadable from error
     if not described:
         raise ModelError(f"{quote(text)} has no terms. To hold {parameter} constant, use `fixed`.")
-    stateful = any(word in _STATEFUL for word in words)
+    stateful = any(word in _STATEFUL and after == "(" for word, after in pairwise(words))
     return Formula(parameter, terms, tuple(variables), frozenset(factors), stateful)

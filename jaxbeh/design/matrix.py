@@ -16,7 +16,7 @@ from jaxtyping import Float, Int
 
 from jaxbeh.data import labels, numbers
 from jaxbeh.data.table import Table
-from jaxbeh.design.formula import Formula
+from jaxbeh.design.formula import Formula, description
 from jaxbeh.errors import ModelError, listing, quote
 
 MOST_COEFFICIENTS = 300
@@ -101,17 +101,18 @@ def build(formula: Formula, frame: pd.DataFrame, trials: int) -> Matrix:
     frame = pd.DataFrame(
         {name: _typed(frame[name], name in formula.factors) for name in formula.variables}
     )
-    index = frame.groupby(list(frame), observed=True).ngroup().to_numpy()
+    index = frame.groupby([frame[name] for name in frame], observed=True).ngroup().to_numpy()
     first = np.unique(index, return_index=True)[1]
     cells = frame.iloc[first].reset_index(drop=True)
     _check_size(formula, cells, len(frame))
     with _as_model_error(formula, cells):
-        described = formulae.model_description(formula.terms)
-        # formulae codes terms in the order given, and fails if `a:b` comes before `b`.
-        described.common_terms.sort(key=lambda term: len(getattr(term, "components", ())))
         rows = frame if formula.stateful else cells
-        encoder: Any = DesignMatrices(described, rows, _FUNCTIONS).common
-        columns = [label for term in encoder.terms.values() for label in term.labels]
+        encoder: Any = DesignMatrices(description(formula.terms), rows, _FUNCTIONS).common
+        columns = [
+            term.name if label == "Intercept" else label
+            for term in encoder.terms.values()
+            for label in term.labels
+        ]
     values = np.asarray(encoder.design_matrix, dtype=float)
     values = values[first] if formula.stateful else values
     terms = [name for name, span in encoder.slices.items() for _ in range(span.start, span.stop)]

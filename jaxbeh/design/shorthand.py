@@ -1,5 +1,6 @@
 """The group effects that `subject=` stands for: everything that can vary by person does."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -46,8 +47,13 @@ def _within(formula: Formula, frame: pd.DataFrame, changing: set[str]) -> Formul
     """
 
     def text(part: Any) -> str:
-        plain = part.name in formula.variables and not part.name.isidentifier()
-        return f"`{part.name}`" if plain else part.name
+        if part.name in formula.variables:
+            return f"`{part.name}`"
+        # In the text of a call, formulae has dropped the backticks.
+        quoted = sorted((x for x in part.var_names if not x.isidentifier()), key=len, reverse=True)
+        if not quoted:
+            return part.name
+        return re.sub("|".join(map(re.escape, quoted)), r"`\g<0>`", part.name)
 
     terms: dict[str, bool] = {}
     for term in formulae.model_description(formula.terms).common_terms:

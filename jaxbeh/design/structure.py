@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxbeh.columns import unused
 from jaxbeh.data.groups import split
 from jaxbeh.data.reading import names
 from jaxbeh.design import matrix
@@ -183,7 +184,8 @@ def group_factors(
             key = frozenset([*term.by, *subject] if finest in term.by else term.by)
             if key not in factors:
                 columns = sorted(key, key=[*term.by, *subject].index)
-                factors[key] = Factor(":".join(term.by), split(frame, columns))
+                name = unused(":".join(term.by), [factor.name for factor in factors.values()])
+                factors[key] = Factor(name, split(frame, columns))
             own.append((factors[key], term))
         given = [term for factor, term in own if factor is people]
         if people and formula.parameter in personal and not _span_a_constant(given, frame):

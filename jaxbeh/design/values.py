@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from jaxbeh.columns import beside
 from jaxbeh.data.labels import positions
 from jaxbeh.data.reading import Source, read_table
 from jaxbeh.data.table import Table
@@ -24,7 +25,7 @@ def numbered(trials: int | np.integer, trial: Sequence[str] = ()) -> pd.DataFram
 def with_repeats(table: pd.DataFrame, repeats: int) -> pd.DataFrame:
     """A design that stands end to end several times gets a column `repeat`."""
     numbers = np.arange(repeats).repeat(len(table) // repeats)
-    return table.assign(repeat=numbers) if repeats > 1 else table
+    return beside(table, {"repeat": numbers}) if repeats > 1 else table
 
 
 def read_design(

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from jaxbeh.columns import beside
 from jaxbeh.data.groups import group_label, group_labels
+from jaxbeh.data.reading import names
 from jaxbeh.design.values import with_repeats
 from jaxbeh.errors import ModelError, suggest
 from jaxbeh.inference.batch import in_threads
@@ -57,10 +59,11 @@ class LearningRaceFit(SeparateFit):
     def learning_trials(self, certainty: float | None = None) -> pd.DataFrame:
         """The trials from which each run is `above_chance` and `improved`; missing if never."""
         level = self.model.certainty if certainty is None else probability("certainty", certainty)
-        labels = self._curves[self.model.trial[-1] if len(self.model.trial) == 1 else "trial"]
+        trial = self.model.trial
+        labels = self._bound.frame[trial[0]] if len(trial) == 1 else self._curves["trial"]
         runs = self._bound.runs
         found = learning_trials(self._curves, labels.convert_dtypes(), runs.members(), level)
-        return runs.keys.assign(**found)
+        return beside(runs.keys, found)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -85,7 +88,8 @@ class LearningRaceFit(SeparateFit):
         generator = self._generator(repeats, seed)
         rows = np.flatnonzero(self._curves["state"].notna())
         every = np.tile(rows, repeats)
-        state, lower, upper = self._curves.filter(regex="^state").to_numpy()[every].T
+        band = self._curves[["state", "state_lower", "state_upper"]]
+        state, lower, upper = band.to_numpy()[every].T
         x, values = (
             generator.normal(state, standard_error(lower, upper)),
             self._values(rows, repeats, generator),
@@ -118,17 +122,17 @@ class LearningRaceFit(SeparateFit):
         wanted = group_label(group)
         shown, labels = [], group_labels(runs.keys) or [""]
         for label, rows in zip(labels, runs.members(), strict=True):
-            own = self._curves.iloc[rows]
+            own = self._curves[[*CURVES, "observed_correct", "observed_rt"]].iloc[rows]
             if kind == "overview":  # It counts trials by their rows.
                 places = self._bound.places[rows]
-                own = own.select_dtypes("number").set_axis(places).reindex(range(1, places[-1] + 1))
+                own = own.set_axis(places).reindex(range(1, places[-1] + 1))
                 own = own.astype(float).interpolate(limit_area="inside").bfill()
             own = own.assign(n_correct=own["observed_correct"], n_answered=1, chance=0.5)
             if self._usable[self._groups.codes[rows[0]]] and (
                 group is None or f"{label}/".startswith(f"{wanted}/")
             ):
                 events = (first_staying(own[f"p_{name}"].to_numpy(), level) for name in EVENTS)
-                shown.append(plots.Learner(label, own, *events))
+                shown.append(plots.Learner(label, self._bound.frame.iloc[rows], own, *events))
         if not shown:
             raise ModelError(f"No fitted run is called {wanted!r}. {suggest(wanted, labels)}")
         if kind == "overview":
@@ -173,7 +177,8 @@ class LearningRaceFit(SeparateFit):
             parts = [*map(one, usable[:1]), *in_threads(one, usable[1:])]
         blank = pd.DataFrame(columns=CURVES, dtype=float)
         found = (pd.concat(parts) if parts else blank).reindex(range(len(bound.frame)))
-        table = bound.frame[[*bound.runs.by, *self.model.trial]].reset_index(drop=True)
-        table = table if len(self.model.trial) == 1 else table.assign(trial=bound.places)
-        seen = {"observed_correct": 1 - bound.trials.won, "observed_rt": bound.trials.rt}
-        return pd.concat([table, found], axis=1).assign(**seen)
+        if len(self.model.trial) != 1:
+            found.insert(0, "trial", bound.places)
+        found = found.assign(observed_correct=1 - bound.trials.won, observed_rt=bound.trials.rt)
+        labels = bound.frame[list(names([*bound.runs.by, *self.model.trial]))]
+        return beside(labels.reset_index(drop=True), found)

@@ -20,7 +20,6 @@ from jaxbeh.joint.fit import LearningRaceFit
 from jaxbeh.joint.model import LearningRace
 from jaxbeh.joint.simulation import in_runs
 from jaxbeh.learning.preparation import APART
-from jaxbeh.results.estimates import require_free_names
 from jaxbeh.results.notes import on_fixed, on_penalty
 from jaxbeh.results.request import Request
 from jaxbeh.trialwise import engines
@@ -28,11 +27,8 @@ from jaxbeh.trialwise import engines
 if TYPE_CHECKING:
     from jaxbeh.inference.nuts import Posterior
 
-_OWN_COLUMNS = ("accuracy", "state", "chance", "above_chance", "improved")
-
 
 def fit(model: LearningRace, request: Request) -> LearningRaceFit:
-    require_free_names([*request.by, *model.run, *model.trial], also=_OWN_COLUMNS)
     table, places, request = _prepare(model, request)
     found = engines.estimate(BoundLearningRace(model, table.frame, request.by, places), request)
     notes = [*table.notes, *found.notes, *on_fixed(model.fixed, ("contaminant", 0))]

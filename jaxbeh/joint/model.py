@@ -11,6 +11,7 @@ from jaxbeh.design.declaration import (
     on_columns,
     require_distinct,
     split_fixed,
+    stated_priors,
 )
 from jaxbeh.design.formula import Formula
 from jaxbeh.design.links import IDENTITY, Link
@@ -81,7 +82,7 @@ class LearningRace(Contaminated):
         self.correct, self.rt, self.trial, self.run = correct, rt, names(trial), names(run)
         self.certainty, self.subject = probability("certainty", certainty), ()
         self.contaminant, fixed = split_fixed(contaminant, fixed)
-        self._fixed, self._priors = tuple(fixed.items()), tuple((priors or {}).items())
+        self._fixed, self._priors = tuple(fixed.items()), tuple(stated_priors(priors).items())
         given = declared(formulas, list(_PARAMETERS)[:-1], {"t0": "ndt", "B": "k"}, self.fixed)
         self.formulas = tuple(given.get(name, Formula(name, "1")) for name in _PARAMETERS)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from jaxbeh.columns import assigned, beside
 from jaxbeh.data.groups import split
 from jaxbeh.data.reading import Source
 from jaxbeh.data.table import Table
@@ -47,7 +48,7 @@ def answered(
     race = responses.accumulators(model.race, frame, responses.ACCURACY)
     v = values["v"] * np.exp((values["share"] - [0, 1]) * x[:, None].clip(-12, 12))
     lost, rt = simulation.draw(race, np.arange(len(frame)), {**values, "v": v}, None, generator)
-    return frame.assign(**{model.correct: 1 - lost, model.rt: rt})
+    return assigned(frame, {model.correct: 1 - lost, model.rt: rt})
 
 
 def simulate(
@@ -67,4 +68,4 @@ def simulate(
     steps = pd.Series(table.places).groupby(run).diff().fillna(1).to_numpy()
     moves = pd.Series(generator.normal(0, np.sqrt(values["q"][:, 0] * steps))).groupby(run).cumsum()
     x = (moves + pd.Series(values["x0"][:, 0]).groupby(run).transform("first")).to_numpy()
-    return answered(model, frame.assign(true_state=x), x, values, generator)
+    return beside(answered(model, frame, x, values, generator), {"true_state": x})

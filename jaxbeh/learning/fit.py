@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxbeh.columns import apart, beside, make_room
 from jaxbeh.data.groups import Groups, group_labels, split
 from jaxbeh.design.values import with_repeats
 from jaxbeh.errors import ModelError, require_whole, suggest
@@ -18,6 +19,7 @@ from jaxbeh.learning.events import CURVES, first_staying, in_words, learning_tri
 from jaxbeh.learning.learners import Steps, separate
 from jaxbeh.learning.likelihood import Parameters
 from jaxbeh.learning.model import probability
+from jaxbeh.learning.preparation import Trials
 from jaxbeh.learning.write_up import describe
 from jaxbeh.numerics import precision
 from jaxbeh.results.criteria import Observations
@@ -65,7 +67,7 @@ class LearningFit(Fit):
         """
         level = self.model.certainty if certainty is None else probability("certainty", certainty)
         found = learning_trials(self._tables["curves"], self._labels, self._members, level)
-        return self._keys.assign(**found)
+        return beside(self._keys, found)
 
     def pairwise(self, group: Any = None, every: int = 1) -> pd.DataFrame:
         """The `probability` that the state is higher on a `later` trial than on an `earlier` one.
@@ -90,7 +92,7 @@ class LearningFit(Fit):
                 own = pd.DataFrame(columns).assign(
                     probability=self._pairs(i, chosen)[earlier, later]
                 )
-                tables.append(self._keys.iloc[[i]].merge(own, how="cross"))
+                tables.append(make_room(self._keys.iloc[[i]], own).merge(own, how="cross"))
                 advance(1 / len(numbers))
         return pd.concat(tables, ignore_index=True)
 
@@ -164,10 +166,12 @@ class LearningFit(Fit):
         events = self._events("p_above_chance", self.model.certainty)
         runs = groups.Runs(values, self._groups.sizes, events, np.arange(len(values)))
         converged = self._tables["overview"]["converged"].to_numpy()
-        table = groups.contrast(
+        rows = groups.contrast(
             runs, self._traits(), converged, self.by, quantity, between, within, learner
         )
-        return table if self.model.correct else table.drop(columns=groups.SHARES)
+        if not self.model.correct:
+            rows = rows._replace(values=rows.values.drop(columns=groups.SHARES))
+        return rows.table()
 
     def predict(self, repeats: int = 1, seed: int | None = None) -> pd.DataFrame:
         """New answers and times for each trial, drawn about the fitted curves.
@@ -177,8 +181,9 @@ class LearningFit(Fit):
         curves, generator = self._tables["curves"], self._generator(repeats, seed)
         rows = np.tile(np.flatnonzero(curves["state"].notna()), repeats)
         noise = np.sqrt([self._parameters(i).r for i in range(len(self._keys))])
+        steps = Trials(*(part.iloc[rows] for part in self._steps))
         table = simulation.about_curves(
-            self.model, self.by, curves.iloc[rows], noise[self._groups.codes[rows]], generator
+            self.model, steps, noise[self._groups.codes[rows]], generator
         )
         return with_repeats(table, repeats)
 
@@ -211,7 +216,7 @@ class LearningFit(Fit):
         from jaxbeh.learning import plots
 
         if kind == "groups":
-            return plots.plot_groups(self._tables["groups"])
+            return plots.plot_groups(self._tables["groups"], list(self._tables["data"].columns))
         numbers, labels = (
             self._fitted if group is None else [self._group_number(group)],
             group_labels(self._keys) or [""],
@@ -221,7 +226,11 @@ class LearningFit(Fit):
         ]
         shown = [
             plots.Learner(
-                labels[i], self._tables["curves"].iloc[self._members[i]], events[0][i], events[1][i]
+                labels[i],
+                self._steps.labels.iloc[self._members[i]],
+                self._steps.values.iloc[self._members[i]],
+                events[0][i],
+                events[1][i],
             )
             for i in (numbers if kind == "overview" else numbers[:_PLOTTED_LEARNERS])
         ]
@@ -257,8 +266,12 @@ class LearningFit(Fit):
         return np.array([first_staying(values[members], level) for members in self._members])
 
     @cached_property
+    def _steps(self) -> Trials:
+        return Trials(*apart(self._tables["curves"], [*self.by, *self.model.trial]))
+
+    @cached_property
     def _groups(self) -> Groups:
-        return split(self._tables["curves"], self.by)
+        return split(self._steps.labels, self.by)
 
     @cached_property
     def _members(self) -> list[Int[np.ndarray, " trials"]]:
@@ -266,7 +279,7 @@ class LearningFit(Fit):
 
     @cached_property
     def _learners(self) -> list[Steps]:
-        return separate(self._tables["curves"], self.by, noise_known="r" in self.model.fixed)
+        return separate(self._steps, self.by, noise_known="r" in self.model.fixed)
 
     @property
     def _fitted(self) -> list[int]:
@@ -275,7 +288,8 @@ class LearningFit(Fit):
     @cached_property
     def _labels(self) -> pd.Series:
         """Each step's trial number, or text such as `2/17` where several columns give it."""
-        columns = self._tables["curves"][list(self.model.trial or ["trial"])]
+        labels, values = self._steps
+        columns = labels[list(self.model.trial)] if self.model.trial else values[["trial"]]
         return (
             pd.Series(group_labels(columns), dtype="string")
             if columns.shape[1] > 1

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from jaxbeh.columns import beside
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.design import priors
 from jaxbeh.errors import DataError, ModelError
@@ -17,8 +18,7 @@ from jaxbeh.learning.fit import LearningFit
 from jaxbeh.learning.learners import LEAST_TIMES, Steps, each, separate
 from jaxbeh.learning.model import Learning
 from jaxbeh.learning.outcome import Outcome
-from jaxbeh.learning.preparation import OBSERVED, prepare, wild
-from jaxbeh.results.estimates import require_free_names
+from jaxbeh.learning.preparation import OBSERVED, Trials, prepare, wild
 from jaxbeh.results.notes import WHERE, merged, on_fixed, on_penalty
 from jaxbeh.results.request import Request
 
@@ -42,30 +42,29 @@ if TYPE_CHECKING:
 
 def fit(model: Learning, request: Request) -> LearningFit:
     method = request.method
-    own = [*CURVES, *OBSERVED, "above_chance", "improved", *["trial"] * (not model.trial)]
-    require_free_names([*request.by, *model.trial], also=own)
     if method in ("grid", "nuts"):
         integrated.require_usable_priors(model)
     elif method == "em" and model.priors:
         raise ModelError("EM takes no priors. Use `fixed`, or another method.")
     table, steps, request = prepare(model, request)
     by = request.by
-    groups, learners = split(steps, by), separate(steps, by, noise_known="r" in model.fixed)
+    groups = split(steps.labels, by)
+    learners = separate(steps, by, noise_known="r" in model.fixed)
     if not any(x.answered or x.timed for x in learners):
         raise DataError(
             f"The times in {model.rt!r} are too few or all the same, so they show nothing."
         )
     outcomes, notes = _outcomes(model, request, learners, groups)
     said = [_on_learner(model, method, *pair) for pair in zip(learners, outcomes, strict=True)]
-    overview = groups.keys.assign(
-        n=[int(np.maximum(x.run.total, x.run.timed).sum()) for x in learners],
-        log_likelihood=[x.log_likelihood for x in outcomes],
-        converged=[x.converged for x in outcomes],
-    )
+    overview = {
+        "n": [int(np.maximum(x.run.total, x.run.timed).sum()) for x in learners],
+        "log_likelihood": [x.log_likelihood for x in outcomes],
+        "converged": [x.converged for x in outcomes],
+    }
     tables = {
         "summary": _summary(model, method, groups, outcomes),
         "curves": _curves(steps, learners, outcomes),
-        "overview": overview,
+        "overview": beside(groups.keys, overview),
         "data": table.frame,
     }
     every = (*table.notes, *merged(groups, said), *notes, *_on_method(model, method))
@@ -131,10 +130,10 @@ def _summary(model: Learning, method: str, groups: Groups, outcomes: list[Outcom
         own | dict(zip(columns, np.reshape(values, (-1, len(columns))).T, strict=True))
     )
     keys = groups.keys.iloc[np.arange(len(groups)).repeat(len(names))]
-    return pd.concat([keys.reset_index(drop=True), rows], axis=1)
+    return beside(keys.reset_index(drop=True), rows)
 
 
-def _curves(steps: pd.DataFrame, learners: list[Steps], outcomes: list[Outcome]) -> pd.DataFrame:
+def _curves(steps: Trials, learners: list[Steps], outcomes: list[Outcome]) -> pd.DataFrame:
     rows = []
     for own, x in zip(learners, outcomes, strict=True):
         blank = np.full((3, own.length), np.nan)
@@ -145,7 +144,8 @@ def _curves(steps: pd.DataFrame, learners: list[Steps], outcomes: list[Outcome])
         rows.append([*bands, x.p_above_chance, x.p_improved, *modes])
     columns = [*CURVES, *["accuracy_mode", "rt_mode"] * any(x.modes for x in outcomes)]
     found = pd.DataFrame(np.hstack(rows)[: len(columns)].T, columns=columns)
-    return pd.concat([steps.iloc[:, : -len(OBSERVED)], found, steps[OBSERVED]], axis=1)
+    values = [steps.values.drop(columns=OBSERVED), found, steps.values[OBSERVED]]
+    return beside(steps.labels, pd.concat(values, axis=1))
 
 
 def _on_learner(model: Learning, method: str, steps: Steps, outcome: Outcome) -> list[str]:

@@ -15,6 +15,7 @@ from jaxbeh.data.table import fold_name
 from jaxbeh.errors import ModelError, listing, suggest
 from jaxbeh.results.contrasts import crossed_columns, difference_name
 from jaxbeh.results.intervals import difference, share_interval, t_interval
+from jaxbeh.results.labelled import Labelled
 
 SHARES = ["above_chance", "above_chance_lower", "above_chance_upper"]
 _RANGES = {"state": (-np.inf, np.inf), "rt": (0, np.inf)}
@@ -36,14 +37,16 @@ def contrast(
     by: Sequence[str],
     quantity: str,
     *columns: str | Sequence[str] | None,
-) -> pd.DataFrame:
+) -> Labelled:
     """See `LearningFit.contrast`. The `columns` are its `between`, `within` and `learner`."""
     spelled = {fold_name(name): str(name) for name in traits}
     for name in (x for given in columns for x in names(given) if fold_name(x) not in spelled):
         raise ModelError(
             f"{name!r} is not constant within each learner's run. {suggest(name, traits)}"
         )
-    (between,), apart, people = ([spelled[fold_name(x)] for x in names(own)] for own in columns)
+    (between,), apart, people = (
+        [x if x in traits else spelled[fold_name(x)] for x in names(own)] for own in columns
+    )
     if not people and (crossed := crossed_columns(traits, by, [between, *apart])):
         raise ModelError(
             f"The fits are by {listing(crossed)}, so this could count a learner more than "
@@ -57,8 +60,9 @@ def contrast(
     sets = split(traits, apart)
     for i, members in enumerate(sets.members()):
         rows = compare(Runs(*(x[members] for x in runs)), traits[between].iloc[members], quantity)
-        tables.append(sets.keys.iloc[[i]].assign(parameter=quantity).merge(rows, how="cross"))
-    return pd.concat(tables, ignore_index=True)
+        rows.insert(0, "parameter", quantity)
+        tables.append(Labelled.of(rows, keys=sets.keys.iloc[[i] * len(rows)]))
+    return Labelled.end_to_end(tables)
 
 
 def compare(runs: Runs, level: pd.Series, quantity: str) -> pd.DataFrame:

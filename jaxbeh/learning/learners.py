@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import scipy.special
 from jaxtyping import Float
 
@@ -13,7 +12,7 @@ from jaxbeh.inference.batch import in_threads
 from jaxbeh.inference.problem import round_up
 from jaxbeh.inference.progress import Advance
 from jaxbeh.learning.likelihood import Run
-from jaxbeh.learning.preparation import OBSERVED
+from jaxbeh.learning.preparation import OBSERVED, Trials
 
 LEAST_TIMES = 4
 
@@ -46,9 +45,9 @@ class Steps(NamedTuple):
         return Run(*(np.append(x, np.zeros(size - self.length)) for x in self.run))
 
 
-def separate(steps: pd.DataFrame, by: Sequence[str], *, noise_known: bool) -> list[Steps]:
-    values, found = steps[OBSERVED].to_numpy(dtype=float), []
-    for members in split(steps, by).members():
+def separate(steps: Trials, by: Sequence[str], *, noise_known: bool) -> list[Steps]:
+    values, found = steps.values[OBSERVED].to_numpy(dtype=float), []
+    for members in split(steps.labels, by).members():
         correct, total, rt, chance = values[members].T
         y = np.log(rt)
         seen = y[~np.isnan(y)]

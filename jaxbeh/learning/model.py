@@ -5,7 +5,14 @@ from typing import Any
 
 from jaxbeh.data.reading import names
 from jaxbeh.design import priors as priors_
-from jaxbeh.design.declaration import Model, number, on_columns, require_distinct
+from jaxbeh.design.declaration import (
+    Model,
+    number,
+    on_columns,
+    require_distinct,
+    stated_priors,
+    stated_values,
+)
 from jaxbeh.errors import ModelError, suggest
 
 _OF_TIMES = ("alpha", "beta", "r")
@@ -61,8 +68,8 @@ class Learning(Model):
         self.correct, self.rt, self.trial, self.count = correct, rt, names(trial), count
         self.certainty = probability("certainty", certainty)
         self.formulas = self.subject = ()
-        self._priors = tuple((priors or {}).items())
-        self._fixed = tuple((name, number(name, x)) for name, x in (fixed or {}).items())
+        self._priors = tuple(stated_priors(priors).items())
+        self._fixed = tuple(stated_values(fixed).items())
 
     def __check_init__(self) -> None:
         require_distinct(self._roles())

@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from jaxbeh.columns import restored
 from jaxbeh.data.groups import split
 from jaxbeh.learning.model import Learning
 from jaxbeh.results import style
@@ -20,15 +21,16 @@ _MOST_LINES, _MOST_PANELS = 100, 6
 
 class Learner(NamedTuple):
     label: str
+    trials: pd.DataFrame  # Has the model's trial columns.
     curves: pd.DataFrame
     above_chance: int  # Places from 0, or -1.
     improved: int
 
 
-def _trials(model: Learning, curves: pd.DataFrame) -> tuple[Int[np.ndarray, " trials"], str]:
+def _trials(model: Learning, trials: pd.DataFrame) -> tuple[Int[np.ndarray, " trials"], str]:
     if len(model.trial) == 1:
-        return curves[model.trial[0]].to_numpy(), style.text(model.trial[0])
-    return np.arange(len(curves)) + 1, "Trial"
+        return trials[model.trial[0]].to_numpy(), style.text(model.trial[0])
+    return np.arange(len(trials)) + 1, "Trial"
 
 
 def _band(ax: Axes, x: Any, values: pd.DataFrame, colour: str) -> Any:
@@ -41,8 +43,8 @@ def plot_curves(model: Learning, learners: Sequence[Learner]) -> Figure:
     kinds = [*["accuracy"] * bool(model.correct), *["rt"] * bool(model.rt), "state", "ideal"]
     alone = len(learners) == 1
     figure, axes = style.panels(len(kinds) * len(learners), 1 if alone else len(kinds), height=1.5)
-    for i, (label, curves, *events) in enumerate(learners):
-        x, across = _trials(model, curves)
+    for i, (label, trials, curves, *events) in enumerate(learners):
+        x, across = _trials(model, trials)
         many: Any = {"rasterized": len(x) > 1000}
         own = dict(zip(kinds, axes[i * len(kinds) :], strict=False))
         for kind in kinds[:-1]:
@@ -88,7 +90,7 @@ def plot_pairwise(
     higher: Float[np.ndarray, "some some"],
 ) -> Figure:
     figure, (ax,) = style.panels(1, 1, height=4.6, right=3.0)
-    x, across = _trials(model, learner.curves)
+    x, across = _trials(model, learner.trials)
     values = np.ma.masked_array(higher, np.tri(len(chosen), dtype=bool))
     image = ax.pcolormesh(
         x[chosen], x[chosen], values, cmap="RdBu_r", vmin=0, vmax=1, rasterized=True
@@ -148,10 +150,12 @@ def plot_overview(model: Learning, learners: Sequence[Learner]) -> Figure:
     return figure
 
 
-def plot_groups(table: pd.DataFrame) -> Figure:
-    """From `LearningFit.contrast`."""
+def plot_groups(contrast: pd.DataFrame, known: Sequence[str]) -> Figure:
+    """From `LearningFit.contrast`. `known` are the columns of the data."""
+    table = contrast.loc[:, "parameter":]
+    within = restored(contrast.drop(columns=table.columns), known)
     quantity = table["parameter"].iloc[0]
-    sets = split(table, list(table.columns[: list(table).index("parameter")]))
+    sets = split(within, list(within))
     columns, shown = 2 + ("above_chance" in table), sets.members()[:_MOST_PANELS]
     figure, axes = style.panels(columns * len(shown), columns, height=2.4)
     for i, members in enumerate(shown):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,8 +29,15 @@ _WILD = 12  # Median deviations of the log times.
 _TIME = re.compile(r"(^|[_.])(rt|latency|(response|reaction|run)_?time)($|[_.])")
 
 
-def prepare(model: Learning, request: Request) -> tuple[Table, pd.DataFrame, Request]:
-    """The rows used; the steps, with the `by` and trial columns and then `OBSERVED`; and `by`."""
+class Trials(NamedTuple):
+    """A row for each step of each learner, gaps included."""
+
+    labels: pd.DataFrame  # The `by` and trial columns.
+    values: pd.DataFrame  # `OBSERVED`, after `trial` if the user has no such column.
+
+
+def prepare(model: Learning, request: Request) -> tuple[Table, Trials, Request]:
+    """The rows used, the steps, and the request with any `by` that it lacked."""
     by = request.by
     own = [*names(model.correct), *names(model.rt), *model.trial]
     columns = [*names(model.correct), *names(model.count), *model.trial[-1:]]
@@ -60,17 +68,20 @@ def prepare(model: Learning, request: Request) -> tuple[Table, pd.DataFrame, Req
     # A gap takes its labels from the trial before it.
     source_row = np.repeat(np.arange(len(order)), np.diff(place, append=place[-1] + 1))
     beyond = np.arange(len(source_row)) - place[source_row]
-    steps = table.frame[[*by, *model.trial[:-1]]].iloc[order[source_row]].reset_index(drop=True)
+    labels = table.frame[[*by, *model.trial[:-1]]].iloc[order[source_row]].reset_index(drop=True)
+    seen = np.where((beyond > 0)[:, None], [0, 0, np.nan, np.nan], observed[order[source_row]])
+    values = pd.DataFrame(seen, columns=OBSERVED)
+    values["chance"] = values["chance"].ffill()
     if model.trial:
-        steps[model.trial[-1]] = (
+        labels[model.trial[-1]] = (
             numbers.numbers(table, model.trial[-1]).astype(int)[order[source_row]] + beyond
         )
     else:
-        steps["trial"] = steps.groupby(split(table.frame, by).codes[order]).cumcount() + 1
-    values = np.where((beyond > 0)[:, None], [0, 0, np.nan, np.nan], observed[order[source_row]])
-    steps[OBSERVED] = values
-    steps["chance"] = steps["chance"].ffill()
-    return _on_gaps(model, table, observed, int((beyond > 0).sum())), steps, request
+        values.insert(
+            0, "trial", values.groupby(split(table.frame, by).codes[order]).cumcount() + 1
+        )
+    table = _on_gaps(model, table, observed, int((beyond > 0).sum()))
+    return table, Trials(labels, values), request
 
 
 def wild(y: Float[np.ndarray, " trials"]) -> Bool[np.ndarray, " trials"]:

@@ -1,6 +1,6 @@
 """Answers and times drawn from the learning model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,14 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.special import expit, logit
 
+from jaxbeh.columns import assigned, beside
 from jaxbeh.data import numbers
 from jaxbeh.data.reading import Source, names, read_table
 from jaxbeh.design.declaration import number
 from jaxbeh.design.values import numbered
 from jaxbeh.errors import ModelError, listing, suggest
 from jaxbeh.learning.model import Learning
-from jaxbeh.learning.preparation import chances, places
+from jaxbeh.learning.preparation import Trials, chances, places
 
 
 def simulate(
@@ -46,19 +47,18 @@ def simulate(
     x = np.array(path)[place + 1][np.argsort(order)]
     total = numbers.whole_numbers(table, model.count) if model.count else np.ones(len(x))
     y = p["alpha"] + p["beta"] * x + generator.normal(0, np.sqrt(p["r"]), len(x)) if model.rt else x
-    return answered(
-        model, table.frame.assign(true_state=x), x, y, chances(model, table), total, generator
-    )
+    frame = answered(model, table.frame, x, y, chances(model, table), total, generator)
+    return beside(frame, {"true_state": x})
 
 
 def about_curves(
     model: Learning,
-    by: Sequence[str],
-    curves: pd.DataFrame,
+    steps: Trials,
     noise: Float[np.ndarray, " trials"],
     generator: np.random.Generator,
 ) -> pd.DataFrame:
     """See `LearningFit.predict`. `noise` is the SD of each log time."""
+    curves = steps.values.reset_index(drop=True)
     z, chance = generator.normal(size=(3, len(curves))), curves["chance"].to_numpy()
 
     def drawn(name: str, link: Any, z: np.ndarray) -> Float[np.ndarray, " trials"]:
@@ -67,10 +67,14 @@ def about_curves(
 
     x, y = drawn("state", np.asarray, z[0]), drawn("rt", np.log, z[1]) + noise * z[2]
     total = curves["n_answered"].to_numpy() if model.count else np.ones(len(curves))
-    frame = curves[[*by, *(model.trial or ["trial"])]].reset_index(drop=True)
     extra = {model.count: total.astype(int), model.chance: chance}
-    frame = frame.assign(**{name: x for name, x in extra.items() if isinstance(name, str)})
-    return answered(model, frame, x, y, chance, total, generator)
+    frame = steps.labels.reset_index(drop=True)
+    frame = assigned(frame, {name: x for name, x in extra.items() if isinstance(name, str)})
+    frame = answered(model, frame, x, y, chance, total, generator)
+    if not model.trial:
+        frame = beside(frame, curves[["trial"]])
+        frame.insert(steps.labels.shape[1], "trial", frame.pop("trial"))
+    return frame
 
 
 def answered(
@@ -85,4 +89,4 @@ def answered(
     """`frame` with answers drawn at the states `x`, and with the log times `y`."""
     right = generator.binomial(np.nan_to_num(total).astype(int), expit(logit(chance) + x))
     found = {model.correct: right, model.rt: np.exp(y)}
-    return frame.assign(**{name: values for name, values in found.items() if name})
+    return assigned(frame, {name: values for name, values in found.items() if name})

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxbeh.columns import apart, assigned, beside
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.data.reading import names
+from jaxbeh.design.values import with_repeats
 from jaxbeh.errors import ModelError, suggest
 from jaxbeh.inference.hierarchy import row_log_prob
 from jaxbeh.mixture import preparation, scores, simulation, support
@@ -24,16 +26,13 @@ from jaxbeh.numerics import precision
 from jaxbeh.results import contrasts
 from jaxbeh.results.criteria import Observations, evenly
 from jaxbeh.results.fit import Fit
+from jaxbeh.results.labelled import Labelled
 from jaxbeh.results.studies import require_one_baseline, stacked
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
-OWN_COLUMNS = (
-    *("log_ratio", "p_rapid", "rapid", "component", "p_contaminant", "is_contaminant"),
-    *("since_display", "rr_basic", "rr_model", "supported", "cutoff", "people", "pairs"),
-)
 _CAPTIONS = {
     "fit": (
         "Response times, with each component and their sum. The solid vertical line is the fitted "
@@ -55,7 +54,8 @@ class MixtureFit(Fit):
     @property
     def notes(self) -> tuple[str, ...]:
         """Plain sentences, the first of them on whether the times support a mixture."""
-        verdicts = support.sentences(self._support, self._groups, self.model.components)
+        _, bics = apart(self._support, self.by)
+        verdicts = support.sentences(bics, self._groups, self.model.components)
         return *verdicts, *self._notes, *self._on_runs
 
     @cached_property
@@ -85,9 +85,13 @@ class MixtureFit(Fit):
 
     def boundary(self) -> pd.DataFrame:
         """The time up to which responses are rapid, with its 95% interval and the `cutoff`."""
-        cells = self._tables["cells"]
-        own = cells[cells["parameter"].str.startswith("boundary")].reset_index(drop=True)
-        return own.assign(cutoff=self.model.cutoff)
+        cells = self._boundaries
+        return cells._replace(values=cells.values.assign(cutoff=self.model.cutoff)).table()
+
+    @property
+    def _boundaries(self) -> Labelled:
+        cells = self._labelled_cells
+        return cells.rows(cells.values["parameter"].str.startswith("boundary").to_numpy())
 
     def trials(self) -> pd.DataFrame:
         """The fitted rows, each classified at the estimate. Groups with no fit are left out.
@@ -96,13 +100,16 @@ class MixtureFit(Fit):
         component against the others. `p_rapid`, `rapid` and `component` never turn back with time.
         """
         data = self._data[[*self.by, *self._data.columns.drop(list(self.by))]]
-        return data.assign(**{str(name): x.array for name, x in self._classified.items()})
+        return beside(data, self._classified)
 
     def subjects(self) -> pd.DataFrame:
         """Each person's `rr_basic`, `rr_model`, sums and means of the log ratio, and odds ratio.
 
         Where people have their own weights and means, those follow with their limits.
         """
+        return beside(self._people.keys, self._scores())
+
+    def _scores(self) -> pd.DataFrame:
         under = preparation.times(self.model, self._data) < self.model.cutoff
         table = scores.per_person(self._people, self._classified, under)
         table = table.assign(previous_log_odds=self._pairs.log_odds)
@@ -112,7 +119,10 @@ class MixtureFit(Fit):
         own = {i: x.people() for i, x in varied.items() if x.study.subject == self._person}
         if not own:
             return table
-        return table.merge(stacked(self._groups, own), how="left", on=list(self._people.keys))
+        keys, _, values = stacked(self._groups, own, self._data)
+        places = pd.MultiIndex.from_frame(keys[self._people.keys.columns])
+        wanted = pd.MultiIndex.from_frame(self._people.keys)
+        return beside(table, values.set_axis(places).reindex(wanted))
 
     def previous_trial(self) -> pd.DataFrame:
         """Whether a trial's class depends on the last one's: the log odds ratio, across people."""
@@ -135,9 +145,9 @@ class MixtureFit(Fit):
             shown = dict(list(super().highlights().items())[1:])
         if self.model.components == 1:
             return shown
-        columns = [*self._people.keys, "n", "rr_basic", "rr_model", "mean_abs_log_ratio"]
+        columns = ["n", "rr_basic", "rr_model", "mean_abs_log_ratio"]
         return shown | {
-            "Shares of rapid responses": self.subjects()[columns],
+            "Shares of rapid responses": beside(self._people.keys, self._scores()[columns]),
             "Log odds ratio with the previous trial's class": self.previous_trial(),
         }
 
@@ -165,7 +175,7 @@ class MixtureFit(Fit):
         model, generator, tables = self.model, self._generator(repeats, seed), []
         design = self._data[list(names([*self.by, *model.groupings, *model.predictors]))]
         onset = self._data[model.rt].to_numpy() - preparation.times(model, self._data)
-        for repeat in range(repeats):
+        for _ in range(repeats):
             times, component = np.empty(len(design)), np.empty(len(design), dtype=int)
             for i, rows in self._members.items():
                 each = self._components.take(self._unit[rows])
@@ -175,9 +185,9 @@ class MixtureFit(Fit):
                     each = each.take(study.units.codes)
                 drawn = simulation.draw(model, each, self._samples[i].strays, generator)
                 times[rows], component[rows] = drawn
-            table = design.assign(**{model.rt: onset + times}, true_component=component)
-            tables.append(table.assign(repeat=repeat) if repeats > 1 else table)
-        return pd.concat(tables)
+            table = assigned(design, {model.rt: onset + times})
+            tables.append(beside(table, {"true_component": component}))
+        return with_repeats(pd.concat(tables), repeats)
 
     def observations(self, *, by_trial: bool = False) -> Observations:
         model, total = self.model, self._tables["overview"]["log_likelihood"].sum(skipna=False)
@@ -220,11 +230,11 @@ class MixtureFit(Fit):
             return plots.plot_sums(self._classified.iloc[order], self._people.codes[order])
         if kind == "scores":
             return plots.plot_scores(
-                self.subjects().iloc[np.unique(self._people.codes[rows])], self.model.cutoff
+                self._scores().iloc[np.unique(self._people.codes[rows])], self.model.cutoff
             )
-        panels = plots.Panels(self.model, self.trials().iloc[rows], self.by, self.boundary())
+        panels = plots.Panels(self.model, self._data.iloc[rows], self.by, self._boundaries)
         if kind == "ratio":
-            return plots.plot_ratio(panels)
+            return plots.plot_ratio(panels, self._classified.iloc[rows])
         return plots.plot_fit(panels, self._components, self._unit[rows])
 
     def _tree(self) -> "xr.DataTree":

@@ -12,14 +12,14 @@ from jaxbeh.errors import ModelError, suggest
 from jaxbeh.inference.progress import progress, share_of
 from jaxbeh.mixture import maximising, preparation, resampling
 from jaxbeh.mixture.classes import Components
-from jaxbeh.mixture.fit import OWN_COLUMNS, MixtureFit
-from jaxbeh.mixture.maxima import find_peaks
+from jaxbeh.mixture.fit import MixtureFit
+from jaxbeh.mixture.maxima import find_peaks, held
 from jaxbeh.mixture.model import Mixture
 from jaxbeh.mixture.notes import on_group
 from jaxbeh.mixture.outcome import Outcome
 from jaxbeh.mixture.samples import Sample
 from jaxbeh.mixture.study import Study
-from jaxbeh.results.estimates import require_free_names
+from jaxbeh.mixture.weights import split_name
 from jaxbeh.results.notes import WHERE, on_fixed, on_penalty, on_strays
 from jaxbeh.results.request import Request
 from jaxbeh.results.studies import (
@@ -36,7 +36,6 @@ if TYPE_CHECKING:
 
 def fit(model: Mixture, request: Request) -> MixtureFit:
     method = request.method
-    require_free_names([*request.by, *model.groupings, *model.predictors], also=OWN_COLUMNS)
     model, table = preparation.prepare(model, request)
     frame, failures = table.frame, {}
     groups, times = split(frame, request.by), preparation.times(model, frame)
@@ -84,7 +83,7 @@ def fit(model: Mixture, request: Request) -> MixtureFit:
     tables, said, draws = joined(
         groups, findings, failures, frame[list(model.predictors)], n=groups.sizes
     )
-    notes = [*table.notes, *said, *on_fixed(model.fixed, ("contaminant", 0))]
+    notes = [*table.notes, *said, *on_fixed(model.held, ("contaminant", 0))]
     notes += on_strays(p_stray, groups, "mixture") if model.contaminant != 0 else []
     notes += on_penalty(model.priors) if method != "nuts" else []
     notes += [NO_BASELINE] if studies and not share_a_baseline(studies) else []
@@ -106,14 +105,21 @@ def posterior(model: Mixture, request: Request) -> "Posterior":
 
 
 def _require_em_can_hold(model: Mixture) -> None:
-    usable = [name for name in (*model.names, "contaminant") if not name.startswith("split")]
+    usable = [*model.names, "contaminant"]
     for name in set(model.fixed) - set(usable):
         raise ModelError(f"EM cannot fix {name!r}. {suggest(name, usable)}")
+    for k, is_held in enumerate(held(model)[0], 1):
+        if split_name(k) in model.fixed and not is_held:
+            raise ModelError(
+                f"EM can fix {split_name(k)} only with the weights of the faster components. "
+                "Fix those too, or use method='mle'."
+            )
 
 
 def _in_order(found: Outcome) -> Outcome:
     """Fixed values, or a formula's effects, can put a component on the wrong side of another."""
-    means = found.cells[found.cells["parameter"].str.startswith("mean[")]
+    cells = found.cells.values
+    means = cells[cells["parameter"].str.startswith("mean[")]
     if means.groupby("parameter", sort=False)["estimate"].mean().is_monotonic_increasing:
         return found
     note = (

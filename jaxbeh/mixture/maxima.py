@@ -14,6 +14,7 @@ from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.expectation import Contaminant, Estimate, em
 from jaxbeh.mixture.model import Mixture
 from jaxbeh.mixture.samples import MOST_POINTS, Points, Sample
+from jaxbeh.mixture.weights import split_name
 from jaxbeh.numerics import precision
 
 _POINTS_PER_CALL = 2**15
@@ -97,9 +98,10 @@ def _run(model: Mixture, rows: list[np.ndarray], stopping: Mapping[str, Any]) ->
 
 def held(model: Mixture) -> Bool[np.ndarray, "3 components"]:
     numbers = range(1, model.components + 1)
-    return np.array(
-        [[f"{x}[{k}]" in model.fixed for k in numbers] for x in ("weight", "mean", "sd")]
-    )
+    # A weight is held where its split and all those before it are. The last has no split.
+    splits = [split_name(k) in model.fixed for k in numbers]
+    others = [[f"{name}[{k}]" in model.fixed for k in numbers] for name in ("mean", "sd")]
+    return np.array([np.logical_and.accumulate(splits), *others])
 
 
 def starts(model: Mixture, sample: Sample) -> Components:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Float, Int
 
+from jaxbeh.columns import beside, make_room
 from jaxbeh.data.groups import split
 from jaxbeh.design import priors
 from jaxbeh.errors import ModelError
@@ -24,6 +25,7 @@ from jaxbeh.mixture.samples import Sample
 from jaxbeh.mixture.study import Study
 from jaxbeh.results.draws import Draws
 from jaxbeh.results.estimates import Reported
+from jaxbeh.results.labelled import Labelled
 from jaxbeh.results.notes import WHERE
 
 _DIFFERENCE = 1e-3  # In standard errors.
@@ -74,7 +76,7 @@ def maximise(
         summary, cells = _profiled(study, summary, cells, reported, found)
         notes = reported.notes(found.intervals, found.converged, WHERE)
     if not converged:
-        summary[["se", *_LIMITS]] = cells[_LIMITS] = np.nan
+        summary[["se", *_LIMITS]] = cells.values[_LIMITS] = np.nan
         notes.append(
             f"The fit did not converge{WHERE}: the search did not settle. Do not use these "
             "estimates. Try fewer components or terms."
@@ -114,10 +116,10 @@ def _between_people(
 def _profiled(
     study: Study,
     summary: pd.DataFrame,
-    cells: pd.DataFrame,
+    cells: Labelled,
     reported: Reported,
     found: mle.Estimates,
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+) -> tuple[pd.DataFrame, Labelled]:
     """Profile limits replace those of the normal draws, wherever there are any."""
     numbers = ["se", *_LIMITS]
     summary, own = (
@@ -126,24 +128,21 @@ def _profiled(
     )
     limits = reported.cells(found.intervals)
     if study.model.components == 2:
-        first = limits[limits["parameter"] == "weight[1]"]
-        limits = pd.concat(
-            [
-                limits,
-                first.assign(
-                    parameter="weight[2]", lower=1 - first["upper"], upper=1 - first["lower"]
-                ),
-            ]
+        first = limits.rows((limits.values["parameter"] == "weight[1]").to_numpy())
+        second = first.values.assign(
+            parameter="weight[2]", lower=1 - first.values["upper"], upper=1 - first.values["lower"]
         )
+        limits = Labelled.end_to_end([limits, first._replace(values=second)])
         if "weight[1]" in own.index:
             se, lower, upper = own[numbers].loc["weight[1]"].to_numpy()
             own.loc["weight[2]", numbers] = np.array([se, 1 - upper, 1 - lower])
     shared = own.index.intersection(summary.index)
     summary.loc[shared, numbers] = own.loc[shared, numbers]
-    for name, part in limits.groupby("parameter"):
-        if (cells["parameter"] == name).sum() == len(part):
+    for name, part in limits.values.groupby("parameter"):
+        rows = cells.values.index[cells.values["parameter"] == name]
+        if len(rows) == len(part):
             variables = list(study.variables(str(name)))
-            rows = cells.loc[cells["parameter"] == name, ["parameter", *variables]]
-            matched = rows.merge(part, how="left").set_axis(rows.index)
-            cells.update(matched[_LIMITS])
+            profiled = beside(limits.conditions.loc[part.index, variables], part)
+            wanted = make_room(cells.conditions.loc[rows, variables], part).assign(parameter=name)
+            cells.values.update(wanted.merge(profiled, how="left").set_axis(rows)[_LIMITS])
     return summary.reset_index(), cells

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any, Literal
 
 from jaxbeh.data.reading import names
@@ -15,10 +16,12 @@ from jaxbeh.design.declaration import (
     on_columns,
     require_distinct,
     split_fixed,
+    stated_priors,
 )
 from jaxbeh.design.formula import Formula
 from jaxbeh.design.links import IDENTITY, Link
 from jaxbeh.errors import ModelError, require_whole, suggest
+from jaxbeh.mixture.weights import as_splits, split_name
 
 MOST_COMPONENTS = 20
 _ALIASES = {"lambda": "weight", "p": "weight", "mu": "mean", "sigma": "sd"}
@@ -56,7 +59,8 @@ class Mixture(Contaminated):
     priors
         NumPyro distributions for rows of the summary, on each row's own scale.
     fixed
-        Values for rows of the summary, likewise.
+        Values for rows of the summary, likewise. Weights are those of the fastest components, or
+        all but one.
     """
 
     rt: str
@@ -89,9 +93,10 @@ class Mixture(Contaminated):
         self.cycle = None if cycle is None else number("cycle", cycle, above=0)
         self.contaminant, fixed = split_fixed(contaminant, fixed)
         self._fixed = tuple((first_weight(name), value) for name, value in fixed.items())
-        self._priors = tuple((first_weight(name), p) for name, p in (priors or {}).items())
+        self._priors = tuple((first_weight(name), p) for name, p in stated_priors(priors).items())
+        held = as_splits(dict(self._fixed), self.components)
         known = dict.fromkeys([*map(kind, self.names), *self.names])
-        self.formulas = tuple(declared(formulas, known, _ALIASES, dict(self._fixed)).values())
+        self.formulas = tuple(declared(formulas, known, _ALIASES, held).values())
 
     def __check_init__(self) -> None:
         if self.family not in ("normal", "lognormal"):
@@ -116,13 +121,23 @@ class Mixture(Contaminated):
                 raise ModelError(f"{name} cannot be {value:g}.")
 
     @property
+    def held(self) -> dict[str, float]:
+        """What is fixed, under the names that the user gave."""
+        return dict(super().fixed)
+
+    @property
+    def fixed(self) -> Mapping[str, float]:
+        """With weights as the splits that they imply."""
+        return MappingProxyType(as_splits(self.held, self.components))
+
+    @property
     def names(self) -> list[str]:
         """The weights' parameters, the means and the SDs.
 
         `split[k]` is component k's share of the trials that no faster component takes.
         """
         numbers = range(1, self.components + 1)
-        weights = [f"split[{k}]" if k > 1 else "weight[1]" for k in numbers[:-1]]
+        weights = [split_name(k) for k in numbers[:-1]]
         return [*weights, *(f"{name}[{k}]" for name in ("mean", "sd") for k in numbers)]
 
     @property

@@ -46,7 +46,8 @@ def on_group(
                 "so the boundary is put at the nearer mean."
             )
         if alone and found.converged:
-            row = found.cells[found.cells["parameter"].str.startswith("boundary")].iloc[0]
+            cells = found.cells.values
+            row = cells[cells["parameter"].str.startswith("boundary")].iloc[0]
             notes.append(
                 f"Responses are rapid up to {row['estimate']:.3f} s (95% interval "
                 f"{row['lower']:.3f} to {row['upper']:.3f}), and the cutoff is {model.cutoff:g} s."

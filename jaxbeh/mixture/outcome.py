@@ -9,6 +9,7 @@ from jaxtyping import Int
 
 from jaxbeh.mixture.classes import Components
 from jaxbeh.results.draws import Draws
+from jaxbeh.results.labelled import Labelled
 
 REPLICATES = 1000
 
@@ -16,7 +17,7 @@ REPLICATES = 1000
 class Outcome(NamedTuple):
     draws: Draws
     summary: pd.DataFrame
-    cells: pd.DataFrame
+    cells: Labelled
     components: Components  # At the estimate, for each set of trials that share their parameters.
     unit: Int[np.ndarray, " trials"]  # Each trial's set.
     converged: bool

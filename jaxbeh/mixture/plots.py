@@ -17,6 +17,7 @@ from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.model import Mixture
 from jaxbeh.results import style
 from jaxbeh.results.estimates import cell_name
+from jaxbeh.results.labelled import Labelled
 
 _MOST_PANELS, _MOST_LEVELS = 18, 6
 _MOST_MARKS, _MOST_LINES, _MOST_UNITS = 3000, 200, 5000
@@ -32,9 +33,11 @@ class Panels:
     """One for each group and condition, with its boundaries and the cutoff."""
 
     def __init__(
-        self, model: Mixture, trials: pd.DataFrame, by: Sequence[str], boundaries: pd.DataFrame
+        self, model: Mixture, trials: pd.DataFrame, by: Sequence[str], boundaries: Labelled
     ) -> None:
-        self.model, self.trials, self._boundaries = model, trials, boundaries
+        self.model = model
+        self._boundaries = boundaries.values
+        self._labels = pd.concat([boundaries.keys, boundaries.conditions], axis=1)
         few = [name for name in model.predictors if trials[name].nunique() <= _MOST_LEVELS]
         self._groups, self.times = (
             split(trials, names([*by, *few])),
@@ -51,7 +54,7 @@ class Panels:
         for i, (ax, rows) in enumerate(zip(self._axes, self._groups.members(), strict=False)):
             yield _Panel(ax, rows, self.times[rows])
             key = self._groups.keys.astype(object).iloc[i]
-            self._mark(ax, self._boundaries[(self._boundaries[key.index] == key).all(axis=1)])
+            self._mark(ax, self._boundaries[(self._labels[key.index] == key).all(axis=1)])
             style.title(ax, style.text(cell_name(key), 100 // min(self._columns, len(self._axes))))
             ax.set_xlim(*self.limits)
             if i >= len(self._axes) - self._columns:
@@ -119,12 +122,12 @@ def _edges(times: Float[np.ndarray, " size"], low: float, high: float) -> Float[
     return origin + width * np.arange((low - origin) // width, (high - origin) // width + 2)
 
 
-def plot_ratio(panels: Panels) -> Figure:
+def plot_ratio(panels: Panels, classified: pd.DataFrame) -> Figure:
     low, high = panels.limits
     for ax, rows, times in panels.each("log probability ratio"):
         inside = np.flatnonzero((times >= low) & (times <= high))
         chosen = inside[np.argsort(times[inside])][_thinned(len(inside), _MOST_MARKS)]
-        own, times = panels.trials.iloc[rows[chosen]], times[chosen]
+        own, times = classified.iloc[rows[chosen]], times[chosen]
         ratio, stray = own["log_ratio"].to_numpy(), own["is_contaminant"].to_numpy()
         for k in range(panels.model.components):
             which = (own["component"].to_numpy() == k + 1) & ~stray

@@ -12,7 +12,7 @@ from jaxbeh.mixture import outcome
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.study import Study
 from jaxbeh.results import fitted
-from jaxbeh.results.estimates import stack_cells
+from jaxbeh.results.labelled import Labelled, stack_cells
 
 
 class Fitted(fitted.Fitted):
@@ -32,7 +32,7 @@ class Fitted(fitted.Fitted):
             found[name] = own.keys, x[own.first]
         return found
 
-    def people(self) -> pd.DataFrame:
+    def people(self) -> Labelled:
         """Each person's own weights, means and SDs, where they vary, at their mean design."""
         model, units = self.study.model, self.units(())
         varied = {effect.parameter for effect in self.study.factors[0].effects}
@@ -43,9 +43,9 @@ class Fitted(fitted.Fitted):
             columns = [name + end for name in shown for end in ("", "_lower", "_upper")]
             limits = np.hstack([self.draws.intervals(rows[name]) for name in shown])
             pieces.append(pd.DataFrame(limits, columns=columns))
-        return pd.concat([units.keys, pd.concat(pieces, ignore_index=True)], axis=1)
+        return Labelled.of(pd.concat(pieces), keys=units.keys)
 
-    def tables(self, mixing: Mapping[str, Any] | None = None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def tables(self, mixing: Mapping[str, Any] | None = None) -> tuple[pd.DataFrame, Labelled]:
         """The summary and the cells."""
         logged = self.study.model.family == "lognormal"
         scales = {

@@ -19,6 +19,7 @@ from jaxbeh.mixture.model import Mixture
 from jaxbeh.mixture.outcome import REPLICATES, Outcome
 from jaxbeh.mixture.samples import Sample
 from jaxbeh.results.draws import Draws
+from jaxbeh.results.labelled import Labelled
 from jaxbeh.results.notes import WHERE
 
 _MOST_CLUSTERS = 1000  # More people are resampled in teams, which are as independent.
@@ -170,6 +171,6 @@ def _outcome(
             f"The fit did not converge{WHERE}: the likelihood is all but flat, as it is with more "
             "components than the times have. Do not use these estimates. Try fewer components."
         )
-    summary = cells[~cells["parameter"].isin(list(model.fixed))]
+    summary = cells[~cells["parameter"].isin([*model.fixed, *model.held])]
     cells, unit = cells.drop(columns=["scale", "se"]), np.zeros(len(sample.x), dtype=int)
-    return Outcome(draws, summary, cells, found.take([0]), unit, converged, notes)
+    return Outcome(draws, summary, Labelled.of(cells), found.take([0]), unit, converged, notes)

@@ -7,6 +7,7 @@ import pandas as pd
 import scipy.special
 from jaxtyping import Bool, Float, Int
 
+from jaxbeh.columns import beside
 from jaxbeh.data.groups import Groups, split
 
 SUMS = ("sum_log_ratio", "sum_abs_log_ratio", "sum_abs_rapid", "sum_abs_slow")
@@ -24,7 +25,7 @@ def contributions(trials: pd.DataFrame) -> dict[str, tuple[np.ndarray, np.ndarra
 def per_person(
     people: Groups, trials: pd.DataFrame, under: Bool[np.ndarray, " trials"]
 ) -> pd.DataFrame:
-    """`under` marks the times under the cutoff."""
+    """A row for each of the `people`. `under` marks the times under the cutoff."""
 
     def total(values: np.ndarray) -> Float[np.ndarray, " people"]:
         return np.bincount(people.codes, values, len(people))
@@ -33,8 +34,7 @@ def per_person(
     sums = {name: total(np.where(mask, x, 0)) for name, (x, mask) in parts.items()}
     with np.errstate(invalid="ignore"):  # Someone may have no trial of a class.
         means = {n.replace("sum", "mean"): x / total(parts[n][1]) for n, x in sums.items()}
-    return people.keys.assign(
-        n=people.sizes,
+    return pd.DataFrame({"n": people.sizes}).assign(
         n_contaminant=total(trials["is_contaminant"].to_numpy(float)).astype(int),
         rr_basic=total(under) / people.sizes,
         rr_model=total(trials["rapid"].to_numpy(float)) / people.sizes,
@@ -111,4 +111,4 @@ def previous_trial(
             (len(used), pairs.counts[used].sum(), estimate, se, estimate - half, estimate + half, p)
         )
     columns = ["people", "pairs", "estimate", "se", "lower", "upper", "p_value"]
-    return pd.concat([sets.keys, pd.DataFrame(rows, columns=columns)], axis=1)
+    return beside(sets.keys, pd.DataFrame(rows, columns=columns))

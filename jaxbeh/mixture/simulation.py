@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxbeh.columns import assigned, beside
 from jaxbeh.data.reading import Source
 from jaxbeh.design.values import read_design
-from jaxbeh.errors import ModelError
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.contaminant import Strays
 from jaxbeh.mixture.model import Mixture, first_weight
 from jaxbeh.mixture.study import Study
+from jaxbeh.mixture.weights import as_splits
 
 
 def draw(
@@ -42,23 +43,11 @@ def simulate(
     times, component = draw(model, each, None, generator)
     if model.cycle:  # The response follows the second display, or each later one half as often.
         times += model.cycle * generator.geometric(0.5, len(times))
-    return frame.assign(**{model.rt: times}, true_component=component)
+    return beside(assigned(frame, {model.rt: times}), {"true_component": component})
 
 
 def _splits(model: Mixture, parameters: Mapping[str, Any]) -> dict[str, Any]:
     """The parameters under the model's own names, from weights as a summary lists them."""
     given = {first_weight(name): value for name, value in parameters.items()}
-    later = [name for k in range(2, model.components + 1) if (name := f"weight[{k}]") in given]
-    if model.components == 1:
-        later = [name for name in given if name == "weight[1]"]
-    if not later:
-        return given
-    known = {**model.fixed, **given}
-    weights: list[Any] = [known.get(f"weight[{k}]") for k in range(1, model.components + 1)]
-    if not all(isinstance(x, int | float) for x in weights[:-1]):
-        raise ModelError("Give a number for each weight but the last, or only `weight` and splits.")
-    left = 1 - np.cumsum([0, *weights[:-1]])
-    if left[-1] < 0 or abs(left[-1] - (left[-1] if weights[-1] is None else weights[-1])) > 1e-6:
-        raise ModelError(f"The weights must sum to 1, but are {weights}.")
-    splits = {name: weights[k] / left[k] for k, name in enumerate(model.names[: len(left) - 1])}
-    return {name: value for name, value in given.items() if name not in later} | splits
+    held = {name: x for name, x in model.held.items() if name.startswith("weight[")}
+    return as_splits(held | given, model.components)

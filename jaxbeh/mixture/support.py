@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Float
 
+from jaxbeh.columns import beside
 from jaxbeh.data.groups import Groups
 from jaxbeh.design.priors import STRAYS, Prior
 from jaxbeh.errors import DataError
@@ -68,7 +69,7 @@ def table(model: Mixture, frame: pd.DataFrame, groups: Groups) -> pd.DataFrame:
     found = found.groupby(level=0).sum().reindex(range(len(groups)))
     apart = found.pop("apart") > 0
     supported = (found["bic"] < _best_rival(found)) & apart
-    return pd.concat([groups.keys, found], axis=1).assign(apart=apart, supported=supported)
+    return beside(groups.keys, found.assign(apart=apart, supported=supported))
 
 
 def _best_rival(found: pd.DataFrame) -> pd.Series:

@@ -26,7 +26,7 @@ def describe(
         * bool(model.subject and method == "nuts"),
         *["People's trials were pooled, and each person was scored by the common fit."]
         * (pooled and method != "nuts"),
-        *methods.on_fixed(model.fixed, ["contaminant"]),
+        *methods.on_fixed(model.held, ["contaminant"]),
         *methods.on_strays(
             model.contaminant,
             "uniform over the cycle"

@@ -16,22 +16,21 @@ from jaxbeh.design.declaration import (
     number,
     on_columns,
     split_fixed,
+    stated_priors,
 )
-from jaxbeh.design.formula import Formula, parse
+from jaxbeh.design.formula import Formula, formula_text, parse
 from jaxbeh.design.links import Link
 from jaxbeh.design.shorthand import CORRELATE
-from jaxbeh.errors import ModelError, listing
-from jaxbeh.race import rules
+from jaxbeh.errors import ModelError, listing, mapping
+from jaxbeh.race import aliases, rules, variables
 from jaxbeh.race.families import Ballistic, Declared, Family, RacingDiffusion, TwoBounds
 from jaxbeh.race.options import PerOption, option_columns, window
 
 MOST_CHOICES = 32
-PER_ACCUMULATOR = ("accumulator", "match")
 _SHARED = {
     "ndt": Declared("non-decision time (s)", sd=0.25),
     "contaminant": Declared("share of stray trials", Link(1.0), 1.0, personal=False),
 }
-_ALIASES = {"B": "k", "b": "k", "t0": "ndt", "ter": "ndt", "w": "z", "sd_v": "sv"}
 
 
 class Race(Contaminated):
@@ -44,7 +43,8 @@ class Race(Contaminated):
         `(1 | subject)`. Those of `v`, `A` and `k` may use
         `accumulator` (its response label) and `match` (whether that label is the stimulus).
         A parameter with none is a constant, except `v`: `v ~ match`, or `v ~ accumulator` if
-        there is no stimulus.
+        there is no stimulus. If the data have a column of either name, write `match()` for the
+        variable, and the name in backticks for the column.
     rt, choice
         The columns of response times and responses.
     stimulus
@@ -81,6 +81,7 @@ class Race(Contaminated):
     """
 
     family: ClassVar[Family]
+    other_names: ClassVar[Mapping[str, str]]
     rt: str
     choice: str
     stimulus: str | None
@@ -94,6 +95,8 @@ class Race(Contaminated):
     _per_option: tuple[tuple[str, tuple[str, ...]], ...]
     correlate: str
     max_ndt: float | None
+    own_variables: tuple[str, ...]  # What this model calls `accumulator` and `match`.
+    written: tuple[str, ...]  # The formulas that rebuild it, without one that is only implied.
 
     def __init__(
         self,
@@ -117,7 +120,8 @@ class Race(Contaminated):
         fixed: Mapping[str, float] | None = None,
     ) -> None:
         self.rt, self.choice, self.stimulus, self.correct = rt, choice, stimulus, correct
-        each = [offered, *(per_option or {}).values()]
+        per_option = mapping("per_option", per_option, "{'value': 'value_{}'}")
+        each = [offered, *per_option.values()]
         keyed = (list(x) for x in each if isinstance(x, Mapping))
         choices = next(keyed, None) if choices is None else choices
         self.choices = (
@@ -125,8 +129,7 @@ class Race(Contaminated):
         )
         self.offered = option_columns("offered", offered, self.choices) if offered else ()
         self._per_option = tuple(
-            (name, option_columns(name, given, self.choices))
-            for name, given in (per_option or {}).items()
+            (name, option_columns(name, given, self.choices)) for name, given in per_option.items()
         )
         self.nogo = None if nogo is None else label_list("nogo", nogo, least=1, most=1)[0]
         by_column = deadline is None or isinstance(deadline, str)
@@ -137,12 +140,25 @@ class Race(Contaminated):
         self.max_ndt = None if max_ndt is None else number("max_ndt", max_ndt, above=0)
         self.contaminant, fixed = split_fixed(contaminant, fixed)
         held = [*fixed, *["contaminant"] * (self.contaminant != "estimate")]
-        given = declared(formulas, self.declared, _ALIASES, held)
-        if "v" not in fixed and not self.family.two_bounds:
-            given.setdefault("v", parse("v ~ match" if stimulus or correct else "v ~ accumulator"))
+        texts = [formula_text(text) for text in formulas]
+        columns = {*variables.as_columns(texts), *self.subject}
+        self.own_variables = tuple(variables.named(word, columns) for word in variables.OWN)
+        resolved = [variables.resolved(text, columns) for text in texts]
+        given = declared(resolved, self.declared, self.other_names, held)
+        marked = {
+            x: text for x, text in zip(given, texts, strict=True) if variables.is_marked(text)
+        }
+        unwritten = set()
+        if "v" not in (*given, *fixed) and not self.family.two_bounds:
+            usual = "v ~ match" if stimulus or correct else "v ~ accumulator"
+            given["v"] = parse(variables.resolved(usual, columns))
+            unwritten.add("v")
         self.formulas = tuple(given.get(name, Formula(name, "1")) for name in self.declared)
+        self.written = tuple(
+            marked.get(f.parameter, str(f)) for f in self.formulas if f.parameter not in unwritten
+        )
         fixed = self._implied(given, fixed) | fixed
-        self._fixed, self._priors = tuple(fixed.items()), tuple((priors or {}).items())
+        self._fixed, self._priors = tuple(fixed.items()), tuple(stated_priors(priors).items())
 
     def _implied(
         self, given: Mapping[str, Formula], fixed: Mapping[str, float]
@@ -184,14 +200,9 @@ class Race(Contaminated):
         return MappingProxyType(dict(self._per_option))
 
     @property
-    def variables(self) -> tuple[str, ...]:
-        """What the formulas read, apart from what only names a group."""
-        return structure.predictors(self.formulas)
-
-    @property
     def per_accumulator(self) -> tuple[str, ...]:
         """The variables that can differ between a trial's accumulators."""
-        return *PER_ACCUMULATOR, *self.per_option
+        return *self.own_variables, *self.per_option
 
     @property
     def predictors(self) -> tuple[str, ...]:
@@ -224,7 +235,8 @@ class Race(Contaminated):
 
     def to_plain(self) -> dict[str, Any]:
         ends = self.truncation and [x if x < math.inf else None for x in self.truncation]
-        return super().to_plain() | {"truncation": ends, "per_option": dict(self._per_option)}
+        own = {"truncation": ends, "per_option": dict(self._per_option)}
+        return super().to_plain() | own | {"formulas": list(self.written)}
 
     def __repr__(self) -> str:
         lines, after = [self.family.equation, on_columns(self.roles.items())], []
@@ -262,6 +274,7 @@ class RDM(Race):
     """
 
     family = RacingDiffusion()
+    other_names = aliases.RDM
     if TYPE_CHECKING:  # It would otherwise take the fields for the arguments.
         __init__ = Race.__init__
 
@@ -275,6 +288,7 @@ class LBA(Race):
     """
 
     family = Ballistic()
+    other_names = aliases.LBA
     if TYPE_CHECKING:
         __init__ = Race.__init__
 
@@ -311,6 +325,7 @@ class Wiener(Race):
     """
 
     family = TwoBounds()
+    other_names = aliases.WIENER
     if TYPE_CHECKING:
         __init__ = Race.__init__
 

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from jaxbeh.columns import assigned
 from jaxbeh.data.groups import Groups, group_labels, split
 from jaxbeh.data.labels import as_factor
 from jaxbeh.data.reading import names
@@ -86,7 +87,7 @@ def _filled(
 def _conditions(frame: pd.DataFrame, columns: Sequence[str]) -> tuple[np.ndarray, list[str]]:
     shown = pd.DataFrame(index=range(len(frame)))
     for name in columns:
-        wider = shown.assign(**{name: _coarse(frame[name]).array})
+        wider = assigned(shown, {name: _coarse(frame[name]).array})
         shown = wider if len(wider.drop_duplicates()) <= _MOST_PANELS else shown
     conditions = split(shown, list(shown))
     keys = conditions.keys.astype(object).iterrows()

@@ -12,12 +12,13 @@ from jaxtyping import Bool, Float, Int
 from jaxbeh.data.accuracy import checked_scores
 from jaxbeh.data.labels import levels, positions
 from jaxbeh.data.table import Table
-from jaxbeh.design import matrix, structure
+from jaxbeh.design import matrix
 from jaxbeh.design.coefficients import Parameter
 from jaxbeh.design.formula import Formula
 from jaxbeh.errors import DataError, count, listing, quote
-from jaxbeh.race.model import MOST_CHOICES, PER_ACCUMULATOR, Race
+from jaxbeh.race.model import MOST_CHOICES, Race
 from jaxbeh.race.outcomes import on_offer
+from jaxbeh.race.variables import bare
 
 ACCURACY = ("correct", "error")  # The accumulators of a file with only accuracy.
 _RARE = 0.03  # Of an equal share. A response rarer than this may well be a typo.
@@ -46,6 +47,7 @@ class Accumulators:
         (trials, n), columns = self.offered.shape, {}
         trial = np.repeat(np.arange(trials), n)
         each = np.where(self.offered, np.arange(n), self.offered.argmax(1)[:, None]).ravel()
+        accumulator, match = self.model.own_variables
         for name in variables:
             if name in self.model.per_option:
                 stacked = pd.concat([self.frame[x] for x in self.model.per_option[name]])
@@ -53,9 +55,9 @@ class Accumulators:
                 # The gaps of absent options have made the label 1 into 1.0.
                 whole = own.dtype == float and ((own % 1 == 0) & (own.abs() < 2**53)).all()
                 columns[name] = (own.astype(int) if whole else own).array
-            elif name == "accumulator":
+            elif name == accumulator:
                 columns[name] = pd.Categorical.from_codes(each, pd.Index(self.labels))  # pyright: ignore
-            elif name == "match":
+            elif name == match:
                 columns[name] = each == self.right[trial]
             else:
                 columns[name] = self.frame[name].iloc[trial].array
@@ -178,15 +180,14 @@ def check_stimuli(stimulus: str, table: Table, labels: tuple[Any, ...]) -> Table
 
 
 def require_own_names(model: Race, frame: pd.DataFrame) -> None:
-    """Refuse a column that a formula's `match` or `accumulator` might be taken to mean."""
-    for formula in model.formulas:
-        for name in (
-            set(structure.predictors([formula])) & set(PER_ACCUMULATOR) & set(frame.columns)
-        ):
-            if name not in (model.response, model.stimulus):
+    """Ask what a formula's `match` or `accumulator` means, if the data have such a column."""
+    for text in model.written:
+        for name in bare(text):
+            if name in frame and name not in (model.response, model.stimulus):
                 raise DataError(
-                    f"The data have a column {name!r}, but in '{formula}' that word stands for "
-                    "the model's own variable. Rename the column."
+                    f"The data have a column {name!r}, so in '{text}' that word could mean two "
+                    f"things. Write {name}() for the model's own variable, or `{name}`, in "
+                    "backticks, for your column. In a shell, put such a formula in single quotes."
                 )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from jaxbeh.columns import beside
 from jaxbeh.data.groups import Groups, group_label, group_labels
 from jaxbeh.data.reading import names
 from jaxbeh.errors import ModelError, suggest
@@ -61,7 +62,7 @@ class RaceResults(TrialFit):
         """
         data, p_stray = self._tables["data"], self._tables["scores"]["p_contaminant"].to_numpy()
         ordered = data[[*self.by, *data.columns.drop(list(self.by))]]
-        return ordered.assign(p_contaminant=p_stray, is_contaminant=p_stray > 0.5)
+        return beside(ordered, {"p_contaminant": p_stray, "is_contaminant": p_stray > 0.5})
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return super().tables() | {"trials": self.trials()}

@@ -7,9 +7,10 @@ import pandas as pd
 from jaxbeh.data.labels import positions
 from jaxbeh.data.table import fold_name
 from jaxbeh.design import priors, structure
-from jaxbeh.design.declaration import require_distinct
+from jaxbeh.design.declaration import instead, require_distinct
 from jaxbeh.design.shorthand import CORRELATE
 from jaxbeh.errors import ModelError, suggest
+from jaxbeh.race.variables import OWN, for_column
 
 Race = Any  # A `model.Race`, which imports this file.
 
@@ -39,23 +40,27 @@ def _check_columns(model: Race) -> None:
 
 def _check_variables(model: Race) -> None:
     outcomes = {fold_name(model.rt), fold_name(model.response)}
+    _, match = model.own_variables
     for formula in model.formulas:
         if formula.parameter == "contaminant" and formula.variables and not model.groupings:
             raise ModelError(f"'{formula}' needs a model with group effects. Use `by` instead.")
         for name in (*structure.predictors([formula]), *structure.groupings([formula], ())):
+            advice = for_column(name.removesuffix("()"))
             if name in model.per_accumulator and model.family.two_bounds:
                 raise ModelError(
                     f"A diffusion has one process and no accumulators, so '{formula}' cannot use "
-                    f"`{name}`. Given a `stimulus`, its drift points to the right bound by itself."
+                    f"{name}. Given a `stimulus`, its drift points to the right bound by itself."
+                    + advice
                 )
             if name in model.per_accumulator and formula.parameter in ("ndt", "contaminant"):
                 raise ModelError(
-                    f"A trial has one {formula.parameter}, so '{formula}' cannot use `{name}`."
+                    f"A trial has one {formula.parameter}, so '{formula}' cannot use {name}."
+                    + advice
                 )
-            if name == "match" and not (model.stimulus or model.correct):
+            if name == match and not (model.stimulus or model.correct):
                 raise ModelError(
-                    f"'{formula}' uses `match`, which needs `stimulus` (the column of correct "
-                    "responses) or `correct` (a column of accuracy)."
+                    f"'{formula}' uses match, which needs `stimulus` (the column of correct "
+                    f"responses) or `correct` (a column of accuracy).{advice}"
                 )
             if name not in model.per_accumulator and fold_name(name) in outcomes:
                 raise ModelError(
@@ -69,7 +74,8 @@ def _check_values(model: Race) -> None:
     for name in (*model.fixed, *model.priors):
         spread = model.groupings and str(name).startswith(("sd", "cor(", "partial_cor("))
         if not spread and str(name).split("_")[0] not in parameters:
-            raise ModelError(f"The model has no {name!r}. {suggest(name, parameters)}")
+            advice = instead(name, parameters, model.other_names)
+            raise ModelError(f"The model has no {name!r}. {advice}")
     for name, prior in model.priors.items():
         if prior is not priors.STRAYS:
             priors.to_plain(name, prior)
@@ -115,7 +121,7 @@ def _check_options(model: Race) -> None:
     ):
         raise ModelError("The truncation begins after the deadline, so it leaves no response.")
     for name in model.per_option:
-        if name in model.per_accumulator[:2] or name not in (*model.variables, *model.groupings):
+        if name in OWN or name not in (*model.variables, *model.groupings):
             raise ModelError(
                 f"`per_option` has {name!r}, which a formula must use for nothing else."
             )

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxbeh.columns import assigned
 from jaxbeh.data.labels import levels
 from jaxbeh.data.reading import Source, names
 from jaxbeh.design.values import cell_values, read_design, with_repeats
@@ -142,7 +143,7 @@ def _censored(model: Race, frame: pd.DataFrame, bounds: Sequence[str]) -> pd.Dat
         lower, upper = np.floor(rt / _FRAME) * _FRAME, (np.floor(rt / _FRAME) + 1) * _FRAME
     hidden = ~((rt < lower) | (rt > upper) | np.isnan(rt) | (np.isnan(lower) & np.isnan(upper)))
     limits = dict(zip(bounds, np.where(hidden, [lower, upper], np.nan), strict=True))
-    return frame.assign(**limits, **{model.rt: np.where(hidden, np.nan, rt)})
+    return assigned(frame, limits | {model.rt: np.where(hidden, np.nan, rt)})
 
 
 def simulate(
@@ -192,7 +193,9 @@ def _labels(model: Race, frame: pd.DataFrame, parameters: Mapping[str, Any]) -> 
     drifts, labels = parameters.get("v", 0), []
     if model.stimulus:
         labels = levels(frame[model.stimulus])
-    elif model.formulas[0].variables == ("accumulator",) and pd.api.types.is_list_like(drifts):
+    elif model.formulas[0].variables == model.own_variables[:1] and pd.api.types.is_list_like(
+        drifts
+    ):
         labels = list(drifts) if isinstance(drifts, Mapping) else list(range(len(drifts)))
     elif model.family.two_bounds and model.nogo is None:
         labels = [0, 1]

@@ -20,8 +20,7 @@ def describe(model: Race, method: str, labels: Sequence[Any]) -> tuple[list[str]
         "response time adds a non-decision time, ndt.",
         *on_bounds(model, labels),
         *methods.on_formulas(free, f"to {listing(scales, quoted=False)}"),
-        *["Here, match marks the accumulator of the correct response."]
-        * ("match" in model.variables),
+        *_on_match(model),
         *methods.on_people(
             model.subject, [x for x in model.personal if x not in model.fixed], model.correlate
         ),
@@ -34,6 +33,13 @@ def describe(model: Race, method: str, labels: Sequence[Any]) -> tuple[list[str]
         ),
     ]
     return said, [methods.ESTIMATION[method]]
+
+
+def _on_match(model: Race) -> list[str]:
+    _, match = model.own_variables
+    if match not in model.variables:
+        return []
+    return [f"Here, {match} marks the accumulator of the correct response."]
 
 
 def on_bounds(model: Race, labels: Sequence[Any]) -> list[str]:

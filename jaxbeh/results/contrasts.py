@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from jaxbeh.columns import assigned, beside, make_room, unused
 from jaxbeh.data.groups import split
 from jaxbeh.data.labels import levels
 from jaxbeh.data.table import fold_name
 from jaxbeh.errors import ModelError, listing, suggest
 from jaxbeh.results.draws import Draws
 from jaxbeh.results.intervals import difference, t_interval
-from jaxbeh.results.studies import in_order
+from jaxbeh.results.labelled import Labelled, in_order
 
 COLUMNS = ["estimate", "lower", "upper"]
 # Weights over cells, to each group's weighted sum with its limits, and then any draws of it.
@@ -53,10 +54,10 @@ def from_draws(
 
 
 def contrast(
-    cells: pd.DataFrame,
+    compared: Compared,
     traits: pd.DataFrame,
     by: Sequence[str],
-    combine: Combine,
+    predictors: Sequence[str],
     between: str,
     within: Sequence[str],
     *,
@@ -64,9 +65,15 @@ def contrast(
 ) -> pd.DataFrame:
     """See `Fit.contrast`.
 
-    `cells` has the predictors of one parameter. `traits` has a row per group, with the `by`
-    columns and every other column that is constant within each group.
+    `traits` has a row per group, with the `by` columns and every other column that is constant
+    within each group. Columns of the cells that are not `predictors` are the model's own variables.
     """
+    cells, combine = compared.cells, compared.combine
+    variables = [str(name) for name in cells if name not in predictors]
+    headings = dict(zip(traits, make_room(traits, variables), strict=True))
+    between, *within = (_meant(name, variables, headings) for name in (between, *within))
+    traits = traits.rename(columns=headings)
+    by = [str(headings[name]) for name in by]
     known = list(dict.fromkeys([*cells.columns, *traits.columns]))
     spelled = {fold_name(name): name for name in known}
     between, *within = (
@@ -83,22 +90,36 @@ def contrast(
     conditions = [name for name in within if name in cells]
     kept = [name for name in within if name not in cells]
     if between in cells:
-        table = _between_cells(
+        rows = _between_cells(
             cells, traits[list(dict.fromkeys([*by, *kept]))], combine, between, conditions
         )
-        units = [name for name in by if name not in kept]
+        units = [name for name in by if name not in within]
     else:
         _require_one_fit_each(traits, by, [between, *kept])
-        table = _between_groups(cells, traits, combine, between, conditions, kept)
+        rows = _between_groups(cells, traits, combine, between, conditions, kept)
         units = [name for name in by if name in kept]
-    if table.empty:
+    if rows.values.empty:
         raise ModelError(f"No two levels of {between!r} can be compared within {list(within)}.")
-    return _averaged(table, units) if average else table
+    if average:
+        rows = _averaged(rows, units)
+    rows.values.insert(0, "parameter", compared.name)
+    return rows.table()
+
+
+def _meant(name: str, variables: Sequence[str], headings: Mapping[Any, Any]) -> str:
+    """A model's own variable can share its name with a column, as a race's `match` does."""
+    if name in variables and name in headings:
+        raise ModelError(
+            f"{name!r} is both the model's own variable and a column of the data. Write "
+            f"'{name}()' for the variable, or {headings[name]!r} for your column."
+        )
+    bare = str(name).removesuffix("()")
+    return bare if bare in variables else name
 
 
 def _between_cells(
     cells: pd.DataFrame, keys: pd.DataFrame, combine: Combine, between: str, within: list[str]
-) -> pd.DataFrame:
+) -> Labelled:
     strata, rows, weights = split(cells, within), [], []
     others = [name for name in cells if name != between]
     for stratum, members in enumerate(strata.members()):
@@ -113,11 +134,18 @@ def _between_cells(
             weights[-1][members] = second / second.sum() - first / first.sum()
             rows.append((stratum, difference_name(*pair)))
     if not rows:
-        return pd.DataFrame()
-    stratum, names = zip(*rows, strict=True)
-    table = keys.merge(strata.keys.iloc[list(stratum)].assign(contrast=names), how="cross")
-    table[COLUMNS] = combine(np.array(weights))[..., :3].reshape(-1, 3)
-    return table
+        return Labelled.of(pd.DataFrame())
+    stratum, names = map(np.array, zip(*rows, strict=True))
+    group, row = np.indices((len(keys), len(rows))).reshape(2, -1)
+    values = pd.DataFrame({"contrast": names[row]})
+    values[COLUMNS] = combine(np.array(weights))[..., :3].reshape(-1, 3)
+    groups = keys.iloc[group]
+    levels_kept = strata.keys.iloc[stratum[row]]
+    # Where a `by` column is a predictor too, each group has only its own level.
+    shared = [name for name in within if name in keys]
+    real = (groups[shared].to_numpy() == levels_kept[shared].to_numpy()).all(axis=1)
+    labels = beside(groups, levels_kept.drop(columns=shared))
+    return Labelled.of(values, keys=labels).rows(real)
 
 
 def _between_groups(
@@ -127,7 +155,7 @@ def _between_groups(
     between: str,
     conditions: list[str],
     kept: list[str],
-) -> pd.DataFrame:
+) -> Labelled:
     strata, sets = split(cells, conditions), split(traits, kept)
     values = combine((strata.codes == np.arange(len(strata))[:, None]) / strata.sizes[:, None])
     rows = []
@@ -139,8 +167,9 @@ def _between_groups(
             for a, b in itertools.combinations(side, 2)
         ]
     table = pd.DataFrame(rows, columns=["set", "stratum", "contrast", *COLUMNS])
-    keys = [sets.keys.iloc[table.pop("set")], strata.keys.iloc[table.pop("stratum")]]
-    return pd.concat([*(part.reset_index(drop=True) for part in keys), table], axis=1)
+    groups = sets.keys.iloc[table.pop("set")]
+    stratum = table.pop("stratum")
+    return Labelled.of(table, keys=beside(groups, strata.keys.iloc[stratum]))
 
 
 def difference_name(first: Any, second: Any) -> str:
@@ -176,16 +205,19 @@ def _require_one_fit_each(fits: pd.DataFrame, by: Sequence[str], apart: list[str
         )
 
 
-def _averaged(table: pd.DataFrame, units: list[str]) -> pd.DataFrame:
+def _averaged(rows: Labelled, units: list[str]) -> Labelled:
     if not units:
         raise ModelError(
             "There is nothing to average over. `average` needs a difference for each of several "
             "`by` groups; name the column that pairs them in `within`."
         )
-    apart = [name for name in table.columns if name not in (*units, *COLUMNS)]
-    _require_one_fit_each(table, units, apart)
-    sets = split(table, apart)
-    samples = [table["estimate"].to_numpy()[members] for members in sets.members()]
-    result = sets.keys.assign(n=[np.isfinite(sample).sum() for sample in samples])
-    result[COLUMNS] = np.reshape([t_interval([sample]) for sample in samples], (-1, 3))
-    return result
+    others = [str(name) for name in rows.keys if name not in units]
+    pair = unused("contrast", rows.keys.columns)
+    labels = assigned(rows.keys, {pair: rows.values["contrast"]})
+    _require_one_fit_each(labels, units, [*others, pair])
+    sets = split(labels, [*others, pair])
+    samples = [rows.values["estimate"].to_numpy()[members] for members in sets.members()]
+    sizes = [np.isfinite(sample).sum() for sample in samples]
+    values = pd.DataFrame({"contrast": sets.keys[pair], "n": sizes})
+    values[COLUMNS] = np.reshape([t_interval([sample]) for sample in samples], (-1, 3))
+    return Labelled.of(values, keys=sets.keys[others])

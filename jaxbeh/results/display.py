@@ -1,12 +1,14 @@
 """Tables as people read them, in a terminal or on a page."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
+from jaxbeh.columns import beside
 from jaxbeh.data.groups import split
+from jaxbeh.results.labelled import Labelled
 
 _MOST_SIDE_BY_SIDE = 12
 _ROUNDED = (
@@ -28,9 +30,14 @@ def as_text(table: pd.DataFrame) -> pd.DataFrame:
     limited = [name for name in table if f"{name}_lower" in table]
     rounded = [*_ROUNDED, *(f"{name}{end}" for name in limited for end in ("", "_lower", "_upper"))]
     forms = dict.fromkeys(rounded, _number) | {"ess": lambda x: "" if math.isnan(x) else f"{x:.0f}"}
+
+    def form(name: Any, column: pd.Series) -> Callable[[Any], str]:
+        """A user's labels may have the name that another table gives its numbers."""
+        return forms.get(name, _label) if column.dtype.kind == "f" else _label
+
     return pd.DataFrame(
         {
-            name: [forms.get(str(name), _label)(x) for x in column.astype(object)]
+            name: list(map(form(name, column), column.astype(object)))
             for name, column in table.items()
         }
     )
@@ -51,36 +58,44 @@ def _label(value: Any) -> str:
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
-def estimates(
-    summary: pd.DataFrame, cells: pd.DataFrame, by: Sequence[str]
-) -> dict[str, pd.DataFrame]:
+def estimates(summary: pd.DataFrame, cells: Labelled) -> dict[str, pd.DataFrame]:
     """Coefficients and cells under their titles, with a row per group where that fits."""
-    shown, sizes = {"Coefficients, with 95% intervals": summary}, split(cells, by).sizes
-    kinds = cells.drop(columns=[*by, "estimate", "lower", "upper"]).drop_duplicates()
+    shown = {"Coefficients, with 95% intervals": summary}
+    sizes = split(cells.keys, list(cells.keys)).sizes
+    kinds = _kinds(cells).drop_duplicates()
     few = len(kinds) == sizes.min() and sizes.max() <= _MOST_SIDE_BY_SIDE
-    if len(sizes) > 1 and few and "true" not in cells:
+    if len(sizes) > 1 and few and "true" not in cells.values:
         title = "Estimates in natural units (intervals are in cells.csv)"
-        return shown | {title: side_by_side(cells, by)}
-    return shown | {"Estimates in natural units, with 95% intervals": cells}
+        return shown | {title: side_by_side(cells)}
+    return shown | {"Estimates in natural units, with 95% intervals": cells.table()}
 
 
-def across_groups(table: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+def _kinds(rows: Labelled) -> pd.DataFrame:
+    """What tells one group's rows apart."""
+    return beside(rows.conditions, rows.values.filter(["parameter", "scale"]))
+
+
+def across_groups(rows: Labelled) -> pd.DataFrame:
     """The quartiles of each row's estimate over the groups, which estimates at a bound leave be."""
-    values = {"estimate", "se", "lower", "upper", "ess", "r_hat", "true", *by}
-    keys = [name for name in table if name not in values]
-    each = table.groupby(keys, sort=False, dropna=False, observed=True)["estimate"]
+    kinds = _kinds(rows)
+    kind = kinds.groupby(list(kinds), sort=False, dropna=False, observed=True).ngroup()
+    each = rows.values["estimate"].groupby(kind)
     shares = {"lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75}
-    found = {name: each.quantile(share) for name, share in shares.items()}
-    return pd.DataFrame({"fits": each.count(), **found}).reset_index()
+    quartiles = {name: each.quantile(share).to_numpy() for name, share in shares.items()}
+    first = rows.rows(~kind.duplicated().to_numpy())
+    values = first.values.filter(["parameter", "scale"])
+    values = values.assign(fits=each.count().to_numpy(), **quartiles)
+    return Labelled.of(values, conditions=first.conditions).table()
 
 
-def side_by_side(cells: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+def side_by_side(cells: Labelled) -> pd.DataFrame:
     """The estimates with a row per group, and a column such as `k[speed]` per cell."""
-    keys = split(cells, by).keys
-    estimates = cells["estimate"].to_numpy().reshape(len(keys), -1)
-    rows = cells.drop(columns=[*by, "estimate", "lower", "upper"]).astype(object)
-    for i, (_, row) in enumerate(rows[: estimates.shape[1]].iterrows()):
-        labels = [f"{n}={x}" if isinstance(x, bool) else _label(x) for n, x in row.dropna().items()]
-        name = labels[0] + (f"[{', '.join(labels[1:])}]" if labels[1:] else "")
-        keys[name] = [f"{x:.3f}" for x in estimates[:, i]]
-    return keys
+    keys = split(cells.keys, list(cells.keys)).keys
+    estimates = cells.values["estimate"].to_numpy().reshape(len(keys), -1)
+    columns = {}
+    for i, estimate in enumerate(estimates.T):
+        row = cells.conditions.iloc[[i]].astype(object).iloc[0].dropna()
+        labels = [f"{n}={x}" if isinstance(x, bool) else _label(x) for n, x in row.items()]
+        name = cells.values["parameter"].iloc[i] + (f"[{', '.join(labels)}]" if labels else "")
+        columns[name] = [f"{x:.3f}" for x in estimate]
+    return beside(keys, columns)

@@ -1,6 +1,6 @@
 """The summary, cells and notes of any model with formulas."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,29 +9,30 @@ from jaxtyping import Bool, Float, Int
 from jaxbeh.data.groups import Groups
 from jaxbeh.design.coefficients import Block, Coefficients, Linear
 from jaxbeh.design.estimability import Estimability
-from jaxbeh.errors import ModelError, listing
+from jaxbeh.errors import listing
 from jaxbeh.inference.batch import take
 from jaxbeh.inference.profile import Intervals
 from jaxbeh.results.draws import Draws
-
-_OWN_COLUMNS = {
-    *("parameter", "scale", "estimate", "se", "lower", "upper", "contrast"),
-    *("n", "log_likelihood", "converged", "ess", "r_hat"),
-}
+from jaxbeh.results.labelled import Labelled, stack_cells
 
 
 class Reported:
-    """Every coefficient and cell that the tables show. Those that coincide are profiled once."""
+    """Every coefficient and cell that the tables show. Those that coincide are profiled once.
 
-    def __init__(self, coefficients: Coefficients, groups: Groups) -> None:
+    Where `groups` have keys, `predictors` are the formulas' variables that are columns of the data.
+    """
+
+    def __init__(
+        self, coefficients: Coefficients, groups: Groups, predictors: Sequence[str] = ()
+    ) -> None:
         self._coefficients, self._groups = coefficients, groups
+        self._predictors = predictors
         self._summary, free = coefficients.free()
         self._cells: dict[str, pd.DataFrame] = {}
         parts = [free]
         for name, block in coefficients.blocks.items():
             self._cells[name], design = block.matrix.reported()
             parts.append(coefficients.linear(block, design))
-        require_free_names([*groups.keys, *(c for cells in self._cells.values() for c in cells)])
         self._linear = Linear(*map(np.concatenate, zip(*parts, strict=True)))
         rows = self._linear.rows
         size = np.abs(rows).max(axis=1, keepdims=True)
@@ -71,9 +72,10 @@ class Reported:
             for values in (estimate, lower, upper):
                 values[:, i] = link.inverse(values[:, i])
         rows = self._summary[["parameter", "scale"]]
-        return _per_group(self._groups, rows, estimate=estimate, se=se, lower=lower, upper=upper)
+        values = {"estimate": estimate, "se": se, "lower": lower, "upper": upper}
+        return self._per_group(Labelled.of(rows), values).table()
 
-    def cells(self, intervals: Intervals) -> pd.DataFrame:
+    def cells(self, intervals: Intervals) -> Labelled:
         each = self._each(intervals)
         values = {"estimate": each.estimate, "lower": each.lower, "upper": each.upper}
         for name, span in self._spans.items():
@@ -83,21 +85,29 @@ class Reported:
                 )
         return self._cells_table(values)
 
-    def _cells_table(self, values: dict[str, Float[np.ndarray, "groups rows"]]) -> pd.DataFrame:
+    def _cells_table(self, values: dict[str, Float[np.ndarray, "groups rows"]]) -> Labelled:
         for name, span in self._spans.items():
             fixed = self._coefficients.blocks[name].parameter.fixed
             for array in values.values():
                 array[:, span] = array[:, span] if fixed is None else fixed
-        rows = stack_cells(self._cells).drop(columns=self._groups.keys.columns, errors="ignore")
+        rows = stack_cells({n: Labelled.of(x[[]], conditions=x) for n, x in self._cells.items()})
         first = len(self._summary)
-        return _per_group(self._groups, rows, **{k: x[:, first:] for k, x in values.items()})
+        return self._per_group(rows, {name: x[:, first:] for name, x in values.items()})
+
+    def _per_group(
+        self, rows: Labelled, values: dict[str, Float[np.ndarray, "groups rows"]]
+    ) -> Labelled:
+        group, row = np.indices(values["estimate"].shape).reshape(2, -1)
+        rows = rows.rows(row).within(self._groups.keys.iloc[group], self._predictors)
+        numbers = {name: array.ravel() for name, array in values.items()}
+        return rows._replace(values=rows.values.assign(**numbers))
 
     def sampled(
         self,
         draws: Sequence[Draws],
         theta: Float[np.ndarray, "groups draws theta"],
         estimable: Estimability,
-    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+    ) -> tuple[Labelled, Labelled]:
         """The summary and the cells, from posterior draws. What only a prior sets is left empty."""
         blocks, first = self._coefficients.blocks, len(self._summary)
         found = np.full((4, len(draws), len(self._varies)), np.nan)
@@ -113,7 +123,7 @@ class Reported:
         estimate, lower, upper, se = np.where(estimable.of(self._linear.rows), found, np.nan)
         columns = {"estimate": estimate, "se": se, "lower": lower, "upper": upper}
         rows = self._summary[["parameter", "scale"]]
-        summary = _per_group(self._groups, rows, **{k: x[:, :first] for k, x in columns.items()})
+        summary = self._per_group(Labelled.of(rows), {k: x[:, :first] for k, x in columns.items()})
         return summary, self._cells_table({k: x for k, x in columns.items() if k != "se"})
 
     def notes(
@@ -168,23 +178,6 @@ def _states(
     ]
 
 
-def stack_cells(cells: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    """Each parameter's cells in one table, with gaps where a predictor does not apply."""
-    stacked = pd.concat([part.astype(object) for part in cells.values()], ignore_index=True)
-    kinds = {name: part[name].dtype for part in cells.values() for name in part}
-    for part in cells.values():  # A number that one formula makes a factor stays a number.
-        kinds |= dict.fromkeys(part.select_dtypes("number"), np.dtype(float))
-    for name in stacked:
-        own = {part[name].dtype if name in part else None for part in cells.values()}
-        if len(own) == 1:
-            kinds[name] = own.pop()  # pyright: ignore[reportArgumentType]
-        elif pd.api.types.is_bool_dtype(kinds[name]):
-            kinds[name] = pd.CategoricalDtype([False, True], ordered=True)  # A gap is not true.
-    names = np.repeat(list(cells), [len(part) for part in cells.values()])
-    order = sorted(stacked, key=("estimate", "lower", "upper").__contains__)
-    return pd.concat([pd.Series(names, name="parameter"), stacked.astype(kinds)[order]], axis=1)
-
-
 def cell_name(cell: pd.Series) -> str:
     """`match=True, E=speed`."""
     return ", ".join(
@@ -198,15 +191,3 @@ def _describe(block: Block, cells: pd.DataFrame, which: Bool[np.ndarray, " cells
         return block.parameter.name
     names = [cell_name(cell) for _, cell in cells[which].astype(object).iterrows()]
     return f"{block.parameter.name} ({'; '.join(names[:4])}{'; ...' * (len(names) > 4)})"
-
-
-def _per_group(
-    groups: Groups, rows: pd.DataFrame, **values: Float[np.ndarray, "groups rows"]
-) -> pd.DataFrame:
-    table = groups.keys.merge(rows, how="cross")
-    return table.assign(**{name: array.ravel() for name, array in values.items()})
-
-
-def require_free_names(columns: Sequence[Hashable], also: Sequence[str] = ()) -> None:
-    for name in _OWN_COLUMNS.union(also).intersection(columns):
-        raise ModelError(f"The result tables have their own column {name!r}. Rename yours.")

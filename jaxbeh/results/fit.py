@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from jaxbeh.columns import apart
 from jaxbeh.data.groups import group_label, group_labels, split
 from jaxbeh.data.reading import names
 from jaxbeh.errors import ModelError, count, require_whole, suggest
 from jaxbeh.results import calls, contrasts, display, methods
 from jaxbeh.results.criteria import Observations
 from jaxbeh.results.draws import Draws, to_nodes
+from jaxbeh.results.labelled import Labelled
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -122,12 +124,17 @@ class Fit(abc.ABC):
         `parameter`, `contrast` (such as `"speed - accuracy"`), `estimate`, `lower` and `upper`,
         after the columns that tell the rows apart. Groups with no maximum take no part.
         """
-        name, cells, combine = self._compared(quantity)
-        table = contrasts.contrast(
-            cells, self._traits(), self.by, combine, between, names(within), average=average
+        if not isinstance(quantity, str) or not isinstance(between, str):
+            raise ModelError("Name one quantity and one column, as in contrast('k', 'emphasis').")
+        return contrasts.contrast(
+            self._compared(quantity),
+            self._traits(),
+            self.by,
+            self.model.predictors,
+            between,
+            names(within),
+            average=average,
         )
-        table.insert(list(table).index("contrast"), "parameter", name)
-        return table
 
     def _compared(self, quantity: str) -> contrasts.Compared:
         """What `contrast` needs, unless a model has its own."""
@@ -169,7 +176,7 @@ class Fit(abc.ABC):
 
     def highlights(self) -> dict[str, pd.DataFrame]:
         """The tables to read first, under their titles."""
-        return display.estimates(self._tables["summary"], self._tables["cells"], self.by)
+        return display.estimates(self._tables["summary"], self._labelled_cells)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the rows used, checks, estimates, plots and methods as one HTML file."""
@@ -208,7 +215,8 @@ class Fit(abc.ABC):
         return " ".join(sentences)
 
     def _checks(self) -> dict[str, str]:
-        converged, summary = self._tables["overview"]["converged"], self._tables["summary"]
+        converged = self._tables["overview"]["converged"]
+        _, summary = apart(self._tables["summary"], self.by)
         share = f"{converged.sum():,} of {count(len(converged), 'fit')}"
         checks = {"Converged": share if self.by else "yes" if self.converged else "NO"}
         if "r_hat" not in summary or summary["r_hat"].isna().all():
@@ -264,7 +272,7 @@ class Fit(abc.ABC):
         return changed
 
     def _extent(self) -> str:
-        overview = self._tables["overview"].drop(columns=list(self.by))
+        _, overview = apart(self._tables["overview"], self.by)
         trials = count(int(overview["n"].sum()), "trial")
         if "people" not in overview:
             return trials
@@ -272,7 +280,27 @@ class Fit(abc.ABC):
 
     @property
     def _keys(self) -> pd.DataFrame:
-        return self._tables["overview"][list(self.by)]
+        return apart(self._tables["overview"], self.by)[0]
+
+    @property
+    def _labelled_cells(self) -> Labelled:
+        return Labelled.from_cells(self._tables["cells"], self.by, self.model.variables)
+
+    def _of_converged(self) -> Labelled:
+        """The cells, or else the summary, of the groups that converged."""
+        if "cells" in self._tables:
+            rows = self._labelled_cells
+        else:
+            keys, values = apart(self._tables["summary"], self.by)
+            rows = Labelled.of(values, keys=keys)
+        converged = self._tables["overview"]["converged"].to_numpy()
+        return rows.rows(converged[self._group_numbers(rows.keys)])
+
+    def _group_numbers(self, keys: pd.DataFrame) -> np.ndarray:
+        """The group of each row of `by` columns."""
+        if not self.by:
+            return np.zeros(len(keys), dtype=int)
+        return pd.MultiIndex.from_frame(self._keys).get_indexer(pd.MultiIndex.from_frame(keys))
 
     def _traits(self) -> pd.DataFrame:
         """A row per group, with every column of the data that is constant within each."""
@@ -302,11 +330,8 @@ class Fit(abc.ABC):
         """Of one group: by default, the one with the highest R-hat among any that failed."""
         from jaxbeh.results import sampler_plots  # Here, since plotting is slow to import.
 
-        summary = self._tables["summary"]
-        numbered = self._keys.assign(n=range(len(self._keys)))
-        numbers = summary.merge(numbered, how="left" if self.by else "cross", on=self.by or None)[
-            "n"
-        ]
+        keys, summary = apart(self._tables["summary"], self.by)
+        numbers = self._group_numbers(keys)
         failed = ~self._tables["overview"]["converged"].to_numpy()[numbers]
         worst = numbers[(summary["r_hat"] + failed).idxmax()]
         i = worst if group is None else self._group_number(group)

@@ -13,6 +13,7 @@ from jaxbeh.data.reading import names
 from jaxbeh.design.effects import Effect, Factor
 from jaxbeh.design.structure import Effects, Structure
 from jaxbeh.results.draws import Draws, Varying
+from jaxbeh.results.labelled import Labelled
 
 _MOST_VALUES = 12  # A numeric predictor with more is averaged over, in the table of people.
 _AT_ONCE = 2**18
@@ -111,9 +112,9 @@ class Fitted:
             values[name] = block.parameter.link.inverse(linear.at(self.theta).T)
         return cells, values
 
-    def limits(self, cells: pd.DataFrame, values: Float[np.ndarray, "cells draws"]) -> pd.DataFrame:
-        estimate, lower, upper = self.draws.intervals(values).T
-        return cells.assign(estimate=estimate, lower=lower, upper=upper)
+    def limits(self, cells: pd.DataFrame, values: Float[np.ndarray, "cells draws"]) -> Labelled:
+        limits = pd.DataFrame(self.draws.intervals(values), columns=["estimate", "lower", "upper"])
+        return Labelled.of(limits, conditions=cells)
 
     def few(self, predictors: Sequence[str]) -> list[str]:
         """Those whose values are few enough to list for each person."""

@@ -1,7 +1,7 @@
 """Estimates with their intervals, one panel per parameter."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -12,20 +12,21 @@ from matplotlib.figure import Figure
 from jaxbeh.data.groups import group_labels, split
 from jaxbeh.results import style
 from jaxbeh.results.estimates import cell_name
+from jaxbeh.results.labelled import Labelled
 
 _MOST_SERIES = 8
 _MOST_TICKS, _MOST_NAMED = 30, 60
 
 
-def plot_intervals(cells: pd.DataFrame, by: Sequence[str], titles: Mapping[str, str]) -> Figure:
+def plot_intervals(cells: Labelled, titles: Mapping[str, str]) -> Figure:
     """Plot the parameters in `titles`. A column `true`, if there is one, is drawn as crosses."""
-    groups = group_labels(split(cells, by).keys) or [""]
+    by = [str(name) for name in cells.keys]
+    groups = group_labels(split(cells.keys, by).keys) or [""]
     figure, axes = style.panels(len(titles), 1, height=1.35, below=0.75, right=1.9)
     for ax, (name, title) in zip(axes, titles.items(), strict=True):
-        part = cells[cells["parameter"] == name]
-        own = [*by, "parameter", "estimate", "lower", "upper", "true"]
+        _, conditions, part = cells.rows((cells.values["parameter"] == name).to_numpy())
         n = len(part) // len(groups)
-        conditions = part.drop(columns=own, errors="ignore")[:n].dropna(axis=1, how="all")
+        conditions = conditions[:n].dropna(axis=1, how="all")
         group, cell = np.divmod(np.arange(len(part)), n)
         if len(groups) > _MOST_NAMED and n <= _MOST_SERIES:
             rank = part["estimate"].groupby(cell).rank(method="first", na_option="bottom")

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from jaxbeh.columns import restored
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.errors import count, listing
 from jaxbeh.results.display import as_text
 from jaxbeh.results.intervals import share_interval
+from jaxbeh.results.labelled import Labelled
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,10 +59,12 @@ class Recovery(Repeated):
         not swayed by a few wild estimates. `coverage` is the share of 95% intervals that held the
         truth, with its own 95% limits. Where the truth varies, `correlation` is Pearson's.
         """
-        cells = self._cells()
-        rows = [_accuracy(own[own["converged"]]) for own in self._each()]
-        table = pd.concat([cells.keys, pd.DataFrame(rows)], axis=1)
-        return table.drop(columns="correlation") if table["correlation"].isna().all() else table
+        parameters, conditions = self._labels()
+        values = pd.DataFrame([_accuracy(own[own["converged"]]) for own in self._each()])
+        if values["correlation"].isna().all():
+            values = values.drop(columns="correlation")
+        values.insert(0, "parameter", parameters)
+        return Labelled.of(values, conditions=conditions).table()
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -75,7 +79,12 @@ class Recovery(Repeated):
         """Recovered against true values; or, where the truth is constant, a histogram about it."""
         from jaxbeh.results.planned_plots import plot_recovery  # Plotting is slow to import.
 
-        return plot_recovery(self._cells().keys, [own[own["converged"]] for own in self._each()])
+        return plot_recovery(*self._labels(), [own[own["converged"]] for own in self._each()])
+
+    def _labels(self) -> tuple[pd.Series, pd.DataFrame]:
+        """Each cell's parameter, and its conditions."""
+        keys = self._cells().keys
+        return keys["parameter"], restored(keys.drop(columns="parameter"), self.model.variables)
 
     def _cells(self) -> Groups:
         keys = self._rows.drop(columns=_OWN)

@@ -12,11 +12,14 @@ from jaxbeh.results.estimates import cell_name
 _MOST_PANELS = 24
 
 
-def plot_recovery(cells: pd.DataFrame, each: Sequence[pd.DataFrame]) -> Figure:
+def plot_recovery(
+    parameters: pd.Series, conditions: pd.DataFrame, each: Sequence[pd.DataFrame]
+) -> Figure:
     figure, axes = style.panels(min(len(each), _MOST_PANELS), 3, height=2.0)
-    for ax, rows, (_, cell) in zip(axes, each, cells.astype(object).iterrows(), strict=False):
+    cells = (cell for _, cell in conditions.astype(object).iterrows())
+    for ax, rows, parameter, cell in zip(axes, each, parameters, cells, strict=False):
         true, estimate = rows[["true", "estimate"]].dropna().to_numpy().T
-        style.title(ax, style.text(f"{cell['parameter']} {cell_name(cell[1:])}", 36))
+        style.title(ax, style.text(f"{parameter} {cell_name(cell)}", 36))
         if not len(true):
             continue
         # An estimate at a bound can be vast, so the wildest sit on the edge.

@@ -53,10 +53,9 @@ def write_report(
     command: str | None,
 ) -> None:
     source = f"The data are {listing(files, most=5)}." if files else "The data came as a table."
-    tables, converged = fit.tables(), fit.overview()[lambda x: x["converged"]][list(fit.by)]
-    if len(converged) >= _MANY_GROUPS:
-        each = tables.get("cells", tables["summary"]).merge(converged)
-        tables["across"] = across_groups(each, fit.by)
+    tables = fit.tables()
+    if fit.overview()["converged"].sum() >= _MANY_GROUPS:
+        tables["across"] = across_groups(fit._of_converged())
     page = _template("report.html").render(
         _about(fit),
         title=repr(fit.model).partition("\n")[0],

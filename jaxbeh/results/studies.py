@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from jaxbeh.columns import beside
 from jaxbeh.data.groups import Groups
-from jaxbeh.data.labels import as_factor
 from jaxbeh.design.structure import Structure
 from jaxbeh.errors import DataError, ModelError
 from jaxbeh.results.draws import Draws
+from jaxbeh.results.labelled import Labelled
 from jaxbeh.results.notes import WHERE, merged
 
 NO_BASELINE = (
@@ -38,7 +39,7 @@ class Findings(NamedTuple):
     """What a method makes of one group."""
 
     summary: pd.DataFrame
-    cells: pd.DataFrame
+    cells: Labelled
     draws: Draws
     log_likelihood: float
     converged: bool
@@ -58,31 +59,27 @@ def joined(
         found[i].notes if i in found else [f"Nothing was fitted{WHERE}. {failures[i]}"]
         for i in everyone
     ]
+    summary = stacked(groups, {i: Labelled.of(x.summary) for i, x in found.items()}, predictors)
+    cells = stacked(groups, {i: x.cells for i, x in found.items()}, predictors)
+    overview = {
+        **sizes,
+        "log_likelihood": pd.Series({i: x.log_likelihood for i, x in found.items()}),
+        "converged": [i in found and found[i].converged for i in everyone],
+    }
     tables = {
-        "summary": stacked(groups, {i: x.summary for i, x in found.items()}),
-        "cells": in_order(stacked(groups, {i: x.cells for i, x in found.items()}), predictors),
-        "overview": groups.keys.assign(
-            **sizes,
-            log_likelihood=pd.Series({i: x.log_likelihood for i, x in found.items()}),
-            converged=[i in found and found[i].converged for i in everyone],
-        ),
+        "summary": summary.table(),
+        "cells": cells.in_order(predictors).table(),
+        "overview": beside(groups.keys, overview),
     }
     draws = tuple(found[i].draws if i in found else Draws() for i in everyone)
     return tables, merged(groups, said), draws
 
 
-def stacked(groups: Groups, tables: Mapping[int, pd.DataFrame]) -> pd.DataFrame:
+def stacked(groups: Groups, parts: Mapping[int, Labelled], predictors: pd.DataFrame) -> Labelled:
     """Each group's rows, after its labels."""
-    keys = groups.keys.iloc[np.repeat(list(tables), [len(table) for table in tables.values()])]
-    rows = pd.concat(tables.values(), ignore_index=True).drop(columns=keys.columns, errors="ignore")
-    return pd.concat([keys.reset_index(drop=True), rows], axis=1)
-
-
-def in_order(table: pd.DataFrame, data: pd.DataFrame) -> pd.DataFrame:
-    """With the whole data's order of labels, which joining groups that lack some has lost."""
-    lost = [name for name in table if name in data and table[name].dtype != "category"]
-    labelled = [name for name in lost if not pd.api.types.is_numeric_dtype(data[name])]
-    return table.astype({name: as_factor(data[name]).dtype for name in labelled})
+    numbers = np.repeat(list(parts), [len(part.values) for part in parts.values()])
+    rows = Labelled.end_to_end(parts.values())
+    return rows.within(groups.keys.iloc[numbers], list(predictors.columns))
 
 
 def share_a_baseline(studies: Sequence[Structure]) -> bool:

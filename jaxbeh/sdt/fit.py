@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 import scipy.special
 
+from jaxbeh.columns import beside
 from jaxbeh.data.groups import group_labels, split
 from jaxbeh.data.reading import names
 from jaxbeh.errors import ModelError, suggest
 from jaxbeh.results import contrasts
 from jaxbeh.results.criteria import Observations
 from jaxbeh.results.fit import Fit
-from jaxbeh.results.studies import in_order, require_one_baseline
+from jaxbeh.results.labelled import Labelled
+from jaxbeh.results.studies import require_one_baseline, stacked
 from jaxbeh.sdt import scoring, simulation
 from jaxbeh.sdt.quantities import Fitted
 from jaxbeh.sdt.study import Study, separate, share_programs
@@ -61,7 +63,7 @@ class SDTFit(Fit):
         rates = _RATES if false_alarm_rates is None else np.ravel(false_alarm_rates).astype(float)
         if not ((rates >= 0) & (rates <= 1)).all():
             raise ModelError("False-alarm rates must be from 0 to 1.")
-        tables = []
+        parts = {}
         for i, fitted in self._fitted.items():
             cells, values = fitted.jointly(("d", "sigma_s"))
             z = scipy.special.ndtri(rates)[:, None]
@@ -69,11 +71,12 @@ class SDTFit(Fit):
                 scipy.special.ndtr((d + z) / s) for d, s in zip(*values.values(), strict=True)
             )
             limits = np.vstack([fitted.draws.intervals(curve) for curve in curves])
-            table = self._keys.iloc[[i]].merge(cells, how="cross")
-            table = table.merge(pd.DataFrame({"false_alarm_rate": rates}), how="cross")
-            table[["hit_rate", "lower", "upper"]] = limits
-            tables.append(table)
-        return in_order(pd.concat(tables, ignore_index=True), self._tables["data"])
+            points = pd.DataFrame({"false_alarm_rate": np.tile(rates, len(cells))})
+            points[["hit_rate", "lower", "upper"]] = limits
+            conditions = cells.iloc[np.arange(len(cells)).repeat(len(rates))]
+            parts[i] = Labelled.of(points, conditions=conditions)
+        data = self._tables["data"]
+        return stacked(split(data, self.by), parts, data).in_order(data).table()
 
     def tables(self) -> dict[str, pd.DataFrame]:
         methods = (self.summary, self.cells, self.subjects, self.roc, self.overview)
@@ -100,7 +103,7 @@ class SDTFit(Fit):
             for fitted in self._fitted.values():
                 draw = fitted.at(fitted.pick(generator, 1)[0])
                 table = simulation.predict(fitted.study, *draw, self.by, generator)
-                tables.append(table.assign(repeat=repeat) if repeats > 1 else table)
+                tables.append(beside(table, {"repeat": repeat}) if repeats > 1 else table)
         return pd.concat(tables, ignore_index=bool(self.model.count))
 
     def observations(self, *, by_trial: bool = False) -> Observations:

@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from jaxbeh.columns import apart, beside
 from jaxbeh.data.groups import split
 from jaxbeh.errors import ModelError
 from jaxbeh.inference.nuts import Posterior
 from jaxbeh.inference.progress import progress, share_of
-from jaxbeh.results.estimates import require_free_names, stack_cells
+from jaxbeh.results.labelled import stack_cells
 from jaxbeh.results.request import Request
 from jaxbeh.results.studies import (
     NO_BASELINE,
@@ -21,15 +22,11 @@ from jaxbeh.sdt import methods, notes
 from jaxbeh.sdt.fit import SDTFit
 from jaxbeh.sdt.model import SDT
 from jaxbeh.sdt.preparation import prepare
-from jaxbeh.sdt.quantities import DEPENDS
 from jaxbeh.sdt.study import Study, separate, share_programs
 
 
 def fit(model: SDT, request: Request) -> SDTFit:
     method = request.method
-    require_free_names(
-        [*request.by, *model.subject, *model.predictors], also=[*DEPENDS, "n_signal", "n_noise"]
-    )
     if model.prior_set and method != "nuts":
         raise ModelError(f"priors={model.prior_set!r} goes with method='nuts', not {method!r}.")
     table, answers, scales = prepare(model, request)
@@ -62,18 +59,22 @@ def fit(model: SDT, request: Request) -> SDTFit:
         cells = stack_cells(x.cells)
         return Findings(x.summary, cells, x.fitted.draws, x.log_likelihood, x.converged, said)
 
+    predictors = table.frame[list(model.predictors)]
     tables, said, draws = joined(
         groups,
         {i: findings(i, outcome) for i, outcome in outcomes.items()},
         failures,
-        table.frame[list(model.predictors)],
+        predictors,
         n=[own["count"].sum() for _, own, _ in parts],
         people=[len(split(frame, model.subject)) for frame, _, _ in parts],
     )
     if np.isfinite(list(shares.values())).any():
-        tables["overview"]["sigma_s_prior_share"] = pd.Series(shares)
+        _, overview = apart(tables["overview"], request.by)
+        overview = overview.assign(sigma_s_prior_share=pd.Series(shares))
+        tables["overview"] = beside(groups.keys, overview)
+    subjects = {i: x.fitted.subjects_table() for i, x in outcomes.items()}
     tables |= {
-        "subjects": stacked(groups, {i: x.fitted.subjects_table() for i, x in outcomes.items()}),
+        "subjects": stacked(groups, subjects, predictors).table(),
         "data": table.frame,
         "answers": answers,
         "scales": scales,

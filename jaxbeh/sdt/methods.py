@@ -19,6 +19,7 @@ from jaxbeh.results.draws import Draws
 from jaxbeh.results.estimates import Reported
 from jaxbeh.results.fitted import Watch, varying
 from jaxbeh.results.intervals import standard_error
+from jaxbeh.results.labelled import Labelled
 from jaxbeh.results.notes import WHERE
 from jaxbeh.sdt import moments, quantities, scoring
 from jaxbeh.sdt.quantities import WIDENED, Fitted
@@ -30,7 +31,7 @@ _REPLICATES = 2000
 class Outcome(NamedTuple):
     fitted: Fitted
     summary: pd.DataFrame
-    cells: dict[str, pd.DataFrame]
+    cells: dict[str, Labelled]
     log_likelihood: float
     converged: bool
     notes: list[str]
@@ -85,22 +86,23 @@ def maximise(study: Study, generator: np.random.Generator) -> Outcome:
     # Profile limits replace those of the normal draws, wherever there are any.
     profiled = reported.summary(best.found.intervals).set_index("parameter")
     summary.loc[profiled.index] = profiled
-    limits, ends = reported.cells(best.found.intervals), ["lower", "upper"]
+    limits, ends = reported.cells(best.found.intervals).values, ["lower", "upper"]
     for name, block in study.blocks.items():
-        cells[name][ends] = limits.loc[limits["parameter"] == block.parameter.name, ends].to_numpy()
+        rows = limits["parameter"] == block.parameter.name
+        cells[name].values[ends] = limits.loc[rows, ends].to_numpy()
     if study.assumes_independence:
         wider = np.log(
             quantities.correction(study, fitted.theta[:1], -1.96 * quantities.CORRELATION_SD)
         )
         summary.loc[[WIDENED], ends] = _widened(summary.loc[["sigma_s"]], wider)
         summary.loc[WIDENED, "se"] = standard_error(*summary.loc[WIDENED, ends].to_numpy(float))
-        cells[WIDENED][ends] = _widened(cells["sigma_s"], wider)
+        cells[WIDENED].values[ends] = _widened(cells["sigma_s"].values, wider)
     converged, notes = (
         bool(best.found.converged[0]),
         reported.notes(best.found.intervals, best.found.converged, WHERE),
     )
     if not converged:
-        for table in (summary, *cells.values()):
+        for table in (summary, *(x.values for x in cells.values())):
             table[ends] = np.nan
         notes.append(
             f"The fit did not converge{WHERE}: the search did not settle. Do not use these "

@@ -11,9 +11,9 @@ from jaxbeh.design.declaration import (
     Model,
     declared,
     label_list,
-    number,
     on_columns,
     require_distinct,
+    stated_values,
 )
 from jaxbeh.design.formula import Formula
 from jaxbeh.errors import ModelError, listing
@@ -93,7 +93,7 @@ class SDT(Model):
         )
         self.prior_set = None if isinstance(priors, Mapping) else priors
         self._priors = tuple(priors.items()) if isinstance(priors, Mapping) else ()
-        self._fixed = tuple((MEANS.get(n, n), number(n, x)) for n, x in (fixed or {}).items())
+        self._fixed = tuple((MEANS.get(n, n), x) for n, x in stated_values(fixed).items())
         held = [name for name, mean in MEANS.items() if mean in dict(self._fixed)]
         given = declared(formulas, MEANS, _ALIASES, held)
         self.formulas = tuple(given.get(name, Formula(name, "1")) for name in MEANS)

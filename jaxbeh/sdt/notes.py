@@ -29,7 +29,7 @@ def on_findings(outcome: Outcome, share: float, *, alone: bool) -> list[str]:
     study, summary, notes = outcome.fitted.study, outcome.summary.set_index("parameter"), []
     if not outcome.converged:
         return notes
-    if (outcome.cells["d"]["upper"] < 0).all():
+    if (outcome.cells["d"].values["upper"] < 0).all():
         notes.append(f"Answers{WHERE} are below chance. Check which labels mean signal and yes.")
     if "sigma_s" not in summary.index:
         return notes

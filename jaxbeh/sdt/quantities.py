@@ -10,6 +10,7 @@ from jaxtyping import Float
 
 from jaxbeh.data.groups import Groups
 from jaxbeh.results import fitted
+from jaxbeh.results.labelled import Labelled
 from jaxbeh.sdt.model import MEANS
 from jaxbeh.sdt.study import Study
 
@@ -106,10 +107,10 @@ class Fitted(fitted.Fitted):
         """Each person in each of their conditions."""
         return self.units(self.conditions)
 
-    def cells_table(self) -> dict[str, pd.DataFrame]:
+    def cells_table(self) -> dict[str, Labelled]:
         return {name: self.limits(*self.cells(name)) for name in self.quantities}
 
-    def subjects_table(self) -> pd.DataFrame:
+    def subjects_table(self) -> Labelled:
         people, units = self.study.factors[0], self.people
         varies = any(effect.parameter == "sigma_s" for effect in people.effects)
         shown = [name for name in DEPENDS if name != "sigma_s" or varies]
@@ -119,5 +120,6 @@ class Fitted(fitted.Fitted):
         ]
         columns = [name + end for name in shown for end in ("", "_lower", "_upper")]
         counts = self.study.tally(units.codes).sum(2).astype(int)
-        table = units.keys.assign(n_signal=counts[:, 1], n_noise=counts[:, 0])
-        return pd.concat([table, pd.DataFrame(np.vstack(pieces), columns=columns)], axis=1)
+        trials = pd.DataFrame({"n_signal": counts[:, 1], "n_noise": counts[:, 0]})
+        values = pd.concat([trials, pd.DataFrame(np.vstack(pieces), columns=columns)], axis=1)
+        return Labelled.of(values, keys=units.keys)

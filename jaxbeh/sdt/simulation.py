@@ -8,6 +8,7 @@ import pandas as pd
 import scipy.special
 from jaxtyping import Bool, Float, Int
 
+from jaxbeh.columns import assigned, beside
 from jaxbeh.data.groups import split
 from jaxbeh.data.numbers import whole_numbers
 from jaxbeh.data.reading import Source, names
@@ -54,10 +55,10 @@ def _answered(
     counts = generator.multinomial(trials, probabilities(structure, theta, effects, rows, signal))
     labels = pd.Series(structure.scale).array
     if not model.count:
-        return frame.assign(**{str(model.answer): labels.take(counts.argmax(1))})
+        return assigned(frame, {model.answer: labels.take(counts.argmax(1))})
     category = np.tile(np.arange(len(labels)), len(rows))
     answers = {str(model.answer): labels.take(category), model.count: counts.ravel()}
-    return frame.iloc[rows.repeat(len(labels))].assign(**answers)
+    return assigned(frame.iloc[rows.repeat(len(labels))], answers)
 
 
 def predict(
@@ -75,9 +76,8 @@ def predict(
     if not model.count:
         return table
     same = split(table, [*design, *model.outcomes[:2]])
-    return same.keys.assign(
-        **{model.count: np.bincount(same.codes, table[model.count]).astype(int)}
-    )
+    totals = np.bincount(same.codes, table[model.count]).astype(int)
+    return assigned(same.keys, {model.count: totals})
 
 
 def simulate(
@@ -97,9 +97,10 @@ def simulate(
     theta, generator = _theta(structure, parameters), np.random.default_rng(seed)
     effects = structure.new_effects(theta, generator)
     d, c, _ = structure.per_row(theta, effects).values()
-    structure.frame = table.frame.assign(true_d=d, true_c=c)
     signal = coding.is_signal(model, table) if model.stimulus else None
-    return _answered(structure, theta, effects, signal, generator)
+    answered = _answered(structure, theta, effects, signal, generator)
+    each = len(answered) // len(table.frame)  # With counts, a row becomes one for each answer.
+    return beside(answered, {"true_d": d.repeat(each), "true_c": c.repeat(each)})
 
 
 def _scale(model: SDT) -> Sequence[Any]:

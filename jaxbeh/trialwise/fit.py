@@ -45,7 +45,9 @@ class TrialFit(Fit):
         """A copy whose `cells`, plots and report show these values, one for each row of `cells`."""
         if np.shape(np.asarray(true, dtype=object)) != (len(self._tables["cells"]),):
             raise ModelError("`true` must be a list with one number for each row of cells().")
-        return replace(self, _tables={**self._tables, "cells": self.cells().assign(true=true)})
+        cells = self._labelled_cells
+        cells = cells._replace(values=cells.values.assign(true=np.asarray(true, dtype=float)))
+        return replace(self, _tables={**self._tables, "cells": cells.table()})
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {method.__name__: method() for method in (self.summary, self.cells, self.overview)}
@@ -54,7 +56,7 @@ class TrialFit(Fit):
         from jaxbeh.results.interval_plot import plot_intervals  # Plotting is slow to import.
 
         titles = {p.name: p.meaning for p in self.model.parameters if p.fixed is None}
-        return plot_intervals(self.cells(), self.by, titles)
+        return plot_intervals(self._labelled_cells, titles)
 
     @cached_property
     def _groups(self) -> Groups:

@@ -13,7 +13,7 @@ from jaxbeh.data.reading import names
 from jaxbeh.errors import ModelError, suggest
 from jaxbeh.results import contrasts
 from jaxbeh.results.criteria import Observations, evenly
-from jaxbeh.results.studies import in_order, require_one_baseline, stacked
+from jaxbeh.results.studies import require_one_baseline, stacked
 from jaxbeh.trialwise.fit import TrialFit, Values
 
 if TYPE_CHECKING:
@@ -26,8 +26,9 @@ class GroupedFit(TrialFit):
 
     def subjects(self) -> pd.DataFrame:
         """Each person's `estimate`, `lower` and `upper` of each `parameter`, by condition."""
-        table = stacked(self._groups, {i: x.subjects() for i, x in self._fitted.items()})
-        return in_order(table, self._tables["data"][list(self.model.predictors)])
+        predictors = self._tables["data"][list(self.model.predictors)]
+        each = {i: x.subjects() for i, x in self._fitted.items()}
+        return stacked(self._groups, each, predictors).in_order(predictors).table()
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return super().tables() | {"subjects": self.subjects()}
@@ -47,7 +48,8 @@ class GroupedFit(TrialFit):
         if not found:
             raise ModelError(f"The fit has no {quantity!r}. {suggest(quantity, names(known))}")
         require_one_baseline([self._fitted[i].study for i in found], quantity)
-        return contrasts.from_draws(quantity, found, self._draws, self._tables["data"])
+        predictors = self._tables["data"][list(self.model.predictors)]
+        return contrasts.from_draws(quantity, found, self._draws, predictors)
 
     def observations(self, *, by_trial: bool = False) -> Observations:
         total = self._tables["overview"]["log_likelihood"].sum(skipna=False)

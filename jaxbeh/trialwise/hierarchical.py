@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from jaxbeh.data.groups import split
-from jaxbeh.design import stated, structure
+from jaxbeh.design import stated
 from jaxbeh.errors import ModelError, count, listing
 from jaxbeh.inference import hierarchical_nuts, laplace, nuts
 from jaxbeh.inference.hierarchy import slopes
 from jaxbeh.inference.progress import Advance, progress, share_of
 from jaxbeh.inference.sampling import Sampling
 from jaxbeh.results.draws import Draws
-from jaxbeh.results.estimates import require_free_names
 from jaxbeh.results.fitted import Watch, varying
 from jaxbeh.results.notes import WHERE, on_centring
 from jaxbeh.results.request import Request
@@ -34,7 +33,6 @@ _REPLICATES, _SCORED_DRAWS = 2000, 20
 def fit_studies(
     model: Any, frame: pd.DataFrame, bind: Callable[[pd.DataFrame], Study], request: Request
 ) -> Estimated:
-    require_free_names([*request.by, *model.groupings, *structure.predictors(model.formulas)])
     failures = {}
     groups = split(frame, request.by)
     members, generators = groups.members(), np.random.default_rng(request.seed).spawn(len(groups))

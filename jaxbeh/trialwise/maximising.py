@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jaxbeh.columns import beside
 from jaxbeh.design.estimability import Estimability
 from jaxbeh.inference import mle
 from jaxbeh.inference.quantity import on_link_scale
@@ -12,7 +13,7 @@ from jaxbeh.trialwise.bound import Bound, Estimated, Mask
 def maximise(bound: Bound) -> Estimated:
     groups = bound.groups
     usable, notes = bound.usable()
-    reported = Reported(bound.coefficients, groups)
+    reported = Reported(bound.coefficients, groups, bound.model.predictors)
     wanted = Estimability(bound.coefficients, groups).of(reported.rows) & usable[:, None]
     found = mle.estimate(
         bound.searcher, bound.starts, on_link_scale(reported.rows), wanted, bound.singular
@@ -20,17 +21,17 @@ def maximise(bound: Bound) -> Estimated:
     drift = bound.runaway(found.theta) @ reported.rows.T * wanted * found.converged[:, None]
     found = found._replace(intervals=found.intervals.opened(drift < -1e-6, drift > 1e-6))
     log_likelihood, p_stray = bound.score(found.theta)
-    overview = groups.keys.assign(
-        n=groups.sizes,
-        log_likelihood=np.bincount(groups.codes, log_likelihood),
-        converged=found.converged,
-    )
+    overview = {
+        "n": groups.sizes,
+        "log_likelihood": np.bincount(groups.codes, log_likelihood),
+        "converged": found.converged,
+    }
     notes += _failures(bound, found, usable)
     notes += reported.notes(found.intervals, found.converged)
     tables = {
         "summary": reported.summary(found.intervals),
-        "cells": reported.cells(found.intervals),
-        "overview": overview,
+        "cells": reported.cells(found.intervals).table(),
+        "overview": beside(groups.keys, overview),
         "peaks": bound.coefficients.tabulate(found.peaks),
     }
     return Estimated(tables, notes, p_stray)

@@ -7,6 +7,7 @@ import numpy as np
 import numpyro
 from jaxtyping import Array, Int
 
+from jaxbeh.columns import beside
 from jaxbeh.design import priors
 from jaxbeh.design.estimability import Estimability
 from jaxbeh.design.sampled_priors import SampledPriors
@@ -31,7 +32,8 @@ def _program(problem: Problem, span: Int[Array, " 2"], sampled: SampledPriors) -
 def sample(bound: Bound, seed: int, sampling: Sampling) -> Estimated:
     groups, coefficients = bound.groups, bound.coefficients
     usable, notes = bound.usable()
-    reported, estimable = Reported(coefficients, groups), Estimability(coefficients, groups)
+    reported = Reported(coefficients, groups, bound.model.predictors)
+    estimable = Estimability(coefficients, groups)
     generators, runs = np.random.default_rng(seed).spawn(len(groups)), {}
     with progress("Sampling") as advance:
         for i in np.flatnonzero(usable).tolist():
@@ -53,17 +55,21 @@ def sample(bound: Bound, seed: int, sampling: Sampling) -> Estimated:
         each = [
             [getattr(x, field) for x in run.verdict.population.values()] for run in runs.values()
         ]
-        summary.loc[usable.repeat(coefficients.size), column] = np.ravel(each)
-    overview = groups.keys.assign(
-        n=groups.sizes,
-        log_likelihood=np.bincount(groups.codes, bound.score(theta.mean(1))[0]),
-        converged=[i in runs and runs[i].verdict.converged for i in range(len(groups))],
-    )
+        summary.values.loc[usable.repeat(coefficients.size), column] = np.ravel(each)
+    overview = {
+        "n": groups.sizes,
+        "log_likelihood": np.bincount(groups.codes, bound.score(theta.mean(1))[0]),
+        "converged": [i in runs and runs[i].verdict.converged for i in range(len(groups))],
+    }
     notes += merged(groups, [runs[i].notes(WHERE) if i in runs else [] for i in range(len(groups))])
     lacking = usable & ~estimable.of(reported.rows).all(1)
     if lacking.any():
         notes.append(f"Some conditions have no trials{groups.phrase(lacking)}, and are left empty.")
-    tables = {"summary": summary, "cells": cells, "overview": overview}
+    tables = {
+        "summary": summary.table(),
+        "cells": cells.table(),
+        "overview": beside(groups.keys, overview),
+    }
     return Estimated(tables, [*notes, _on_priors(bound)], p_stray, draws)
 
 

@@ -19,7 +19,7 @@ from jaxbeh.design.shorthand import by_person
 from jaxbeh.errors import DataError
 from jaxbeh.inference.hierarchy import Hierarchy
 from jaxbeh.results import fitted
-from jaxbeh.results.estimates import stack_cells
+from jaxbeh.results.labelled import Labelled, stack_cells
 
 _KNEE = 0.3  # Of an SD's prior scale. Nearer 0, a logarithm would give a long tail.
 
@@ -121,14 +121,14 @@ def population(study: Study, theta: Float[np.ndarray, "draws theta"]) -> dict[st
 class Fitted(fitted.Fitted):
     study: Study
 
-    def cells(self) -> pd.DataFrame:
+    def cells(self) -> Labelled:
         parts = {}
         for name in self.study.blocks:
             cells, values = self.jointly([name])
             parts[name] = self.limits(cells, values[name])
         return stack_cells(parts)
 
-    def subjects(self) -> pd.DataFrame:
+    def subjects(self) -> Labelled:
         """Each parameter that varies by person, in each of their conditions."""
         study, parts = self.study, {}
         for name in dict.fromkeys(effect.parameter for effect in study.factors[0].effects):
@@ -138,11 +138,13 @@ class Fitted(fitted.Fitted):
             limits = np.vstack(
                 [self.draws.intervals(x[name]) for x in self.personal(units, [name])]
             )
-            keys = units.keys.assign(estimate=limits[:, 0], lower=limits[:, 1], upper=limits[:, 2])
-            parts[name] = keys
-        table = stack_cells(parts)
-        table = table.iloc[np.argsort(split(table, study.subject).codes, kind="stable")]
-        return table[[*study.subject, *table.columns.drop(list(study.subject))]]
+            parts[name] = Labelled.of(
+                pd.DataFrame(limits, columns=["estimate", "lower", "upper"]),
+                keys=units.keys[list(study.subject)],
+                conditions=units.keys.drop(columns=list(study.subject)),
+            )
+        rows = stack_cells(parts)
+        return rows.rows(np.argsort(split(rows.keys, study.subject).codes, kind="stable"))
 
     def scores(
         self, chosen: Any

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxbeh.columns import assigned
 from jaxbeh.custom.model import Custom
 from jaxbeh.data.groups import split
 from jaxbeh.data.reading import Source
@@ -19,7 +20,8 @@ from jaxbeh.results.planned import Power
 from jaxbeh.sdt.model import SDT
 from jaxbeh.workflow.models import AnyModel, choose_method, kind_of
 from jaxbeh.workflow.recovering import as_table
-from jaxbeh.workflow.repeating import REPEAT, Experiment
+from jaxbeh.workflow.repeating import Experiment
+from jaxbeh.workflow.simulating import true_values
 
 _POSITIVE = re.compile(r"(q|r|rho|contaminant|sigma_(s|d|c|width))$|(sd|weight|width|median)\[")
 Effect = str | tuple[str, str]
@@ -60,6 +62,7 @@ def power(
         The value that a 95% interval must leave out: 1 for `sigma_s`, and otherwise 0.
     """
     kind_of(model, seed)
+    parameters = true_values(parameters)
     if null is None:
         null = float(isinstance(model, SDT) and effect in ("sigma_s", "sigma_s_if_correlated"))
     _require_testable(model, effect, null)
@@ -125,7 +128,7 @@ def _scaled(
             own = own.assign(n_signal=trials // len(rows) // 2, n_noise=trials // len(rows) // 2)
         for name in getattr(model, "trial", ())[-1:]:
             own[name] = own.groupby(split(own, [*runs, *model.trial[:-1]]).codes).cumcount() + 1  # pyright: ignore
-        parts.append(own.assign(**dict.fromkeys(person[-1:], i + 1)))
+        parts.append(assigned(own, dict.fromkeys(person[-1:], i + 1)))
     return pd.concat(parts, ignore_index=True)
 
 
@@ -140,8 +143,9 @@ def _found(effect: Effect, null: float, fit: Any, _: Any) -> pd.DataFrame:
     else:
         rows = _intervals(fit, effect)
         found = (rows["lower"] > null) | (rows["upper"] < null)
-    table = fit.overview()[[REPEAT, "converged"]]
-    shares = table[REPEAT].map(found.astype(float).groupby(rows[REPEAT]).mean()).fillna(0)
+    (by,) = fit.by
+    table = fit.overview()[[by, "converged"]].set_axis(["repeat", "converged"], axis=1)
+    shares = table["repeat"].map(found.astype(float).groupby(rows[by]).mean()).fillna(0)
     return table.assign(found=shares * table["converged"])
 
 
@@ -155,7 +159,8 @@ def _intervals(fit: Any, effect: Effect) -> pd.DataFrame:
     if effect[1] not in fit.model.predictors:
         raise ModelError(f"No formula has {effect[1]!r}, so there is no contrast {effect}.")
     rows = fit.contrast(*effect)
-    if REPEAT not in rows or rows[REPEAT].duplicated().any():
+    (by,) = fit.by
+    if by not in rows or rows[by].duplicated().any():
         raise ModelError(
             f"The contrast {effect} is not one difference per experiment. Name a predictor with "
             "two levels, or a row of the summary."

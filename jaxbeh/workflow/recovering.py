@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxbeh.columns import apart, make_room
 from jaxbeh.data.reading import Source, read
 from jaxbeh.design.values import numbered, spread
+from jaxbeh.results.labelled import Labelled
 from jaxbeh.results.planned import Recovery
 from jaxbeh.workflow.models import AnyModel, choose_method, kind_of
-from jaxbeh.workflow.repeating import REPEAT, Experiment
+from jaxbeh.workflow.repeating import Experiment
+from jaxbeh.workflow.simulating import true_values
 
 _VALUES = ["estimate", "lower", "upper"]
 # Other names that `jb.simulate` takes.
@@ -47,6 +50,7 @@ def recover(
         A folder that keeps each block of repeats as it ends. The same call then goes on from there.
     """
     kind_of(model, seed)
+    parameters = true_values(parameters)
     experiment = Experiment(model, parameters, as_table(model, design), method, seed)
     rows = experiment.repeat(repeats, _beside_truth, "recover", checkpoint)
     shown = {*rows["parameter"], *model.fixed, "sd", *_SYNONYMS, "mean", "width"}
@@ -62,32 +66,41 @@ def as_table(model: AnyModel, design: Source | int) -> pd.DataFrame:
 
 def _beside_truth(fit: Any, truths: Mapping[int, Mapping[str, Any]]) -> pd.DataFrame:
     """A row for each value that was given, in the form in which it was given."""
-    summary, parts = fit.summary()[[REPEAT, "parameter", *_VALUES]], []
-    cells = fit.cells() if hasattr(fit, "cells") else summary[:0]
+    keys, values = apart(fit.summary(), fit.by)
+    summary = Labelled.of(values, keys=keys)
+    cells = fit._labelled_cells if hasattr(fit, "cells") else summary
+    parts = []
     given = next(iter(truths.values()))
     for name in (x for x in given if x not in fit.model.fixed):
         own = [name, _SYNONYMS.get(name)]
-        rows = summary[summary["parameter"].isin(own)]
+        shown = values["parameter"].isin(own)
         if name == "sd" and fit.model.groupings:
-            sds = summary["parameter"].str.startswith("sd(") & ~summary["parameter"].isin(given)
-            rows = summary[sds] if sds.any() else rows
-        rows = rows if len(rows) else cells[cells["parameter"].isin(own)]
-        predictors = rows.drop(columns=[REPEAT, "parameter", *_VALUES]).dropna(axis=1, how="all")
-        true = np.empty(len(rows))
-        for repeat, places in rows.groupby(REPEAT).indices.items():
-            value = truths[repeat][name]  # pyright: ignore[reportArgumentType]
-            true[places] = (
-                value if np.isscalar(value) else spread(name, predictors.iloc[places], value)
-            )
-        parts.append(
-            rows[[REPEAT, "parameter"]]
-            .join(predictors.astype(object))
-            .assign(true=true)
-            .join(rows[_VALUES])
-        )
-    table = pd.concat(parts)
-    table = table[[*table.columns.drop(["true", *_VALUES]), "true", *_VALUES]]
+            sds = values["parameter"].str.startswith("sd(") & ~values["parameter"].isin(given)
+            shown = sds if sds.any() else shown
+        if shown.any():
+            rows = summary.rows(shown.to_numpy())
+        else:
+            rows = cells.rows(cells.values["parameter"].isin(own).to_numpy())
+        parts.append(_with_truth(name, rows, truths))
+    _, conditions, values = Labelled.end_to_end(parts)
+    conditions = make_room(conditions, [*values, "converged"])
+    labels = values[["repeat", "parameter"]]
+    table = pd.concat([labels, conditions, values[["true", *_VALUES]]], axis=1)
     # A repeat that could not be fitted at all has no rows, and must still count.
-    kinds = table.drop(columns=[REPEAT, "true", *_VALUES]).drop_duplicates()
-    every = fit.overview()[[REPEAT, "converged"]].merge(kinds, how="cross").merge(table, how="left")
+    kinds = table.drop(columns=["repeat", "true", *_VALUES]).drop_duplicates()
+    repeats = fit.overview()[[*fit.by, "converged"]].set_axis(["repeat", "converged"], axis=1)
+    every = repeats.merge(kinds, how="cross").merge(table, how="left")
     return every[[*table.columns, "converged"]]
+
+
+def _with_truth(name: str, rows: Labelled, truths: Mapping[int, Mapping[str, Any]]) -> Labelled:
+    """With the keys among the values, as `repeat`."""
+    predictors = rows.conditions.dropna(axis=1, how="all")
+    repeats = rows.keys.iloc[:, 0]
+    true = np.empty(len(repeats))
+    for repeat, places in repeats.groupby(repeats).indices.items():
+        value: Any = truths[repeat][name]  # pyright: ignore[reportArgumentType]
+        true[places] = spread(name, predictors.iloc[places], value)
+    values = rows.values.assign(repeat=repeats, true=true)
+    values = values[["repeat", "parameter", "true", *_VALUES]]
+    return Labelled.of(values, conditions=predictors.astype(object))

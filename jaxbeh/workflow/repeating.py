@@ -12,9 +12,11 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxbeh.columns import assigned
 from jaxbeh.custom.model import Custom
+from jaxbeh.data.table import fold_name
 from jaxbeh.design import priors
-from jaxbeh.errors import DataError, ModelError, require_whole
+from jaxbeh.errors import ModelError, require_whole
 from jaxbeh.inference import devices
 from jaxbeh.inference.progress import progress
 from jaxbeh.race.model import Race
@@ -24,12 +26,11 @@ from jaxbeh.workflow.fitting import fit
 from jaxbeh.workflow.models import AnyModel, choose_method
 from jaxbeh.workflow.simulating import simulate
 
-REPEAT = "repeat"
 MOST_REPEATS = 100_000
 _ROWS_AT_ONCE = 200_000
 _BATCHED = {"mle": 250, "em": 250, "grid": 250}  # Repeats in a block. Other methods go in turn.
 
-# From a fit by `repeat` and each repeat's parameters, to rows that begin with `repeat`.
+# From a fit by repeat and each repeat's parameters, to rows that begin with `repeat`.
 Extract = Callable[[Any, Mapping[int, Mapping[str, Any]]], pd.DataFrame]
 
 
@@ -48,8 +49,6 @@ class Experiment:
         require_whole("repeats", repeats, least=2)
         if repeats > MOST_REPEATS:
             raise ModelError(f"`repeats` is {repeats:,}, and the limit is {MOST_REPEATS:,}.")
-        if REPEAT in self.design:
-            raise DataError(f"The results have their own column {REPEAT!r}. Rename the design's.")
         most = _BATCHED.get(choose_method(self.model, self.method), 10)
         most = min(most, max(1, _ROWS_AT_ONCE // len(self.design)))
         blocks = np.array_split(np.arange(repeats), -(-repeats // most))
@@ -83,12 +82,15 @@ class Experiment:
         if independent and not _distributions(self.parameters):
             rows = np.tile(np.arange(len(self.design)), len(block))
             data = simulate(self.model, self.parameters, self.design.iloc[rows], seeds[block[0]][1])
-            data = data.assign(**{REPEAT: np.repeat(block, len(self.design))})
+            numbers = np.repeat(block, len(self.design))
         else:
-            each = (simulate(self.model, truths[i], self.design, seeds[i][1]) for i in block)
-            data = pd.concat(x.assign(**{REPEAT: i}) for i, x in zip(block, each, strict=True))
+            each = [simulate(self.model, truths[i], self.design, seeds[i][1]) for i in block]
+            data = pd.concat(each)
+            numbers = np.repeat(block, [len(x) for x in each])
+        by = _spare_name(data)
+        data = assigned(data, {by: numbers})
         timed = getattr(self.model, "rt", None) or "rt" in getattr(self.model, "columns", ())
-        options = {"method": self.method, "rt_unit": "s" if timed else None, "by": REPEAT}
+        options = {"method": self.method, "rt_unit": "s" if timed else None, "by": by}
         return fit(
             self.model, data.reset_index(drop=True), seed=seeds[block[0]][2], **options
         ), truths
@@ -98,6 +100,14 @@ class Experiment:
         stated = [label, self.model.to_plain(), _plain(self.parameters), list(self.design)]
         stated += [self.method, self.seed, block.tolist(), dict(versions())]
         return hashlib.sha256(json.dumps(stated, default=str).encode() + design).hexdigest()[:24]
+
+
+def _spare_name(data: pd.DataFrame) -> str:
+    """For the column of repeats. A column's name is matched whatever its case or underscores."""
+    name = "repeat"
+    while fold_name(name) in map(fold_name, data.columns):
+        name += "s"
+    return name
 
 
 def _each(value: Any, function: Callable[[Any], Any]) -> Any:

@@ -6,10 +6,11 @@ from typing import Any
 import pandas as pd
 
 from jaxbeh.data.reading import Source
-from jaxbeh.errors import ModelError, require_whole
+from jaxbeh.errors import ModelError, mapping, require_whole
 from jaxbeh.numerics import precision
 from jaxbeh.race.model import Race
 from jaxbeh.race.preparation import prepare
+from jaxbeh.results.fit import Fit
 from jaxbeh.results.request import Request
 from jaxbeh.workflow.models import AnyModel, kind_of
 
@@ -43,7 +44,18 @@ def simulate(
     The design with the model's response and time columns. Times are in seconds. Signal detection
     adds `true_d` and `true_c`, learning `true_state`, and a mixture `true_component`.
     """
-    return kind_of(model, seed).module("simulation").simulate(model, parameters, design, seed)
+    kind = kind_of(model, seed)
+    return kind.module("simulation").simulate(model, true_values(parameters), design, seed)
+
+
+def true_values(parameters: Any) -> dict[str, Any]:
+    """The `parameters` of a simulation, checked."""
+    if isinstance(parameters, Fit):
+        raise ModelError(
+            "`parameters` must be a dict of values, not a fit. To simulate from a fit, use "
+            "fit.predict(repeats=5). For a new design, copy the values from fit.summary()."
+        )
+    return mapping("parameters", parameters, "{'k': 1.0, 'ndt': 0.3}")
 
 
 def prior_predictive(

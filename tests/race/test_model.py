@@ -58,7 +58,7 @@ def edited(trials, column, value):
         (study.model(), lambda x: x.assign(S=x["S"].str[0]), "in the same labels"),
         (study.model(choices=["left", "rihgt"]), lambda x: x, "lacks 'right'"),
         (study.model(fixed={"ndt": 250}), lambda x: x, "faster than the fixed ndt"),
-        (study.model(), lambda x: x.assign(match=1), "Rename the column"),
+        (study.model(), lambda x: x.assign(match=1), "could mean two things"),
         (jb.RDM(choice="R"), lambda x: x.assign(R="left"), "needs two options"),
         (jb.RDM(correct="ok"), lambda x: x.assign(ok=x["subject"]), "should hold 1 or 0.* 2 and 3"),
         (
