@@ -4,6 +4,7 @@ One fit tries every name in a role at once: as copies of one column, they make t
 multiplied together, the same predictor. So all fits of a model share their compiled programs.
 """
 
+import shlex
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -19,42 +20,12 @@ from jaxbeh.cli.main import main
 
 # Names that mean something to a model, a formula, netCDF, pandas or Python.
 OTHERS = [
-    "k",
-    "v",
-    "d",
-    "c",
-    "C",
-    "T",
-    "log",
-    "center",
-    "Treatment",
-    "Sum",
-    "Intercept",
-    "None",
-    "chain",
-    "draw",
-    "group",
-    "index",
-    "row",
-    "level_0",
-    "count",
-    "match",
-    "accumulator",
-    "size",
-    "name",
-    "self",
-    "values",
-    "true",
-    "fits",
-    "median",
-    "bias",
-    "estimate_",
-    "key_resp.keys",
-    "2nd",
-    "a/b",
-    "a~b",
-    "é",
-] + ["set size"]
+    *("k", "v", "d", "c", "match", "accumulator"),
+    *("C", "T", "log", "center", "Treatment", "Sum", "Intercept", "None"),
+    *("chain", "draw", "group", "index", "row", "level_0", "count", "size", "name", "self"),
+    *("values", "true", "fits", "median", "bias", "estimate_"),
+    *("set size", "key_resp.keys", "2nd", "a/b", "a~b", "é"),
+]
 
 
 def trials():
@@ -64,6 +35,7 @@ def trials():
     size = len(data)
     signal = np.resize([0, 0, 1, 1], size)
     pace = np.repeat(generator.normal(0, 0.1, 8), 40)
+    kind = generator.choice([-2, -0.7], size)
     return data.assign(
         P=np.resize([0, 1], size),
         U="spare",
@@ -71,8 +43,7 @@ def trials():
         shown=signal,
         said=(signal + 3 * pace + generator.normal(0, 0.7, size) > 0.5).astype(int),
         ok=generator.binomial(1, 0.8, size),
-        time=0.2
-        + np.exp(pace + generator.choice([-2, -0.7], size) + generator.normal(0, 0.3, size)),
+        time=0.2 + np.exp(pace + kind + generator.normal(0, 0.3, size)),
     )
 
 
@@ -314,19 +285,7 @@ def test_a_formula_reads_a_column_named_like_one_of_its_words(term, name):
 
 def test_the_command_takes_a_predictor_called_contrast(tmp_path):
     trials().rename(columns={"P": "contrast"}).to_csv(tmp_path / "trials.csv", index=False)
-    flags = [
-        "--correct",
-        "ok",
-        "--rt",
-        "time",
-        "--fixed",
-        "A=0.3",
-        "--by",
-        "B",
-        "-f",
-        "k~contrast",
-        "--out",
-    ]
+    flags = shlex.split("--correct ok --rt time --fixed A=0.3 --by B -f 'k ~ contrast' --out")
     assert main(["rdm", str(tmp_path / "trials.csv"), *flags, str(tmp_path / "out")]) == 0
     cells = pd.read_csv(tmp_path / "out" / "cells.csv")
     plain = race("k ~ P", data=trials()).cells()

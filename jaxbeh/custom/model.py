@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from jaxbeh.arguments import checked
 from jaxbeh.custom.likelihood import Likelihood
 from jaxbeh.data.reading import names
 from jaxbeh.design import priors as priors_
@@ -45,6 +46,7 @@ class Custom(Model):
     correlate: str
     _columns: tuple[tuple[str, str], ...]
 
+    @checked
     def __init__(
         self,
         likelihood: Likelihood,

@@ -17,8 +17,14 @@ _FACTORS = ("C", "S", "T")
 _CODINGS = ("Treatment", "Sum")
 _STATEFUL = ("center", "scale", "poly", "bs")
 _FUNCTIONS = (*_FACTORS, *_CODINGS, *_STATEFUL, "I", "log", "exp", "sqrt", "abs")
-
-
+_ALIASES = {"factor": "C", "as.factor": "C", "relevel": "C", "ln": "log", "standardize": "scale"}
+_NOT_AS_IN_R = {
+    "^": "Write a power as I(x ** 2), and interactions with * or :.",
+    "[": (
+        "It takes no list. For another reference level, write C(condition, 'level'); put "
+        "backticks round a column name with symbols."
+    ),
+}
 _NAME = r"(?:`[^`]+`|[^\W\d][\w.]*)"
 
 
@@ -34,7 +40,7 @@ class GroupTerm(NamedTuple):
     tag: str = ""
 
     def __str__(self) -> str:
-        by = ":".join(name if name.isidentifier() else f"`{name}`" for name in self.by)
+        by = ":".join(map(spelled, self.by))
         bar = f"|{self.tag}|" if self.tag or not self.correlated else "|"
         return f"({self.effects.terms} {bar} {by})"
 
@@ -61,6 +67,11 @@ class Formula:
     def parts(self) -> tuple["Formula", ...]:
         """This formula, and that of each group term's effects."""
         return self, *(term.effects for term in self.groups)
+
+
+def spelled(column: str) -> str:
+    """As a formula must name it."""
+    return column if column.isidentifier() else f"`{column}`"
 
 
 def formula_text(text: Any) -> str:
@@ -152,6 +163,9 @@ def _parse_terms(text: str, parameter: str, terms: str) -> Formula:
         f"Cannot read the formula {quote(text)}. Join terms with +, : or *, and put backticks "
         "round a column name with spaces or symbols."
     )
+    for symbol, advice in _NOT_AS_IN_R.items():
+        if symbol in _blanked(terms):
+            raise ModelError(f"Cannot read the formula {quote(text)}. {advice}")
     try:
         tokens = Scanner(terms).scan(add_intercept=False)
     except Exception as error:  # formulae raises many unrelated types.
@@ -171,9 +185,8 @@ def _parse_terms(text: str, parameter: str, terms: str) -> Formula:
         if token.kind not in ("IDENTIFIER", "BQNAME") or after == "=":
             continue
         if after == "(" and word not in _FUNCTIONS:
-            raise ModelError(
-                f"{quote(text)} cannot call {quote(word)}. {suggest(word, _FUNCTIONS)}"
-            )
+            nearest = suggest(_ALIASES.get(word, word), _FUNCTIONS)
+            raise ModelError(f"{quote(text)} cannot call {quote(word)}. {nearest}")
         is_coding = word in _CODINGS and before in (",", "=")
         if after != "(" and not is_coding:
             variables[word.strip("`")] = None

@@ -16,7 +16,7 @@ from jaxtyping import Float, Int
 
 from jaxbeh.data import labels, numbers
 from jaxbeh.data.table import Table
-from jaxbeh.design.formula import Formula, description
+from jaxbeh.design.formula import Formula, description, spelled
 from jaxbeh.errors import ModelError, listing, quote
 
 MOST_COEFFICIENTS = 300
@@ -85,7 +85,8 @@ def _numbers_or_advice(table: Table, name: str) -> Any:
     try:
         return numbers.numbers(table, name)
     except ValueError as error:
-        raise type(error)(f"{error} If they are labels, write C({name}) in the formula.") from error
+        advice = f"If they are labels, write C({spelled(name)}) in the formula."
+        raise type(error)(f"{error} {advice}") from error
 
 
 def _is_categorical(column: pd.Series) -> bool:

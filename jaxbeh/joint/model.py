@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jaxbeh.arguments import checked
 from jaxbeh.data.reading import names
 from jaxbeh.design.coefficients import Parameter
 from jaxbeh.design.declaration import (
@@ -67,6 +68,7 @@ class LearningRace(Contaminated):
     run: tuple[str, ...]
     certainty: float
 
+    @checked
     def __init__(
         self,
         *formulas: str,

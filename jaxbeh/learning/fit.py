@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxbeh.arguments import checked
 from jaxbeh.columns import apart, beside, make_room
 from jaxbeh.data.groups import Groups, group_labels, split
 from jaxbeh.design.values import with_repeats
@@ -119,6 +120,7 @@ class LearningFit(Fit):
         given = ", ".join(f"{name}={x!r}" for name, x in self._call.get("groups", {}).items())
         return super().code() + f"\nfit = fit.with_groups({given})" * bool(given)
 
+    @checked
     def contrast(
         self,
         quantity: str,
@@ -208,6 +210,7 @@ class LearningFit(Fit):
         absent = {"overview": len(self._keys) == 1, "groups": "groups" not in self._tables}
         return {kind: text for kind, text in _CAPTIONS.items() if not absent.get(kind)}
 
+    @checked
     def plot(self, kind: str | None = None, group: Any = None) -> "Figure":
         """As `Fit.plot`. One learner has an `"overview"` too, though the report leaves it out."""
         return self._plot(kind, group) if kind == "overview" else super().plot(kind, group)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jaxbeh.arguments import checked
 from jaxbeh.data.reading import names
 from jaxbeh.design import priors as priors_
 from jaxbeh.design.declaration import (
@@ -52,6 +53,7 @@ class Learning(Model):
     count: str | None
     certainty: float
 
+    @checked
     def __init__(
         self,
         chance: float | str,

@@ -49,7 +49,8 @@ def fit(model: Mixture, request: Request) -> MixtureFit:
         least_sd = samples[i].least_sd * (method == "mle")
         study = Study(model, frame.iloc[members[i]], personal=method == "nuts", least_sd=least_sd)
         if study.coefficients.size == 0:
-            raise ModelError("Every parameter is fixed. Use method='em' to classify with them.")
+            remedy = "Use method='em' to classify." if "em" in model.methods else "Free one."
+            raise ModelError(f"Every parameter is fixed. {remedy}")
         studies.append(study)
         if method == "mle":
             return maximising.maximise(study, samples[i], peaks[i], people[i], generators[i])

@@ -5,6 +5,7 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Literal
 
+from jaxbeh.arguments import checked
 from jaxbeh.data.reading import names
 from jaxbeh.data.table import fold_name
 from jaxbeh.design import priors as priors_
@@ -70,6 +71,7 @@ class Mixture(Contaminated):
     cycle: float | None
     trial: tuple[str, ...]
 
+    @checked
     def __init__(
         self,
         *formulas: str,

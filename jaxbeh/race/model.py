@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from jaxbeh.arguments import checked
 from jaxbeh.data.reading import names
 from jaxbeh.design import structure
 from jaxbeh.design.coefficients import Parameter
@@ -98,6 +99,7 @@ class Race(Contaminated):
     own_variables: tuple[str, ...]  # What this model calls `accumulator` and `match`.
     written: tuple[str, ...]  # The formulas that rebuild it, without one that is only implied.
 
+    @checked
     def __init__(
         self,
         *formulas: str,

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from jaxbeh.arguments import checked
 from jaxbeh.columns import apart
 from jaxbeh.data.groups import group_label, group_labels, split
 from jaxbeh.data.reading import names
@@ -94,6 +95,7 @@ class Fit(abc.ABC):
         """One row per group: `n` trials, the `log_likelihood` at the estimate, and `converged`."""
         return self._tables["overview"].copy()
 
+    @checked
     def contrast(
         self,
         quantity: str,
@@ -124,8 +126,6 @@ class Fit(abc.ABC):
         `parameter`, `contrast` (such as `"speed - accuracy"`), `estimate`, `lower` and `upper`,
         after the columns that tell the rows apart. Groups with no maximum take no part.
         """
-        if not isinstance(quantity, str) or not isinstance(between, str):
-            raise ModelError("Name one quantity and one column, as in contrast('k', 'emphasis').")
         return contrasts.contrast(
             self._compared(quantity),
             self._traits(),
@@ -148,6 +148,7 @@ class Fit(abc.ABC):
     def observations(self, *, by_trial: bool = False) -> Observations:
         """What `jb.compare` scores: trials, or people unless it asks `by_trial`."""
 
+    @checked
     def plot(self, kind: str | None = None, group: Any = None) -> "Figure":
         """A matplotlib figure of one of the kinds in `captions`, by default the model's main one.
 
@@ -178,6 +179,7 @@ class Fit(abc.ABC):
         """The tables to read first, under their titles."""
         return display.estimates(self._tables["summary"], self._labelled_cells)
 
+    @checked
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the rows used, checks, estimates, plots and methods as one HTML file."""
         from jaxbeh.results.report import write_report  # Here, since Jinja is slow to import.
@@ -250,6 +252,7 @@ class Fit(abc.ABC):
         labels = group_labels(self._keys) if self.by else None
         return storage.to_tree(header, self._tables, to_nodes(self._draws, labels))
 
+    @checked
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole fit as netCDF, for `jb.load`. A failed write leaves `path` as it was."""
         from jaxbeh.results import storage

@@ -60,9 +60,10 @@ class SDTFit(Fit):
 
     def roc(self, false_alarm_rates: Sequence[float] | None = None) -> pd.DataFrame:
         """The median person's `hit_rate` at each `false_alarm_rate`, with `lower` and `upper`."""
-        rates = _RATES if false_alarm_rates is None else np.ravel(false_alarm_rates).astype(float)
+        rates = _RATES if false_alarm_rates is None else np.ravel(false_alarm_rates)
+        rates = pd.to_numeric(pd.Series(rates), errors="coerce").to_numpy(dtype=float)
         if not ((rates >= 0) & (rates <= 1)).all():
-            raise ModelError("False-alarm rates must be from 0 to 1.")
+            raise ModelError("False-alarm rates must be numbers from 0 to 1.")
         parts = {}
         for i, fitted in self._fitted.items():
             cells, values = fitted.jointly(("d", "sigma_s"))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Literal
 
+from jaxbeh.arguments import checked
 from jaxbeh.data.reading import names
 from jaxbeh.data.table import fold_name
 from jaxbeh.design import priors as priors_
@@ -66,6 +67,7 @@ class SDT(Model):
     variance: str
     prior_set: str | None
 
+    @checked
     def __init__(
         self,
         *formulas: str,

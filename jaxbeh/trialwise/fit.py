@@ -1,6 +1,7 @@
 """What every such fit offers, with or without group effects."""
 
 import abc
+import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -43,7 +44,9 @@ class TrialFit(Fit):
 
     def with_truth(self, true: Sequence[float]) -> Self:
         """A copy whose `cells`, plots and report show these values, one for each row of `cells`."""
-        if np.shape(np.asarray(true, dtype=object)) != (len(self._tables["cells"]),):
+        given = np.asarray(true, dtype=object)
+        are_numbers = all(x is None or isinstance(x, numbers.Real) for x in given.ravel())
+        if given.shape != (len(self._tables["cells"]),) or not are_numbers:
             raise ModelError("`true` must be a list with one number for each row of cells().")
         cells = self._labelled_cells
         cells = cells._replace(values=cells.values.assign(true=np.asarray(true, dtype=float)))

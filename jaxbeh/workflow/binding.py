@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxbeh.arguments import checked
 from jaxbeh.data.reading import Source
 from jaxbeh.errors import ModelError
 from jaxbeh.inference.chain import Metric
@@ -68,6 +69,7 @@ def _sites(target: Target, metric: Metric, x: Float[Any, "points size"]) -> dict
     return jax.lax.map(lambda one: target.values(metric.position(one)), x)
 
 
+@checked
 def bind(
     model: AnyModel,
     data: Source,

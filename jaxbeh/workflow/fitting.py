@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from jaxbeh.arguments import checked
 from jaxbeh.data.reading import Source, names
 from jaxbeh.errors import ModelError, suggest
 from jaxbeh.inference.checkpoints import saving_in
@@ -15,6 +16,7 @@ from jaxbeh.results.request import Request
 from jaxbeh.workflow.models import AnyModel, choose_method, kind_of
 
 
+@checked
 def fit(
     model: AnyModel,
     data: Source,

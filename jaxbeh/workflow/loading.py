@@ -3,12 +3,14 @@
 import os
 from typing import Any
 
+from jaxbeh.arguments import checked
 from jaxbeh.custom.likelihood import Likelihood
 from jaxbeh.errors import DataError, ModelError
 from jaxbeh.results import draws, storage
 from jaxbeh.workflow.models import KINDS
 
 
+@checked
 def load(path: str | os.PathLike[str], *, likelihood: Likelihood | None = None) -> Any:
     """Open a `Fit` that `save` wrote. It has everything that the original had.
 

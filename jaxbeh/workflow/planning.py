@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxbeh.arguments import checked
 from jaxbeh.columns import assigned
 from jaxbeh.custom.model import Custom
 from jaxbeh.data.groups import split
@@ -27,6 +28,7 @@ _POSITIVE = re.compile(r"(q|r|rho|contaminant|sigma_(s|d|c|width))$|(sd|weight|w
 Effect = str | tuple[str, str]
 
 
+@checked
 def power(
     model: AnyModel,
     parameters: Mapping[str, Any],

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxbeh.arguments import checked
 from jaxbeh.columns import apart, make_room
 from jaxbeh.data.reading import Source, read
 from jaxbeh.design.values import numbered, spread
+from jaxbeh.errors import require_whole
 from jaxbeh.results.labelled import Labelled
 from jaxbeh.results.planned import Recovery
 from jaxbeh.workflow.models import AnyModel, choose_method, kind_of
@@ -21,6 +23,7 @@ _VALUES = ["estimate", "lower", "upper"]
 _SYNONYMS = {"weight": "weight[1]", "mu_d": "d", "mu_c": "c"}
 
 
+@checked
 def recover(
     model: AnyModel,
     parameters: Mapping[str, Any],
@@ -61,6 +64,7 @@ def recover(
 def as_table(model: AnyModel, design: Source | int) -> pd.DataFrame:
     if not isinstance(design, int | np.integer):
         return read(design)
+    require_whole("design", design, least=1)
     return numbered(design, getattr(model, "trial", ()))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from jaxbeh.arguments import checked
 from jaxbeh.data.reading import Source
 from jaxbeh.errors import ModelError, mapping, require_whole
 from jaxbeh.numerics import precision
@@ -58,6 +59,7 @@ def true_values(parameters: Any) -> dict[str, Any]:
     return mapping("parameters", parameters, "{'k': 1.0, 'ndt': 0.3}")
 
 
+@checked
 def prior_predictive(
     model: Race,
     data: Source,
