@@ -131,6 +131,8 @@ def tables(case, fit, data, columns):
     design = data[data[first] == "old"].drop(columns=["time", "ok", "said"])
     found["simulate"] = jb.simulate(fit.model, case.truth, design)
     found["between groups"] = fit.contrast(case.quantity, first)
+    if fit.method != "laplace":
+        found["compare"] = jb.compare({"only": fit})
     if hasattr(fit, "pairwise"):
         found["pairwise"] = fit.pairwise(every=40)
         return found
@@ -192,7 +194,8 @@ def test_any_name_gives_the_same_tables(kind, role, tmp_path):
         pd.testing.assert_frame_equal(
             table, named[name], check_categorical=False, check_dtype=False
         )
-    loaded.report(tmp_path / "report.html")
+    if role in "BP":  # These are what plots show.
+        loaded.report(tmp_path / "report.html")
 
 
 def words(figure):

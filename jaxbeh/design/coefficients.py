@@ -217,7 +217,8 @@ def _block(parameter: Parameter, matrix: Matrix, fixed: Mapping[str, float], sta
 def spread_cells(columns: Float[np.ndarray, "cells free"]) -> list[int]:
     """As many cells as there are columns, as different from each other as can be."""
     scaled = columns / np.abs(columns).max(axis=0)
-    return sorted(scipy.linalg.qr(scaled.T, mode="r", pivoting=True)[-1][: columns.shape[1]])
+    pivots = scipy.linalg.qr(scaled.T, mode="r", pivoting=True)[-1]
+    return sorted(map(int, pivots[: columns.shape[1]]))
 
 
 def _require_full_rank(

@@ -173,7 +173,8 @@ class SampledPriors(eqx.Module):
             for x in self.sites
             for own in [x.parameter == stretch] * x.size
         ]
-        return tuple(np.array(kinds).T)
+        logarithms, plain = np.array(kinds).T
+        return logarithms, plain
 
     def draw(self, count: int, generator: np.random.Generator) -> Float[np.ndarray, "count theta"]:
         return self.to_theta.at(np.hstack([site.draw(count, generator) for site in self.sites]))

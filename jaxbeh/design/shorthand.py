@@ -50,7 +50,9 @@ def _within(formula: Formula, frame: pd.DataFrame, changing: set[str]) -> Formul
         if part.name in formula.variables:
             return f"`{part.name}`"
         # In the text of a call, formulae has dropped the backticks.
-        quoted = sorted((x for x in part.var_names if not x.isidentifier()), key=len, reverse=True)
+        quoted = sorted(
+            (x for x in formula.variables if not x.isidentifier()), key=len, reverse=True
+        )
         if not quoted:
             return part.name
         return re.sub("|".join(map(re.escape, quoted)), r"`\g<0>`", part.name)

@@ -99,7 +99,7 @@ class BoundLearningRace(Bound):
         counts, longest = np.bincount(group), round_up(int(self.runs.sizes.max()), least=8)
         lanes = -(-counts.max() // -(-counts.max() // _MOST_LANES))
         ends = np.cumsum(-(-counts // lanes))
-        shape = round_up(int(ends[-1]), least=4), longest, lanes
+        shape = round_up(int(ends[-1]), least=4), longest, int(lanes)
         if np.prod(shape) > MOST_PLACES:
             raise DataError(
                 f"The runs, each padded to the longest, have {np.prod(shape):,} trials, and the "

@@ -101,7 +101,8 @@ def em(
 def _em_batch(
     data: list[Array], start: list[Array], numbers: list[Array], held: Any, contaminated: bool
 ) -> Estimate:
-    data, start = jnp.broadcast_arrays(*data), jnp.broadcast_arrays(*start)
+    data = list(jnp.broadcast_arrays(*data))
+    start = list(jnp.broadcast_arrays(*start))
     shapes = data[0].shape[:-1], start[0].shape[:-1], *(x.shape for x in numbers)
     batch = jnp.broadcast_shapes(*shapes)
 

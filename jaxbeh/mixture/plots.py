@@ -54,7 +54,9 @@ class Panels:
         for i, (ax, rows) in enumerate(zip(self._axes, self._groups.members(), strict=False)):
             yield _Panel(ax, rows, self.times[rows])
             key = self._groups.keys.astype(object).iloc[i]
-            self._mark(ax, self._boundaries[(self._labels[key.index] == key).all(axis=1)])
+            # A predictor that is only in a group effect does not move the median boundary.
+            known = key[key.index.isin(self._labels.columns)]
+            self._mark(ax, self._boundaries[(self._labels[known.index] == known).all(axis=1)])
             style.title(ax, style.text(cell_name(key), 100 // min(self._columns, len(self._axes))))
             ax.set_xlim(*self.limits)
             if i >= len(self._axes) - self._columns:

@@ -26,7 +26,8 @@ def draw(
     x = generator.normal(each.means[chosen, np.arange(n)], each.sds[chosen, np.arange(n)])
     times = np.exp(x) if model.family == "lognormal" else x
     stray = generator.random(n) < each.share
-    times[stray] = (strays or Strays.suiting(times, model.cycle)).sample(generator, stray.sum())
+    strays = strays or Strays.suiting(times, model.cycle)
+    times[stray] = strays.sample(generator, int(stray.sum()))
     return times, np.where(stray, 0, chosen + 1)
 
 
