@@ -9,9 +9,9 @@ import jinja2
 
 from jaxbeh.data.table import ON_READING
 from jaxbeh.errors import listing
-from jaxbeh.results import methods
+from jaxbeh.results import calls, methods
 from jaxbeh.results.display import across_groups, as_text
-from jaxbeh.results.files import replacing
+from jaxbeh.results.files import write
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,6 +56,7 @@ def write_report(
     tables = fit.tables()
     if fit.overview()["converged"].sum() >= _MANY_GROUPS:
         tables["across"] = across_groups(fit._of_converged())
+    commands = calls.in_each_shell(command) if command else {}
     page = _template("report.html").render(
         _about(fit),
         title=repr(fit.model).partition("\n")[0],
@@ -72,12 +73,11 @@ def write_report(
         open_up_to=_OPEN_UP_TO,
         paragraph=paragraph,
         references=methods.references(paragraph),
-        command=command,
+        commands=[(line, listing(places, quoted=False)) for line, places in commands.items()],
         code=fit.code(),
         **{name: getattr(fit, name) for name in ("versions", "seed", "computed")},
     )
-    with replacing(path) as scratch:
-        scratch.write_text(page, encoding="utf-8")
+    write(path, page.encode("utf-8", errors="backslashreplace"))
 
 
 def for_notebook(fit: Any) -> str:
