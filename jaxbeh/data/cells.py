@@ -129,7 +129,7 @@ def under_header(grid: Table, header: Sequence[str], above: int, what: Any) -> T
     cells, names = grid.frame, grid.wanted.options.names
     if not any((column != "").any() for _, column in cells.items()):
         raise FileError(f"{what} has a header but no rows.", NO_ROWS)
-    spilled = (cells.iloc[:, len(header) :] != "").to_numpy().any(axis=1)
+    spilled = (cells.iloc[:, len(header) :] != "").any(axis=1).to_numpy()
     if names and (spilled.any() or cells.shape[1] < len(header)):
         raise DataError(f"{what} does not have the {count(len(header), 'column')} of `names`.")
     if spilled.any():
@@ -152,7 +152,7 @@ def under_header(grid: Table, header: Sequence[str], above: int, what: Any) -> T
 def from_frame(frame: pd.DataFrame, what: Any, wanted: Wanted) -> Table:
     """From a format that names its columns. Rows count from 1."""
     frame = frame.rename(columns=str).set_axis(range(1, len(frame) + 1))
-    require_columns(what, list(frame), wanted)
+    require_columns(what, list(frame.columns), wanted)
     require_size(what, *frame.shape)
     if frame.empty:
         raise FileError(f"{what} has a header but no rows.", NO_ROWS)

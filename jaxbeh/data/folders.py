@@ -36,7 +36,7 @@ class _File:
 
     @property
     def columns(self) -> Sequence[str]:
-        return list(self.table.frame) if self.table else getattr(self.error, "header", ())
+        return list(self.table.frame.columns) if self.table else getattr(self.error, "header", ())
 
     @property
     def failure(self) -> str:

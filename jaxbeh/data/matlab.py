@@ -40,7 +40,9 @@ def read_matlab(data: bytes, path: Path, wanted: Wanted) -> Table:
         said = f"Skipped {listing(unused, most=50)}, which are not one value for each trial."
         return table.note(said) if unused else table
 
-    return cells.choose({name: list(x[0]) for name, x in tables.items()}, read, path, wanted)
+    return cells.choose(
+        {name: list(x[0].columns) for name, x in tables.items()}, read, path, wanted
+    )
 
 
 def _tables(
@@ -64,7 +66,7 @@ def _tables(
         grid = pd.DataFrame(value) if value.ndim in (1, 2) else pd.DataFrame()
         grid = grid.map(_cell).infer_objects() if value.dtype == object else grid
         if names and grid.shape[1] == len(names):
-            yield name, (grid.set_axis(names, axis=1), [])
+            yield name, (grid.set_axis(list(names), axis=1), [])
         elif not names and value.ndim == 2 and all(isinstance(x, str) for x in grid.iloc[0]):
             yield name, (grid.iloc[1:].set_axis(list(map(text, grid.iloc[0])), axis=1), [])
 

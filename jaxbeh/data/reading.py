@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from jaxbeh.arguments import checked
 from jaxbeh.data import cells, folders, labels, numbers, rows, screens, selection, values
 from jaxbeh.data.headers import fold_name, name_columns
 from jaxbeh.data.table import Table
@@ -31,6 +32,7 @@ _ID = re.compile(r"(^|_)(id|sub|subj|subject|participant|item)($|_)")
 _DEFAULTS = Options()
 
 
+@checked
 def read(
     source: Source,
     *,
@@ -159,7 +161,7 @@ def read_table(
     for name in wanted.recode:
         table = values.recoded(table, name)
     table = _selected(table, sequences)
-    table = values.without_blank_spaces(table, list(table.frame) if files else used)
+    table = values.without_blank_spaces(table, list(table.frame.columns) if files else used)
     if files:
         table = _typed(table, times, used, label_columns)
     for name in used:
@@ -180,7 +182,7 @@ def _from_table(source: Any, wanted: Wanted) -> Table:
     if header := wanted.options.names:
         if list(frame) != list(range(len(header))):
             raise DataError(f"`names` is for data with no header and {len(header)} columns.")
-        frame = frame.set_axis(header, axis=1)
+        frame = frame.set_axis(list(header), axis=1)
     table = Table(cells.hashable(frame), wanted=wanted)
     if wanted.is_design:
         return table
@@ -234,6 +236,6 @@ def _typed(
 ) -> Table:
     for name in used:
         values.require_plain_gaps(table, name)
-    for name in table.frame.columns.difference(times):
+    for name in table.frame.columns.difference(list(times)):
         table = table.assign(name, values.typed(table, name, is_label=name in label_columns))
     return table

@@ -154,8 +154,8 @@ def _sums_up(
 ) -> bool:
     """Whether each row of `block` holds statistics of one of the `parts`, and not by chance."""
     is_proven = False
-    for row in block:
-        filled = np.flatnonzero(~_is_blank(table.frame.iloc[row]))
+    for row in block.tolist():
+        filled = np.flatnonzero(~_is_blank(table.frame.iloc[row])).tolist()
         columns = [values(i) for i in filled if np.isfinite(values(i)[row])]
         fitting = [p for p in parts if all(_is_statistic(x[row], x[p]) for x in columns)]
         if not columns or not fitting:

@@ -155,7 +155,7 @@ def _summaries(table: Table) -> Iterator[Mark]:
 def _in_gorilla(table: Table) -> Iterator[Mark]:
     """A trial is a response, or a timeout on a screen that takes responses."""
     frame = table.frame
-    columns = {fold_name(name): name for name in frame}
+    columns = {fold_name(name): name for name in frame.columns}
     kind = columns.get("zone_type")
     if "event_index" in columns:
         kind = kind or columns.get("response_type")

@@ -137,7 +137,7 @@ def read_r(data: bytes, path: Path, wanted: Wanted) -> Table:
         found = converter.convert(rdata.parser.parse_data(data, extension=path.suffix))
     objects = found if isinstance(found, dict) else {path.stem: found}
     frames = {str(name): x for name, x in objects.items() if isinstance(x, pd.DataFrame)}
-    headers = {name: list(frame) for name, frame in frames.items()}
+    headers = {name: list(frame.columns) for name, frame in frames.items()}
     return cells.choose(headers, lambda name: _table(frames[name], path, wanted), path, wanted)
 
 

@@ -46,7 +46,7 @@ def _codes(times: Float[np.ndarray, " rows"]) -> Bool[np.ndarray, " rows"]:
 
 def timeouts(frame: pd.DataFrame, rt: str) -> tuple[str | None, Bool[np.ndarray, " rows"]]:
     """Some programs log the time limit where nobody responded, and say so in another column."""
-    columns = {fold_name(name): name for name in frame}
+    columns = {fold_name(name): name for name in frame.columns}
     name = fold_name(rt)
     if name == "reaction_time" and (marker := columns.get("timed_out")):  # Gorilla.
         return marker, positions(frame[marker], [1, True]) >= 0
@@ -64,7 +64,7 @@ def timeouts(frame: pd.DataFrame, rt: str) -> tuple[str | None, Bool[np.ndarray,
 def _are_limits(times: pd.Series, silent: Bool[np.ndarray, " rows"]) -> bool:
     """Whether these rows' times are the slowest, or pile up at a few values."""
     limits = times[silent & (times > 0)]
-    piles = (np.log(limits) * 50).round().nunique()
+    piles = len(np.unique(np.round(50 * np.log(limits))))  # To about 2%.
     return bool(limits.quantile(0.25) >= times[~silent].quantile(0.95) or piles <= len(limits) / 4)
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from jaxbeh.arguments import checked
 from jaxbeh.data.reading import Source
 from jaxbeh.data.reading import names as name_list
 from jaxbeh.data.wanted import Options
@@ -17,6 +18,7 @@ from jaxbeh.results.request import Request
 from jaxbeh.workflow.models import AnyModel, choose_method, kind_of
 
 
+@checked
 def fit(
     model: AnyModel,
     data: Source,
