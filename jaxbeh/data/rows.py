@@ -157,11 +157,11 @@ def _sums_up(
     for row in block.tolist():
         filled = np.flatnonzero(~_is_blank(table.frame.iloc[row])).tolist()
         columns = [values(i) for i in filled if np.isfinite(values(i)[row])]
-        fitting = [p for p in parts if all(_is_statistic(x[row], x[p]) for x in columns)]
+        fitting = [p for p in parts if all(_is_statistic(x.item(row), x[p]) for x in columns)]
         if not columns or not fitting:
             return False
         is_label = bool((words[words.index.isin(fitting[0])] == words[row]).any())
-        proves = any(_proves(x[row], x[fitting[0]], words[row], is_label) for x in columns)
+        proves = any(_proves(x.item(row), x[fitting[0]], words[row], is_label) for x in columns)
         if is_label and not proves:
             return False
         is_proven |= proves
