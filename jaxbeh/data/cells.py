@@ -121,7 +121,7 @@ def from_grid(grid: Sequence[Sequence[str]], what: Any, wanted: Wanted) -> Table
     above, header = find_header(grid, wanted)
     require_header(what, header, grid[above : above + HEADER_WITHIN], wanted)
     cells = pd.DataFrame(grid[above:], index=range(above + 1, len(grid) + 1), dtype=object)
-    return under_header(Table(cells.fillna(""), wanted=wanted), header, above, what)
+    return under_header(Table(cells, wanted=wanted), header, above, what)
 
 
 def under_header(grid: Table, header: Sequence[str], above: int, what: Any) -> Table:

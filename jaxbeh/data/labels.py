@@ -1,6 +1,7 @@
 """Labels: the user's own names for people, conditions and responses."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -74,7 +75,7 @@ def tidy(table: Table, name: str) -> Table:
 
 def is_same(table: Table, name: str, usual: Any, other: Any) -> bool:
     """Whether two spellings with one `folded` form are one label. If that is open, this asks."""
-    first, second = text(usual), text(other)
+    first, second = (unicodedata.normalize("NFC", text(label)) for label in (usual, other))
     if first == second or name in table.wanted.recode:
         return first == second
     usual_rows, other_rows = (table.frame[name].isin([x]).to_numpy() for x in (usual, other))
@@ -133,5 +134,5 @@ def positions(column: pd.Series, options: Sequence[Any]) -> Int[np.ndarray, " ro
 
 
 def _key(label: Any) -> str:
-    label = str(label).strip().casefold()
+    label = unicodedata.normalize("NFC", str(label)).strip().casefold()
     return re.sub(r"^(-?\d+)\.0+$|^(-?\d+\.\d*[1-9])0+$", lambda match: match[1] or match[2], label)

@@ -82,7 +82,7 @@ def _having(table: Table, words: list[list[str]], test: Callable[[str], Any]) ->
 
 
 def _bare(name: Any) -> str:
-    return fold_name(str(name).lstrip("\ufeff").strip('"'))
+    return "" if pd.isna(name) is True else fold_name(str(name).lstrip("\ufeff").strip('"'))
 
 
 def _without_headers(table: Table, candidates: pd.Series, what: Any) -> Table:
@@ -90,7 +90,7 @@ def _without_headers(table: Table, candidates: pd.Series, what: Any) -> Table:
     if candidates.empty:
         return table
     header = np.array([_bare(name) for name in table.frame])
-    cells = table.frame.iloc[candidates.index].astype(object).fillna("").map(_bare).to_numpy()
+    cells = table.frame.iloc[candidates.index].astype(object).map(_bare).to_numpy()
     is_name = np.isin(cells, [name for name in header if not name[:1].isdigit()])
     is_header = is_name.sum(axis=1) > len(header) / 2
     is_same = ((cells == header) | (cells == "")).all(axis=1)

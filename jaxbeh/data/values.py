@@ -27,7 +27,7 @@ def unlisted(column: pd.Series) -> pd.Series:
             inside[cell] = "".join(match.groups("")) or None
         elif cell not in numbers.GAPS and cell != "None" and not str(cell).startswith("["):
             return column
-    return column.astype(object).replace(inside) if inside else column
+    return column.map(lambda cell: inside.get(cell, cell)).astype(object) if inside else column
 
 
 def recoded(table: Table, name: str) -> Table:

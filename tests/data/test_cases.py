@@ -135,7 +135,7 @@ def test_errors_signed_beside_keys_are_asked_about():
 def test_unanswered_trials_with_differing_negative_times_are_censored(scale, answer):
     data = pd.read_csv(FILES / "timeout_label.csv")
     late = data["response"] == "timeout"
-    data["rt"] = data["rt"].mask(late, -scale * np.linspace(0.5, 0.9, 120))
+    data["rt"] = data["rt"].astype(float).mask(late, -scale * np.linspace(0.5, 0.9, 120))
     data["key"] = data["response"].mask(late)
     data["right"] = data["response"] == "left"
     frame, censored = race(data, jb.RDM(deadline=1, **answer))

@@ -209,6 +209,7 @@ def test_labels_are_merged_only_where_that_is_plain(read):
     table = read("key,rt\nleft,0.5\nLeft ,0.5\nleft,0.5\n", columns="key")
     assert set(table["key"]) == {"left"}
     assert "Read 'Left' in 'key' as 'left'." in table.attrs["notes"]
+    assert read("id,rt\né,0.5\ne\u0301,0.5\n", columns="id")["id"].nunique() == 1
     with pytest.raises(jb.DataError, match="may or may not be the same"):
         read("key,rt\na,0.5\nA,0.5\n", columns="key")
     ids = read("id,rt\n1.1,0.5\n1.10,0.5\n", reader=read_table, label_columns=["id"])
