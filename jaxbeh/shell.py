@@ -21,11 +21,11 @@ def join(arguments: Iterable[str], shell: Shell) -> str:
 
 def for_user(arguments: Iterable[str]) -> str:
     """A line for the shell that the user is in."""
-    shell = _users_shell()
+    shell = users_shell()
     return shlex.join(arguments) if shell == "sh" else join(arguments, shell)
 
 
-def _users_shell() -> Shell:
+def users_shell() -> Shell:
     """Git Bash sets MSYSTEM, and cmd sets PROMPT."""
     if sys.platform != "win32" or "MSYSTEM" in os.environ:
         return "sh"

@@ -47,7 +47,8 @@ def run_demo(model: str, seed: int, out: Path) -> int:
     status = show_fit(result, writing)
     if writing.folder:
         report = writing.folder / "report.html"
-        command = shell.for_user(["jaxbeh", model, (writing.folder / SIMULATED).as_posix()])
+        data_file = (writing.folder / SIMULATED).as_posix()
+        command = shell.join(["jaxbeh", model, data_file], shell.users_shell())
         show(f"\nOpen {report} in a browser. The same fit, as for a file of your own:")
         show(f"{command} {flags}")
     return status

@@ -184,10 +184,18 @@ def choose(
     scores = {name: wanted.found_in(header) for name, header in headers.items()}
     best = max(headers, key=lambda name: (scores[name], len(headers[name])))
     chosen = [name for name, score in scores.items() if score == scores[best] > 0] or [best]
+    columns = set(map(fold_name, headers[best]))
+    alike = [
+        name
+        for name, x in headers.items()
+        if len(columns.intersection(map(fold_name, x))) > max(len(columns), len(x)) / 2
+    ]
+    if wanted.columns:
+        chosen += [name for name in alike if name not in chosen]
     if SHEET in wanted.folded and SHEET not in map(fold_name, headers[best]):
         excluded = [name for name in headers if selection.excludes(wanted, {SHEET: name})]
-        alike = [name for name in headers if scores[name] or wanted.folded == {SHEET}]
-        chosen = [name for name in alike if name not in excluded] or chosen
+        useful = [x for x in headers if scores[x] or x in alike or wanted.folded == {SHEET}]
+        chosen = [name for name in useful if name not in excluded] or chosen
         if lacking := [name for name in chosen if scores[name] < scores[best]]:
             raise DataError(
                 f"In {what}, {best!r} has a column that is not in {listing(lacking)}. Rename it "
@@ -197,8 +205,8 @@ def choose(
         table = replace(table, wanted=wanted, passed_over=tuple(excluded))
     elif len(chosen) > 1:
         raise DataError(
-            f"The sheets {listing(chosen)} of {what} all have these columns. Choose, as "
-            f"with {selection.phrase({SHEET: chosen[:1]})}; or, to fit them all, name the column "
+            f"The sheets {listing(chosen)} of {what} have much the same columns. Choose, as "
+            f"with {selection.phrase({SHEET: [best]})}; or, to fit them all, name the column "
             f"{SHEET!r} in `by` or `subject`."
         )
     else:

@@ -6,14 +6,16 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
+from jaxtyping import UInt
 
 from jaxbeh.data import numbers, selection
 from jaxbeh.data.headers import fold_name
-from jaxbeh.data.table import Table
+from jaxbeh.data.table import Table, stack
 from jaxbeh.errors import DataError, listing
 
 _SUMMARY = re.compile(r"summar|mean|average|aggregat|overview", re.IGNORECASE)
-_LEAST_ROWS = 20
+_BITS_OF_A_RUN = 32
+_LEAST_RUNS = 10
 
 
 def trials(table: Table) -> bytes:
@@ -38,73 +40,75 @@ def _row_hashes(frame: pd.DataFrame, folded_names: list[str]) -> pd.Series:
 def check(tables: Mapping[str, Table], named: Collection[str], column: str) -> list[str]:
     """Returns notes. Files that the user `named` one by one are taken to hold trials."""
     _require_one_encoding(tables)
-    if len(tables) > 2:
-        _require_no_merger(tables, column)
-        usual = np.median([len(table.frame) for table in tables.values()])
-        for name in filter(_SUMMARY.search, tables):
-            if len(tables[name].frame) < usual / 2 and name not in named:
-                raise DataError(
-                    f"{name!r} is far shorter than the other files, and may sum them up. Leave it "
-                    f"out with {selection.phrase({column: {'not': [name]}})}; or, if it holds "
-                    "trials, name it beside its folder."
-                )
-    alike = defaultdict(list)
-    for name, table in tables.items():
-        sample = table.frame.iloc[:: max(1, len(table.frame) // 100)]
-        alike[len(table.frame), hash(tuple(sample.to_numpy().ravel()))].append(name)
-    copied = [names for names in alike.values() if len(names) > 1]
-    return [
-        f"Read all of {listing(names)}, which look like copies of one file." for names in copied
-    ]
+    usual = np.median([len(table.frame) for table in tables.values()])
+    for name in filter(_SUMMARY.search, tables):
+        if len(tables[name].frame) < usual / 2 and name not in named:
+            raise DataError(
+                f"{name!r} is far shorter than the other files, and may sum them up. Leave it "
+                f"out with {selection.phrase({column: {'not': [name]}})}; or, if it holds "
+                "trials, name it beside its folder."
+            )
+    notes = []
+    for one, others in _overlapping(tables).items():
+        stems = sorted((name.rpartition(".")[0] for name in (one, *others)), key=len)
+        is_named_as_copy = any(re.match(rf"{re.escape(stems[0])}[\W_]", x) for x in stems[1:])
+        if is_named_as_copy or not all(tables[x].frame.equals(tables[one].frame) for x in others):
+            extra = [one] if len(others) > 1 else [max(one, *others, key=len)]
+            raise DataError(
+                f"{one!r} has the same trials as {listing(others, most=3)}, wholly or in part, so "
+                f"they would count twice. Leave one side out, as with "
+                f"{selection.phrase({column: {'not': extra}})}."
+            )
+        notes.append(f"Read all of {listing([one, *others])}, which look like copies of one file.")
+    return notes
 
 
-def _require_no_merger(tables: Mapping[str, Table], column: str) -> None:
-    sizes = {name: len(table.frame) for name, table in tables.items()}
-    largest = max(tables, key=lambda name: sizes[name])
-    smaller = [x for x in tables if _LEAST_ROWS <= sizes[x] <= 0.9 * sizes[largest]][:10]
-    if len(smaller) < 2:
-        return
-    headers = (set(map(fold_name, tables[name].frame)) for name in (largest, *smaller))
-    shared = sorted(set.intersection(*headers))
-    whole = _row_hashes(tables[largest].frame, shared) if shared else None
-    parts = [
-        name
-        for name in smaller
-        if whole is not None
-        and (rows := _row_hashes(tables[name].frame, shared)).nunique() >= _LEAST_ROWS
-        and rows.isin(whole).all()
-    ]
-    if len(parts) > 1:
-        raise DataError(
-            f"{largest!r} has all the rows of {listing(parts, most=3)}, so they would count twice. "
-            f"Give that file alone, or leave it out with "
-            f"{selection.phrase({column: {'not': [largest]}})}."
-        )
+def _overlapping(tables: Mapping[str, Table]) -> dict[str, list[str]]:
+    """For a file, the smaller ones with which it shares more runs of trials than chance would."""
+    names = sorted(tables, key=lambda name: -len(tables[name].frame))
+    shared = set.intersection(*(set(map(fold_name, x.frame)) for x in tables.values()))
+    if len(names) < 2 or not shared:
+        return {}
+    rt = next((x for x in shared if x == fold_name(tables[names[0]].wanted.rt)), None)
+    whole = stack({name: tables[name] for name in names}, "")
+    hashes = _row_hashes(whole.frame, sorted(shared)).to_numpy()
+    files = pd.Index(names).get_indexer(whole.frame[""])
+    for times in (x for name, x in whole.frame.items() if fold_name(name) == rt):
+        is_timed = numbers.parse(times)[0] > 0
+        hashes, files = hashes[is_timed], files[is_timed]
+    # The fewer the kinds of row, the longer a run must be to tell one file from another.
+    length = min(len(hashes), int(np.ceil(_BITS_OF_A_RUN / np.log2(len(pd.unique(hashes)) + 2))))
+    runs = pd.DataFrame({"run": _run_hashes(hashes, length), "file": files}).drop_duplicates()
+    runs["first"] = runs.groupby("run")["file"].transform("min")
+    sizes = runs["file"].value_counts()
+    # Without times, people who saw the same stimuli and answered well have much in common.
+    least_share = 0.3 if rt else 0.8
+    found = defaultdict(list)
+    for (first, other), size in runs.groupby(["first", "file"]).size().items():
+        if first != other and size >= max(_LEAST_RUNS, least_share * sizes[other]):
+            found[names[first]].append(names[other])
+    return found
+
+
+def _run_hashes(hashes: UInt[np.ndarray, " rows"], length: int) -> UInt[np.ndarray, " rows"]:
+    """For each row, a hash of it and those just before it."""
+    runs = np.zeros_like(hashes)
+    for lag in range(length):
+        runs = pd.util.hash_array(runs ^ np.roll(hashes, lag))
+    return runs
 
 
 def _require_one_encoding(tables: Mapping[str, Table]) -> None:
     """A wrong guess at one file's encoding would make new labels of the usual ones."""
-    if not any(table.encoding for table in tables.values()):
-        return
-    accented = defaultdict(set)
-    for table in tables.values():
+    encodings = defaultdict(set)
+    for table in tables.values() if any(x.encoding for x in tables.values()) else ():
         for column in (x for name, x in table.frame.items() if table.wanted.found_in([name])):
-            accented[table.encoding or "Unicode"] |= {
-                x for x in map(str, column.unique()) if not x.isascii()
-            }
-    everywhere = (
-        set.intersection(*filter(None, accented.values())) if any(accented.values()) else set()
-    )
-    own = {
-        encoding: min(labels - everywhere)
-        for encoding, labels in accented.items()
-        if labels - everywhere
-    }
-    if len(own) > 1:
-        shown = listing(
-            (f"{label!r} as {encoding}" for encoding, label in own.items()), quoted=False
-        )
+            for label in (x for x in map(str, column.unique()) if not x.isascii()):
+                encodings[label].add(table.encoding or "Unicode")
+    examples = {min(own): label for label, own in encodings.items() if len(own) == 1}
+    if len(examples) > 1:
+        shown = (f"{label!r} as {encoding}" for encoding, label in examples.items())
         raise DataError(
-            f"The files seem to differ in their encoding, and give {shown}. Name the one that they "
-            "share with `encoding`, such as encoding='cp1252', or save them all as UTF-8."
+            f"The files seem to differ in their encoding, and give {listing(shown, quoted=False)}. "
+            "Name the one that they share, as in encoding='cp1252', or save them all as UTF-8."
         )

@@ -62,10 +62,10 @@ def _table(text: str, lines: Sequence[str], layout: Layout, path: Path, wanted: 
     table = Table(pd.DataFrame(columns, copy=False), wanted=wanted)
     if rows.has_only_responses(header, wanted):
         table = _without_blank_lines(table, body)
-    if first_lines[0].startswith("# "):
+    if above and first_lines[0].startswith("# ") and not header[0].startswith("#"):
         table = table.drop(table.frame[0].str.match("#( |$)").to_numpy(bool), "of comments")
     is_quoted = all(line.startswith('"') for line in first_lines)
-    if above and _has_row_names(table.frame, header, is_quoted, separator):
+    if above and _has_row_names(table.frame, layout, lines, is_quoted):
         header = ["row name", *header]
     if separator == " ":
         _require_full_rows(table, len(header), path)
@@ -160,7 +160,8 @@ def _layouts(lines: Sequence[str], above: int) -> Iterator[Layout]:
 
 def _fits(lines: Sequence[str], layout: Layout, spare: int = 0) -> bool:
     """Whether most of the next lines have as many values as the header, or `spare` more."""
-    below = [x for x in lines[layout.above : layout.above + 5] if x.strip() and x[:2] != "# "]
+    below = [x for x in lines[layout.above : layout.above + 5] if x.strip()]
+    below = [x for x in below if not x.startswith("# ")] or below
     excess = [len(_fields(line, layout.separator)) - len(layout.header) for line in below]
     return 2 * sum(0 <= more <= spare for more in excess) > len(excess)
 
@@ -168,27 +169,31 @@ def _fits(lines: Sequence[str], layout: Layout, spare: int = 0) -> bool:
 def _fit_names(lines: Sequence[str], names: Sequence[str], path: Path) -> Layout:
     """With no header, the trials start at the first line that is no comment or lone title."""
     for above, line in enumerate(lines):
-        if line.startswith("#") or not line.strip():
+        numbers = sum(map(cells.is_number, re.split(r"[\s,;|]+", line)))
+        if not line.strip() or (line.startswith("#") and not numbers):
             continue
         for separator in "\t;|, ":
             fields = _fields(line, separator)
             layout = Layout(above, separator, names)
-            is_full = len(fields) >= len(names) and not any(fields[len(names) :])
-            is_divided = len(names) > 1 or len(_fields(line, " ")) == 1
-            if is_full and is_divided and _fits(lines, layout, spare=len(fields) - len(names)):
+            is_row = len(fields) >= min(len(names), 2) and not any(fields[len(names) :])
+            if separator == " " or len(names) == 1:
+                is_row &= len(_fields(line, " ")) == len(names)
+            if is_row and _fits(lines, layout, spare=max(0, len(fields) - len(names))):
                 return layout
-        if sum(map(cells.is_number, re.split(r"[\s,;|]+", line))) > 1:
+        if numbers > 1 and not line.startswith("# "):
             raise DataError(f"{path} does not have the {count(len(names), 'column')} of `names`.")
     message = f"{path} has no rows of {count(len(names), 'value')}, as `names` says."
     raise cells.FileError(message, cells.NO_TABLE)
 
 
-def _has_row_names(grid: pd.DataFrame, header: Sequence[str], quoted: bool, separator: str) -> bool:
+def _has_row_names(grid: pd.DataFrame, layout: Layout, lines: Sequence[str], quoted: bool) -> bool:
     """R's `write.table` puts one more value in every row than it has names in the header."""
-    if grid.empty or not grid.iat[0, len(header)]:
+    above, separator, header = layout
+    if grid.empty or not (grid[len(header)] != "").any():
         return False
-    filled = grid[grid[0] != ""]
-    if filled.empty or not filled[0].is_unique or (filled[len(header)] == "").any():
+    widths = {len(_fields(line, separator)) for line in lines[above:-1] if line}
+    names = grid[0][grid[0] != ""]
+    if not widths <= {len(header) + 1} or names.empty or not names.is_unique:
         return False
-    counts_up = filled[0].tolist() == [str(i + 1) for i in range(len(filled))]
-    return quoted or (counts_up and separator != "," and not _COUNTERS.search(header[0]))
+    counts_up = names.str.isdigit().all() and names.map(int).is_monotonic_increasing
+    return quoted or bool(counts_up and separator != "," and not _COUNTERS.search(header[0]))

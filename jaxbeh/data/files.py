@@ -18,7 +18,7 @@ from jaxbeh.data.delimited import read_delimited
 from jaxbeh.data.table import Table
 from jaxbeh.data.wanted import Wanted
 from jaxbeh.data.workbooks import read_workbook
-from jaxbeh.errors import DataError
+from jaxbeh.errors import DataError, count
 
 MOST_BYTES = 2 * 10**9
 _READERS = {
@@ -34,13 +34,14 @@ SUFFIXES = (
     *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", *_READERS),
 )
 _USE_THE_LOG = "Use the .txt log that E-Prime saved beside it, or export it as text from E-DataAid."
-# Files that hold one person's trials in a form that only their own program opens.
-CLOSED = {
+# Files that may hold people's trials in a form that jaxbeh does not open.
+_OF_PROGRAMS = {
     **dict.fromkeys((".edat", ".edat2", ".edat3"), _USE_THE_LOG),
     ".psydat": "Use the CSV file that PsychoPy saved beside it.",
 }
+CLOSED = (*_OF_PROGRAMS, ".zip")
 _UNREAD = {
-    **CLOSED,
+    **_OF_PROGRAMS,
     **dict.fromkeys((".emrg", ".emrg2", ".emrg3"), "Export it as text from E-DataAid."),
     **dict.fromkeys((".7z", ".tar", ".tgz", ".rar", ".zst"), "Unpack it first."),
     ".pkl": "Open it with pandas, and pass the table.",
@@ -72,7 +73,7 @@ def read_file(path: Path, wanted: Wanted) -> Table:
         return statistical.read_spss(data, path, wanted)
     if kind in _READERS:
         return _READERS[kind](data, path, wanted)
-    encoding = wanted.options.encoding or _encoding(data)
+    encoding = wanted.options.encoding or _encoding(data) or "utf-8"
     text = _decoded(data, encoding, path)
     del data
     if records.EPRIME.match(text):
@@ -81,7 +82,7 @@ def read_file(path: Path, wanted: Wanted) -> Table:
         table = records.read_json(text, path, wanted)
     else:
         table = read_delimited(text, path, wanted)
-    if wanted.options.encoding or text.isascii() or str(encoding).casefold().startswith("utf"):
+    if wanted.options.encoding or text.isascii() or encoding.casefold().startswith("utf"):
         return table
     said = f"Read the text as {encoding}. If its letters are wrong, give the `encoding`."
     return replace(table, encoding=encoding).note(said)
@@ -111,8 +112,12 @@ def _open(path: Path) -> IO[bytes] | io.BufferedIOBase:
         return _COMPRESSED.get(packing, open)(path, "rb")
     with zipfile.ZipFile(path) as archive:
         members = [x for x in archive.namelist() if not x.endswith("/") and "__MACOSX" not in x]
-        if len(members) != 1:
-            raise FileError(f"{path} holds {len(members)} files. Unpack it first.", NO_TABLE)
+        if len(members) != 1 or suffix(Path(members[0])) not in SUFFIXES:
+            has_tables = any(suffix(Path(member)) in SUFFIXES for member in members)
+            message = (
+                f"{path} holds {count(len(members), 'file')}, and not one table. Unpack it first."
+            )
+            raise FileError(message, "" if has_tables else NO_TABLE)
         return archive.open(members[0])
 
 
@@ -142,15 +147,15 @@ def _encoding(data: bytes) -> str | None:
     return chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1)["encoding"]
 
 
-def _decoded(data: bytes, encoding: str | None, path: Path) -> str:
+def _decoded(data: bytes, encoding: str, path: Path) -> str:
     try:
-        text = data.decode(encoding) if encoding else "\0"
+        text = data.decode(encoding)
+        if "\0" in text:
+            raise UnicodeError("it has zero bytes")
     except (UnicodeError, LookupError) as error:
-        raise DataError(f"{path} cannot be read with encoding={encoding!r}: {error}.") from error
-    if "\0" in text:
         raise DataError(
-            f"{path} is not a text table: it has bytes that are no letters. If it is one, and is "
-            "not damaged, give its `encoding`, such as encoding='utf-8'."
-        )
+            f"{path} is not a text table with encoding={encoding!r}: {error}. If it is not "
+            "damaged, give its `encoding`."
+        ) from error
     text = text.removeprefix("\ufeff").removesuffix("\x1a")
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

@@ -1,6 +1,7 @@
 """Several files as one table. Each is read, named in the notes, or asked about."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -148,25 +149,29 @@ def _pass_over_other_things(entries: Sequence[_File], needed: set[str]) -> None:
     widths = {len(x.columns) for x in sure}
     suffixes = {files.suffix(x.path) for x in sure}
     sure_paths = {x.path for x in sure}
+    patterns = set(map(_pattern, sure_paths))
     for entry in entries:
         header = entry.header
+        kind = files.suffix(entry.path)
         is_alike = len(header & columns) > max(1, min(len(header), len(columns)) / 2)
+        is_alike |= _pattern(entry.path) in patterns
         if entry.failure == cells.NO_ROWS and len(entries) > 1:
             entry.skipped = entry.failure
         elif entry.path in sure_paths or not entry.folder or is_alike:
             continue
-        elif entry.failure in (cells.NO_HEADER, cells.NO_TABLE):
-            is_kin = len(entry.columns) in widths or (
-                not header and files.suffix(entry.path) in suffixes - {".txt"}
-            )
-            entry.skipped = None if is_kin else entry.failure
+        elif entry.failure == cells.NO_HEADER:
+            entry.skipped = None if len(entry.columns) in widths else entry.failure
+        elif entry.failure == cells.NO_TABLE:
+            entry.skipped = None if kind in suffixes - {".txt"} else entry.failure
         elif header and entry.failure != cells.SUMMARY:
             entry.skipped = None if _may_be_a_person(entry, needed) else "with other columns"
-        elif not entry.has_usual_suffix and files.suffix(entry.path) not in (
-            *files.CLOSED,
-            *suffixes,
-        ):
+        elif kind not in (*files.SUFFIXES, *files.CLOSED, *suffixes):
             entry.skipped = entry.failure or cells.NO_TABLE
+
+
+def _pattern(path: Path) -> str:
+    """`s1.csv` and `s20.csv` have the same."""
+    return re.sub(r"\d+", "0", path.name)
 
 
 def _surely_trials(entries: Sequence[_File], needed: set[str]) -> list[_File]:

@@ -15,6 +15,7 @@ from jaxbeh.data.wanted import Wanted
 from jaxbeh.errors import DataError, listing
 
 _ADVICE = "Save it from MATLAB with writetable, or as a struct of vectors with save(..., '-v7')."
+_LEAST_LETTERS = 20  # A shorter text may be a name that happens to be as long as the table.
 
 
 def read_matlab(data: bytes, path: Path, wanted: Wanted) -> Table:
@@ -90,6 +91,13 @@ def _of_vectors(fields: Mapping[str, Any], wanted: Wanted) -> tuple[pd.DataFrame
     length = max(named.values() or map(len, vectors.values()))
     columns = {name: x for name, x in vectors.items() if len(x) == length}
     columns |= {name: x for name, x in fields.items() if np.isscalar(x)}
+    # As after `key(i) = 'f'`, a text may have a letter for each trial.
+    is_long = length >= _LEAST_LETTERS
+    columns |= {
+        name: list(x)
+        for name, x in fields.items()
+        if is_long and isinstance(x, str) and len(x) == length
+    }
     return pd.DataFrame(columns), [name for name in fields if name not in columns]
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from jaxtyping import Int
 
 from jaxbeh.arguments import checked
-from jaxbeh.data import cells, folders, labels, numbers, rows, screens, selection, values
+from jaxbeh.data import cells, folders, labels, marks, numbers, rows, selection, values
 from jaxbeh.data.headers import fold_name, name_columns
 from jaxbeh.data.table import Table
 from jaxbeh.data.times import in_seconds
@@ -183,6 +183,8 @@ def _from_table(source: Any, wanted: Wanted) -> Table:
         if list(frame) != list(range(len(header))):
             raise DataError(f"`names` is for data with no header and {len(header)} columns.")
         frame = frame.set_axis(list(header), axis=1)
+    in_index = [x for x in frame.index.names if x and wanted.found_in([x]) and x not in frame]
+    frame = frame.reset_index(in_index) if in_index else frame
     table = Table(cells.hashable(frame), wanted=wanted)
     if wanted.is_design:
         return table
@@ -224,7 +226,7 @@ def _selected(table: Table, sequences: Sequence[str] | None) -> Table:
 def _places(whole: Table, kept: Any, sequences: Sequence[str]) -> Int[np.ndarray, " kept"]:
     """A trial that `where` left out makes a gap in its sequence, but another screen does not."""
     size = len(whole.frame)
-    counts = ~screens.labelled(whole.frame) if len(kept) < size else np.ones(size, bool)
+    counts = ~marks.labelled(whole.frame) if len(kept) < size else np.ones(size, bool)
     counts[kept] = True
     keys = [labels.folded_codes(whole.frame[name]) for name in sequences]
     steps = pd.Series(counts)

@@ -132,13 +132,23 @@ def read_r(data: bytes, path: Path, wanted: Wanted) -> Table:
             return None if is_code else super()._convert_next(data)
 
     with _opening(path, "R data"):
-        classes = {**rdata.conversion.DEFAULT_CLASS_MAP, "data.frame": _data_frame}
+        classes = {
+            **rdata.conversion.DEFAULT_CLASS_MAP,
+            "data.frame": _data_frame,
+            "factor": _factor,
+        }
         converter = DataOnly(classes, default_encoding=wanted.options.encoding or "utf8")
         found = converter.convert(rdata.parser.parse_data(data, extension=path.suffix))
     objects = found if isinstance(found, dict) else {path.stem: found}
     frames = {str(name): x for name, x in objects.items() if isinstance(x, pd.DataFrame)}
     headers = {name: list(frame.columns) for name, frame in frames.items()}
     return cells.choose(headers, lambda name: _table(frames[name], path, wanted), path, wanted)
+
+
+def _factor(codes: Any, attributes: Mapping[str, Any]) -> pd.Categorical:
+    """The level that `addNA` makes is a gap."""
+    levels = pd.Series([None, *attributes["levels"]], dtype=object)
+    return pd.Categorical(levels[np.ma.filled(codes, 0)], levels.dropna().map(str))
 
 
 def _data_frame(columns: Mapping[str, Any], _: Mapping[str, Any]) -> pd.DataFrame:

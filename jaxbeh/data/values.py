@@ -38,6 +38,13 @@ def recoded(table: Table, name: str) -> Table:
     for old, new in table.wanted.recode[name].items():
         spelt = labels.text(old)
         found = [label for label, text in present.items() if text in (spelt, f"{spelt}.0")]
+        if not found and _PLAIN_NUMBER.fullmatch(spelt):
+            sizes = numbers.parse(pd.Series(list(present.values())), table.wanted.options.decimal)[
+                0
+            ]
+            found = [
+                label for label, size in zip(present, sizes, strict=True) if size == float(spelt)
+            ]
         if not found:
             available = suggest(old, present.values())
             raise DataError(f"`recode` finds no {quote(old)} in {name!r}. {available}")
@@ -111,7 +118,14 @@ def typed(table: Table, name: str, *, is_label: bool) -> pd.Series:
         texts.append("")
     gaps = numbers.GAPS.difference(table.wanted.recode.get(name, {}).values()) | {""}
     texts = pd.Series(texts, dtype=object)
-    return _typed(texts.mask(texts.isin(gaps)), is_label, table.wanted.options.decimal).iloc[codes]
+    texts = texts.mask(texts.isin(gaps))
+    converted = _typed(texts, is_label, table.wanted.options.decimal)
+    # In a factor, 1.1 and 1.10 may be two levels. A formula that wants numbers still gets them.
+    may_be_factor = table.wanted.outcomes and name in table.wanted.columns and not table.origins
+    if converted.dtype == float and (may_be_factor or name in table.wanted.recode):
+        fractions = converted[converted % 1 > 0]
+        converted = converted if fractions.is_unique else texts.infer_objects()
+    return converted.iloc[codes]
 
 
 def _typed(texts: pd.Series, is_label: bool, decimal: str | None) -> pd.Series:

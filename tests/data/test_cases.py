@@ -167,3 +167,38 @@ def test_a_file_with_no_header_takes_names(capsys):
 def test_a_folder_of_inquisit_files(tmp_path):
     shutil.copy(FILES / "inquisit.iqdat", tmp_path)
     assert len(jb.read(tmp_path, rt="latency")) == 120
+
+
+@pytest.mark.parametrize("late", [0, 3])
+@pytest.mark.parametrize("program", ["psychopy", "jspsych", "eprime"])
+def test_other_screens_with_no_time_are_not_taken_for_timeouts(program, late):
+    trials = pd.DataFrame({"rt": np.linspace(0.4, 0.9, 12), "correct": [1, 1, 0] * 4})
+    trials.loc[: late - 1] = [np.nan, 0]
+    trials, screens = {
+        "psychopy": (trials.assign(**{"loop.thisN": range(12)}), {"cross.started": range(12)}),
+        "jspsych": (trials.assign(stimulus=list("abcdefghijkl")), {"stimulus": ["Correct!"] * 12}),
+        "eprime": (trials.assign(Procedure="TestProc"), {"Procedure": ["StudyProc"] * 12}),
+    }[program]
+    data = pd.concat([trials, pd.DataFrame(screens)], ignore_index=True).assign(subject=1)
+    if program == "jspsych":
+        data = data.assign(trial_type="html", trial_index=range(24), time_elapsed=range(24))
+    model = jb.RDM(correct="correct", deadline=1)
+    with pytest.raises(jb.DataError, match="12 rows") as raised:
+        race(data, model)
+    suggested = re.search(r"where=(\{.*\}) \(", str(raised.value))
+    where = ast.literal_eval(suggested[1]) if suggested else {"Procedure": "TestProc"}
+    frame, censored = race(data, model, where=where)
+    assert (len(frame), censored) == (12, late)
+
+
+def test_a_timeout_may_lack_whatever_follows_from_an_answer():
+    data = pd.read_csv(FILES / "timeout_label.csv").assign(points=10, correct=1, subject=1)
+    data.loc[data["response"] == "timeout", ["response", "rt", "points", "correct"]] = np.nan
+    assert race(data, jb.RDM(choice="response", deadline=1))[1] == 22
+
+
+def test_levels_that_are_one_number_stay_apart_in_a_factor(tmp_path):
+    rows = "1.1,a,0.5\n1.10,b,0.6\n1.2,a,0.7\n" * 5
+    (tmp_path / "a.csv").write_text(f"list,choice,rt\n{rows}")
+    assert race(tmp_path / "a.csv", jb.RDM("k ~ C(list)"))[0]["list"].nunique() == 3
+    assert set(race(tmp_path / "a.csv", jb.RDM("k ~ list"))[0]["list"]) == {1.1, 1.2}

@@ -1,3 +1,8 @@
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
 import pytest
 
 import jaxbeh as jb
@@ -33,7 +38,6 @@ def test_files_may_be_listed_or_matched_and_count_once(folder):
     path = folder({"a/s.csv": TRIALS, "b/s.csv": TRIALS})
     for source in path, [path / "a", path / "b/s.csv", path / "a/s.csv"], path / "*/s.csv":
         assert jb.read(source)["file"].tolist() == ["a/s.csv"] * 2 + ["b/s.csv"] * 2
-    assert "look like copies" in " ".join(jb.read(path).attrs["notes"])
     assert jb.read(path / "a/s.csv", columns="file")["file"].tolist() == ["s.csv"] * 2
 
 
@@ -112,6 +116,7 @@ def test_results_are_known_by_their_own_list(folder, fit):
         ("s3.csv", "1,a,500\n2,b,600\n"),
         ("s3.csv", "trial,key,rt\n1,a,5,0,0\n"),
         ("s3.003", "trial,key,rt\n1,a,5,0,0\n"),
+        ("s3.csv", "n,response,latency\n1,a,500\n"),
         ("s3.edat2", "\0"),
         ("s3.xlsx", "PK\x03\x04"),
     ],
@@ -170,3 +175,34 @@ def test_no_trials_at_all(folder):
         jb.read(folder({"a.png": "\0\0"}), rt="rt")
     with pytest.raises(jb.DataError, match=r"In s1.csv: .*Did you mean 'rt'"):
         jb.read(folder({"s1.csv": TRIALS}), rt="rts")
+
+
+@pytest.mark.parametrize("copy", ["trimmed", "blanked", "partial", "narrower", "s0 (1)"])
+def test_trials_that_are_in_two_files_are_asked_about(tmp_path, copy):
+    generator = np.random.default_rng(0)
+    people = [
+        pd.DataFrame({"key": generator.choice(["a", "b"], 400), "other": 1}).assign(
+            rt=17 * generator.integers(25, 45, 400)  # Frames of a screen, so that times repeat.
+        )
+        for _ in range(3)
+    ]
+    for i, person in enumerate(people):
+        person.to_csv(tmp_path / f"s{i}.csv", index=False)
+    assert len(jb.read(tmp_path, rt="rt")) == 1200
+    merged = pd.concat(people, keys=range(3), names=["id"]).reset_index("id")
+    {
+        "trimmed": merged[merged["rt"] < 740],
+        "blanked": merged.assign(rt=merged["rt"].where(merged["rt"] < 740)),
+        "partial": people[0][:25],
+        "narrower": people[0].drop(columns="other"),
+        "s0 (1)": people[0],
+    }[copy].to_csv(tmp_path / f"{copy}.csv", index=False)
+    with pytest.raises(jb.DataError, match=re.escape(f"file!={copy}.csv")):
+        jb.read(tmp_path, rt="rt")
+
+
+def test_an_archive_of_tables_is_asked_about(folder):
+    path = folder({"s1.csv": TRIALS, "more/s2.csv": TRIALS, "more/s3.csv": TRIALS})
+    shutil.make_archive(str(path / "batch"), "zip", path / "more")
+    with pytest.raises(jb.DataError, match="holds 2 files"):
+        jb.read(path, rt="rt")

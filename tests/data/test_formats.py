@@ -231,6 +231,8 @@ def test_a_matlab_matrix_takes_names_and_a_single_value_belongs_to_every_trial(t
     assert "Skipped 'screen'" in table.attrs["notes"][0]
     with pytest.raises(jb.DataError, match="differ in length"):
         jb.read(path, rt="rt", columns="screen")
+    savemat(path, {"rt": np.arange(500, 530), "key": "fj" * 15})
+    assert jb.read(path, rt="rt")["key"].tolist() == ["f", "j"] * 15
 
 
 def test_a_compressed_file_stops_at_the_limit(tmp_path, monkeypatch):

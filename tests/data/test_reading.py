@@ -229,3 +229,24 @@ def test_rare_characters_in_utf_8_are_not_taken_for_another_encoding(read):
     assert set(read("E,rt\n" + "肠扳傅哀肠扳傅哀,0.5\n" * 40, columns="E")["E"]) == {
         "肠扳傅哀肠扳傅哀"
     }
+
+
+@pytest.mark.parametrize("label", ["#", "####", "#FF0000"])
+@pytest.mark.parametrize("separator", " ,")
+def test_a_trial_with_no_header_may_start_like_a_comment(read, label, separator):
+    text = f"{label}{separator}500\nx{separator}600\n" * 3
+    assert read(text, names=["mask", "rt"])["mask"].tolist() == [label, "x"] * 3
+
+
+def test_r_s_unquoted_row_names_and_a_short_first_row(read):
+    assert read("key\trt\n1\ta\t\n3\tb\t600\n4\ta\t\n")["key"].tolist() == ["a", "b", "a"]
+    assert len(read("1,a\n2,b,600\n3,a,500\n", names=["n", "key", "rt"])) == 3
+
+
+def test_a_code_is_found_however_it_is_written(read):
+    assert read("a;rt\n1;500,5\n2;9999,0\n", recode={"rt": {9999: None}})["rt"].count() == 1
+
+
+def test_a_column_may_be_in_a_dataframe_s_index():
+    frame = pd.DataFrame({"id": ["a", "b"], "rt": [0.5, 0.6]}).set_index("id")
+    assert jb.read(frame, rt="rt", columns="id")["id"].tolist() == ["a", "b"]

@@ -1,0 +1,245 @@
+"""The signs that some rows are instructions, feedback or other screens, and not trials."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool
+
+from jaxbeh.data import numbers, rows
+from jaxbeh.data.headers import fold_name
+from jaxbeh.data.labels import levels
+from jaxbeh.data.table import Table
+from jaxbeh.data.unanswered import timeouts
+
+_KIND = re.compile(
+    r"type|phase|stage|task|event|screen|display|procedure|running|routine|sender|part\b|block"
+    r"|trial|section|zone|component"
+)
+_SCREEN = re.compile(
+    r"instr|feedback|fixation|welcome|intro\b|debrief|consent|goodbye|\bthank|survey|questionnaire"
+    r"|fullscreen|preload|attention check|continue|\b(end|finish|break|pause|iti|isi)\b"
+)
+_PRACTICE = re.compile(r"prac|warm ?up")
+_UNANSWERED = re.compile(r"timed? ?out|\bmiss|no ?(resp|go)|\b(slow|late|none)\b|omi[st]")
+_ACCURACY = re.compile(r"corr|acc")
+_NEGATION = re.compile(r"\b(no|non|without)")
+_PROMPT = re.compile(r"(any key|space|enter)\b.{0,30}\bto (begin|continue|start|finish|proceed)")
+_CROSS = re.compile(r"(<[^>]*>|\s)*\+(<[^>]*>|\s)*")
+_MOST_KINDS = 60
+
+Rows = Bool[np.ndarray, " rows"]
+
+
+class Mark(NamedTuple):
+    """Rows that a column sets apart. If not `is_sure`, they may as well be the trials."""
+
+    column: str
+    rows: Rows
+    is_sure: bool = True
+
+
+def labelled(frame: pd.DataFrame) -> Rows:
+    """The rows that any column calls another screen."""
+    table = Table(frame)
+    return union(table, list(_by_word(table, _SCREEN)))
+
+
+def practice(table: Table) -> Mark | None:
+    return max(_by_word(table, _PRACTICE), key=lambda mark: mark.rows.sum(), default=None)
+
+
+def union(table: Table, marks: list[Mark]) -> Rows:
+    return np.logical_or.reduce([np.zeros(len(table.frame), bool), *(x.rows for x in marks)])
+
+
+def find(table: Table) -> list[Mark]:
+    """Columns that the model or `where` names are taken as the user gave them."""
+    marks = [*_by_word(table, _SCREEN), *_summaries(table)]
+    if not any(_KIND.search(_words(name)) for name in table.wanted.where):
+        marks += [*_in_gorilla(table), *_in_labjs(table)]
+        marks += _in_jspsych(table, marks)
+        marks += _by_missing_cells(table, union(table, [x for x in marks if x.is_sure]))
+    return [mark for mark in marks if mark.rows.any() and not mark.rows.all()]
+
+
+def _words(label: Any) -> str:
+    return re.sub(r"[\W_\d]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(label))).casefold()
+
+
+def kinds(table: Table) -> Iterator[tuple[str, pd.Series]]:
+    """Each column that may say what kind of row this is."""
+    for name, column in table.frame.items():
+        words = _words(name)
+        # A column called feedback_type is about the trial.
+        is_kind = _KIND.search(words) and not _SCREEN.search(words)
+        is_free = name not in table.wanted.columns and not pd.api.types.is_numeric_dtype(column)
+        if is_kind and is_free and column.nunique() <= _MOST_KINDS:
+            yield str(name), column
+
+
+def _by_word(table: Table, pattern: re.Pattern[str]) -> Iterator[Mark]:
+    for name, column in kinds(table):
+        found = {x: match[0] for x in levels(column) if (match := pattern.search(_words(x)))}
+        # Feedback beside "no feedback" is a condition.
+        negated = {word for label, word in found.items() if _NEGATION.search(_words(label))}
+        marked = column.isin([label for label, word in found.items() if word not in negated])
+        if marked.any() and not marked.all():
+            yield Mark(name, marked.to_numpy())
+
+
+def _summaries(table: Table) -> Iterator[Mark]:
+    """A word such as Mean that is far rarer than its column's labels, or stands among numbers."""
+    first = 1 if table.origins else 0  # After the files' names.
+    for name, column in table.frame.iloc[:, first : first + rows.LABELLED_WITHIN].items():
+        is_settled = name in table.wanted.where or table.wanted.is_outcome(name)
+        if is_settled or pd.api.types.is_numeric_dtype(column):
+            continue
+        sizes = column.value_counts()
+        words = sizes[[bool(rows.SUMMARY.search(str(label))) for label in sizes.index]]
+        others = sizes.drop(words.index)
+        if len(words) and len(others):
+            are_numbers = np.isfinite(numbers.parse(others.index.to_series())[0]).all()
+            most = len(column) / 5 if are_numbers else others.median() / 10
+            yield Mark(str(name), column.isin(words.index[words <= most]).to_numpy())
+
+
+def _in_gorilla(table: Table) -> Iterator[Mark]:
+    """A trial is a response, or a timeout on a screen that takes responses."""
+    frame = table.frame
+    columns = {fold_name(name): name for name in frame.columns}
+    kind = columns.get("zone_type")
+    if "event_index" in columns:
+        kind = kind or columns.get("response_type")
+    if kind is None or kind in table.wanted.columns:
+        return
+    texts = frame[kind].astype(str).str.casefold()
+    is_response = texts.str.startswith("response").to_numpy(bool)
+    timed_out = timeouts(frame, "Reaction Time")[1] | (texts == "timedout").to_numpy()
+    for name in {"display", "screen", "screen_name", "screen_number"}.intersection(columns):
+        screen = frame[columns[name]]
+        timed_out &= screen.isin(screen[is_response]).to_numpy()
+    yield Mark(kind, ~is_response & ~timed_out)
+
+
+def _in_labjs(table: Table) -> Iterator[Mark]:
+    """A trial is a screen that a response can end. Its loops and sequences have rows too."""
+    frame = table.frame
+    if {"sender", "ended_on"} <= set(frame) and "sender" not in table.wanted.columns:
+        answered = frame["sender"][frame["ended_on"] == "response"]
+        is_sure = sum(not _SCREEN.search(_words(sender)) for sender in answered.unique()) == 1
+        yield Mark("sender", ~frame["sender"].isin(answered).to_numpy(), is_sure)
+
+
+def _in_jspsych(table: Table, marks: list[Mark]) -> list[Mark]:
+    """Its users tag only their trials, and other screens often come from another plugin."""
+    frame = table.frame
+    if not _is_jspsych(frame):
+        return []
+    timed = _timed(table)
+    found = list(_by_stimulus_and_tag(table, timed))
+    sizes = frame["trial_type"][timed & ~union(table, [*marks, *found])].value_counts()
+    is_tagged = any(
+        x.is_sure and x.column not in ("stimulus", "trial_type") and (x.rows & timed).any()
+        for x in [*marks, *found]
+    )
+    if sizes.empty or "trial_type" in table.wanted.columns or (is_tagged and len(sizes) > 1):
+        return found
+    # Each plugin but the commonest is surely for other screens only if it is rarely answered.
+    is_sure = bool((sizes.iloc[1:] <= 0.15 * sizes.iloc[0]).all())
+    return [Mark("trial_type", (frame["trial_type"] != sizes.index[0]).to_numpy(), is_sure), *found]
+
+
+def _by_stimulus_and_tag(table: Table, timed: Rows) -> Iterator[Mark]:
+    stimulus = table.frame.get("stimulus", pd.Series(table.frame.index))
+    texts = {label: str(label).casefold() for label in stimulus.unique()}
+    prompts = stimulus.isin([x for x, text in texts.items() if _PROMPT.search(text)]).to_numpy()
+    crosses = stimulus.isin([x for x, text in texts.items() if _CROSS.fullmatch(text)]).to_numpy()
+    if "stimulus" not in table.wanted.where and prompts[timed].sum() < 0.4 * timed.sum():
+        yield Mark("stimulus", prompts if (crosses & timed).any() else prompts | crosses)
+    for name, column in kinds(table):
+        tagged = column.notna().to_numpy()
+        # A tag may be missing from some trials, such as timeouts, whose stimuli others then share.
+        is_shared = stimulus[~tagged].dropna().isin(stimulus[tagged & timed]).any()
+        if tagged[timed].sum() > timed.sum() / 2 and not is_shared:
+            is_screen = timed | stimulus.duplicated(keep=False).to_numpy()
+            yield Mark(name, ~tagged & is_screen)
+            yield Mark(name, ~tagged & ~is_screen, is_sure=False)
+
+
+def _by_missing_cells(table: Table, marked: Rows) -> list[Mark]:
+    """Rows with no time may be timeouts, unless they lack what is logged whatever the answer."""
+    frame, rt = table.frame, table.wanted.rt
+    if rt is None or not (untimed := frame[rt].isna().to_numpy() & ~marked).any():
+        return []
+    gaps = frame.isna()
+    of_every_trial = gaps.columns[~gaps[~untimed & ~marked].any()]
+    of_design = [
+        x
+        for x in of_every_trial
+        if not table.wanted.is_outcome(x) and not rows.OF_A_RESPONSE.search(fold_name(x))
+    ]
+    of_accuracy = [x for x in of_every_trial if _ACCURACY.search(fold_name(x))]
+    lacks_most = gaps[of_design].sum(axis=1).to_numpy() > max(2, len(of_design) / 2)
+    found = []
+    for name in sorted({*of_design, *of_accuracy}, key=lambda x: (frame[x].nunique(), x)):
+        lacking = untimed & gaps[name].to_numpy()
+        # PsychoPy counts each loop's trials. And what some timeouts have, any timeout would have.
+        if lacking.any() and (
+            ".this" in name or (untimed & ~lacking).any() or lacks_most[lacking].all()
+        ):
+            found.append(Mark(name, lacking))
+    if any(mark.column in table.wanted.where for mark in found):
+        return []
+    lacking = untimed & gaps[[*of_design, *of_accuracy]].any(axis=1).to_numpy()
+    return [*found, *_never_answered(table, untimed, lacking)]
+
+
+def _never_answered(table: Table, untimed: Rows, lacking: Rows) -> Iterator[Mark]:
+    """A kind of row, or a jsPsych stimulus, that recurs and never has a time."""
+    columns = dict(kinds(table))
+    if (
+        _is_jspsych(table.frame)
+        and "stimulus" in table.frame
+        and "stimulus" not in table.wanted.where
+    ):
+        columns["stimulus"] = table.frame["stimulus"]
+    for name, column in columns.items():
+        answered = column[table.frame[table.wanted.rt].notna()].unique()
+        sizes = column[untimed & ~column.isin(answered)].value_counts(dropna=False)
+        labels = [x for x, size in sizes.items() if size > 2 and not _UNANSWERED.search(_words(x))]
+        never = column.isin(labels).to_numpy()
+        if name == "stimulus":
+            yield Mark(name, never, is_sure=bool(lacking[never].all()))
+        elif not rows.OF_A_RESPONSE.search(fold_name(name)):
+            yield Mark(name, never & lacking, is_sure=False)
+
+
+def _is_jspsych(frame: pd.DataFrame) -> bool:
+    return {"trial_type", "trial_index", "time_elapsed"} <= set(frame)
+
+
+def _timed(table: Table) -> Rows:
+    rt = table.wanted.rt or "rt"
+    if rt not in table.frame:
+        return np.ones(len(table.frame), dtype=bool)
+    return numbers.parse(table.frame[rt])[0] > 0
+
+
+def has_unknown_screens(table: Table, name: str, others: Rows) -> bool:
+    """Whether a label that is left may be a screen too: it is rare, or its time never varies."""
+    if name not in dict(kinds(table)):
+        return False
+    rt = table.wanted.rt
+    left = table.frame[~others & ~timeouts(table.frame, rt or "")[1]]
+    groups = left.groupby(name, dropna=False, observed=True)
+    for label, part in groups if groups.ngroups > 1 else ():
+        if _UNANSWERED.search(_words(label)) or _PRACTICE.search(_words(label)):
+            continue
+        is_rare = len(part) < groups.size().max() / 20
+        is_constant = rt and part[rt].nunique() <= (1 if len(part) > 2 else 0)
+        if is_rare or is_constant or pd.isna(label):
+            return True
+    return False
