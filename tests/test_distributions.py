@@ -23,6 +23,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", CASES.values(), ids=CASES)
 def test_it_has_batch_shapes_and_its_density_is_that_of_its_draws(make):
     x, n = jnp.array([0.8, 1.2]), 20_000
@@ -40,6 +41,7 @@ def test_it_has_batch_shapes_and_its_density_is_that_of_its_draws(make):
     assert (np.abs(ratio.mean(0) - 1) < 4 * ratio.std(0) / np.sqrt(n)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", CASES.values(), ids=CASES)
 def test_its_gradient_is_its_slope_in_both_precisions_and_it_traces_once(make):
     traces = []
@@ -79,6 +81,7 @@ def test_value_gradient_and_hessian_export_in_single_precision(make):
     assert "_callback" not in exported.mlir_module()
 
 
+@pytest.mark.slow
 def test_a_race_works_under_predictive_and_svi():
     def program(seen=None):
         x = numpyro.sample("x", dist.LogNormal())

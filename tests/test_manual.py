@@ -67,6 +67,7 @@ def jaxbeh(tmp_path_factory):
     return command
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_the_manual_s_code_runs(page, jaxbeh, capsys):
     text, names = page.read_text(encoding="utf-8"), {}
@@ -88,6 +89,7 @@ def test_the_manual_s_code_runs(page, jaxbeh, capsys):
             assert getattr(fit, "supported", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", DEMOS)
 def test_a_demo_shows_the_truth_and_the_command_of_its_tutorial(model, jaxbeh):
     printed, out = jaxbeh("demo", model), Path("jaxbeh-demo")

@@ -176,6 +176,7 @@ def assert_same_but_for_names(named, plain, spelling):
     pd.testing.assert_frame_equal(named, plain, check_exact=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "role"), [(kind, role) for kind, case in CASES.items() for role in case.roles]
 )

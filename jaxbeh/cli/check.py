@@ -89,7 +89,8 @@ def _short(label: object) -> str:
 
 
 def _advice(table: Table, rt: str | None) -> list[str]:
-    advice = [said for said in (screens.question(table), screens.on_practice(table)) if said]
+    on_rows = screens.on_practice(table), screens.question(table, only_flags=True)
+    advice = [said for said in on_rows if said]
     if rt and (negative := (table.frame[rt] < 0).to_numpy()).any():
         advice.append(
             f"{count(int(negative.sum()), 'time')} ({table.rows(negative)}) are negative. "

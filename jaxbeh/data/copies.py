@@ -30,10 +30,12 @@ def _row_hashes(frame: pd.DataFrame, folded_names: list[str]) -> pd.Series:
     columns = {}
     for name, column in frame.items():
         if fold_name(name) in folded_names:
-            values, problems = numbers.parse(column)
-            words = column.astype(str).str.casefold().where((problems == "text").to_numpy(), "")
-            columns[fold_name(name), 0] = np.round(values, 6)
-            columns[fold_name(name), 1] = words.to_numpy(object)
+            codes, distinct = pd.factorize(column, use_na_sentinel=False)
+            values, problems = numbers.parse(pd.Series(distinct))
+            hashes = pd.util.hash_array(np.round(values, 6))
+            is_word = (problems == "text").to_numpy()
+            hashes[is_word] = [hash(str(word).casefold()) % 2**64 for word in distinct[is_word]]
+            columns[fold_name(name)] = hashes[codes]
     return pd.util.hash_pandas_object(pd.DataFrame(dict(sorted(columns.items()))), index=False)  # pyright: ignore
 
 
@@ -53,7 +55,7 @@ def check(tables: Mapping[str, Table], named: Collection[str], column: str) -> l
         stems = sorted((name.rpartition(".")[0] for name in (one, *others)), key=len)
         is_named_as_copy = any(re.match(rf"{re.escape(stems[0])}[\W_]", x) for x in stems[1:])
         if is_named_as_copy or not all(tables[x].frame.equals(tables[one].frame) for x in others):
-            extra = [one] if len(others) > 1 else [max(one, *others, key=len)]
+            extra = [one] if len(others) > 1 else others
             raise DataError(
                 f"{one!r} has the same trials as {listing(others, most=3)}, wholly or in part, so "
                 f"they would count twice. Leave one side out, as with "
@@ -65,14 +67,14 @@ def check(tables: Mapping[str, Table], named: Collection[str], column: str) -> l
 
 def _overlapping(tables: Mapping[str, Table]) -> dict[str, list[str]]:
     """For a file, the smaller ones with which it shares more runs of trials than chance would."""
-    names = sorted(tables, key=lambda name: -len(tables[name].frame))
+    names = sorted(tables, key=lambda name: (-len(tables[name].frame), len(name)))
     shared = set.intersection(*(set(map(fold_name, x.frame)) for x in tables.values()))
     if len(names) < 2 or not shared:
         return {}
     rt = next((x for x in shared if x == fold_name(tables[names[0]].wanted.rt)), None)
     whole = stack({name: tables[name] for name in names}, "")
     hashes = _row_hashes(whole.frame, sorted(shared)).to_numpy()
-    files = pd.Index(names).get_indexer(whole.frame[""])
+    files = pd.Index(names).get_indexer(pd.Index(whole.frame[""]))
     for times in (x for name, x in whole.frame.items() if fold_name(name) == rt):
         is_timed = numbers.parse(times)[0] > 0
         hashes, files = hashes[is_timed], files[is_timed]
@@ -82,9 +84,10 @@ def _overlapping(tables: Mapping[str, Table]) -> dict[str, list[str]]:
     runs["first"] = runs.groupby("run")["file"].transform("min")
     sizes = runs["file"].value_counts()
     # Without times, people who saw the same stimuli and answered well have much in common.
-    least_share = 0.3 if rt else 0.8
+    least_share = 0.1 if rt else 0.8
     found = defaultdict(list)
-    for (first, other), size in runs.groupby(["first", "file"]).size().items():
+    pairs = runs.groupby(["first", "file"], as_index=False).size()
+    for first, other, size in pairs.to_numpy():
         if first != other and size >= max(_LEAST_RUNS, least_share * sizes[other]):
             found[names[first]].append(names[other])
     return found

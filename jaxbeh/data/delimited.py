@@ -134,11 +134,16 @@ def _fields(line: str, separator: str) -> list[str]:
 
 def _find_header(lines: Sequence[str], wanted: Wanted) -> Layout:
     """The first line with the most wanted names, or failing that with the most words."""
-    layouts = [layout for above in range(1, len(lines) + 1) for layout in _layouts(lines, above)]
-    return max(
-        layouts,
-        key=lambda layout: (*cells.header_score(layout.header, wanted), _fits(lines, layout)),
-    )
+    best, best_score = Layout(1, ",", ()), (-1, 0)
+    for above in range(1, len(lines) + 1):
+        for layout in _layouts(lines, above):
+            score = cells.header_score(layout.header, wanted)
+            is_tied = score == best_score and best.above == above and not _fits(lines, best)
+            if score > best_score or (is_tied and _fits(lines, layout)):
+                best, best_score = layout, score
+        if best_score[0] == len(wanted.folded) > 1 and _fits(lines, best):
+            break
+    return best
 
 
 def _layouts(lines: Sequence[str], above: int) -> Iterator[Layout]:

@@ -25,6 +25,7 @@ OF_A_RESPONSE = re.compile(r"corr|acc|err|resp|conf|key|choice|rt$|time|latency"
 _SUM = re.compile(r"total|sum|gesamt", re.IGNORECASE)
 _MOST_SUMMARIES = 12  # Rows, one under another.
 _LEAST_TRIALS = 3
+_NOTHING = pd.Series(dtype=object, index=pd.Index([], dtype=int))
 
 Positions = Int[np.ndarray, " found"]
 Values = Callable[[int], Float[np.ndarray, " rows"]]  # The numbers of the column at a position.
@@ -42,6 +43,8 @@ def without_empty_rows(table: Table) -> Table:
     empty = np.arange(len(table.frame))
     for _, column in table.frame.items():
         empty = empty[_is_blank(column.iloc[empty])]
+        if not len(empty):
+            return table
     return table.drop(_mask(table, empty), "with nothing in them")
 
 
@@ -73,12 +76,12 @@ def _words(column: pd.Series) -> list[str]:
 
 def _having(table: Table, words: list[list[str]], test: Callable[[str], Any]) -> pd.Series:
     """Each word that passes the test, by its row's position. `words` are the first columns'."""
-    found = pd.Series(dtype=object, index=pd.Index([], dtype=int))
+    found = _NOTHING
     for i, labels in enumerate(words):
         if passed := list(filter(test, labels)):
             column = table.frame.iloc[:, i].reset_index(drop=True)
             found = found.combine_first(column[column.isin(passed)].astype(object))
-    return found.sort_index()
+    return found if found.empty else found.sort_index()
 
 
 def _bare(name: Any) -> str:

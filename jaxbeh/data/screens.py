@@ -18,7 +18,7 @@ def require_trials_only(table: Table) -> Table:
     return table.note(said) if (said := on_practice(table)) else table
 
 
-def question(table: Table) -> str | None:
+def question(table: Table, *, only_flags: bool = False) -> str | None:
     """A `where` is suggested only if it keeps every trial, answered or not, and nothing else."""
     whole = table.as_read or table
     kept = np.arange(len(table.frame)) if table.kept is None else table.kept
@@ -37,6 +37,8 @@ def question(table: Table) -> str | None:
         if (mark.rows & ~others).any() or has_unknown_screens(whole, mark.column, others)
     ]
     where = None if doubted else _separating(whole, others, [mark.column for mark in marks])
+    if where and only_flags:
+        return f"{said} To keep only the trials, add: {selection.flags(where)}"
     if where:
         return (
             f"{said} Keep the trials with {selection.phrase({**whole.wanted.where, **where})}. If "

@@ -145,7 +145,7 @@ def read_r(data: bytes, path: Path, wanted: Wanted) -> Table:
     return cells.choose(headers, lambda name: _table(frames[name], path, wanted), path, wanted)
 
 
-def _factor(codes: Any, attributes: Mapping[str, Any]) -> pd.Categorical:
+def _factor(codes: Any, attributes: Mapping[str, Any]) -> "pd.Categorical[str]":
     """The level that `addNA` makes is a gap."""
     levels = pd.Series([None, *attributes["levels"]], dtype=object)
     return pd.Categorical(levels[np.ma.filled(codes, 0)], levels.dropna().map(str))

@@ -108,6 +108,8 @@ def typed(table: Table, name: str, *, is_label: bool) -> pd.Series:
     column = table.frame[name]
     if column.dtype.kind == "f" or (column.dtype.kind == "i" and column.hasnans):
         return _whole_if_so(column.to_numpy(dtype=float, na_value=np.nan), is_label)
+    if column.dtype.kind == "i":
+        return column.astype(int)
     if isinstance(column.dtype, pd.StringDtype):
         return column.astype(object).where(column.notna()).infer_objects()
     if column.dtype not in (object, "boolean"):
@@ -144,6 +146,7 @@ def _typed(texts: pd.Series, is_label: bool, decimal: str | None) -> pd.Series:
 
 def _whole_if_so(values: np.ndarray, is_label: bool) -> pd.Series:
     gaps = np.isnan(values)
+    values = np.where(gaps, np.nan, values)  # R's NA warns in arithmetic.
     if not ((np.abs(values) < 2**53) & (np.floor(values) == values) | gaps).all():
         return pd.Series(values)
     if gaps.any():

@@ -16,6 +16,8 @@ from jaxbeh.inference import batch, chain, marginal
 from jaxbeh.learning import estimated, grid
 from jaxbeh.mixture import expectation
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 

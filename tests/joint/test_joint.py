@@ -20,6 +20,7 @@ def learner():
     return data.assign(rt=data["rt"].mask(data["trial"].isin([1, 40, 41])))
 
 
+@pytest.mark.slow
 def test_the_filter_and_smoother_follow_an_exact_grid(double, learner):
     """To within the error that docs/calibration.md states for the filter."""
     model = jb.LearningRace(trial="trial", run="block", contaminant=0, fixed=TRUE)
@@ -80,6 +81,7 @@ def test_accuracy_and_time_are_those_of_simulated_races(double, x, v, A, k):
     assert rt.item() == pytest.approx(float(np.exp(np.log(times).mean())), rel=0.006)
 
 
+@pytest.mark.slow
 def test_the_command_follows_a_learner(learner, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("jaxbeh.cli.process.cache_compilations", lambda: None)

@@ -48,6 +48,7 @@ def dense(right, total, chance, scale=1.0):
     return np.sum(found, 0) / np.sum(masses, 0)
 
 
+@pytest.mark.slow
 def test_the_default_and_nuts_agree_with_an_independent_sampler(run, default):
     exact, x = learning_oracle.curves(run["correct"].to_numpy(), run["rt"].to_numpy(), 0.5, 6000)
     sampled = jb.fit(BOTH, run, method="nuts", draws=6000)
@@ -74,6 +75,7 @@ def test_above_chance_is_exact_for_trials_and_blocks_under_every_method(run, def
     )
 
 
+@pytest.mark.slow
 def test_the_real_references(real, reference):
     exact = pd.read_csv(reference / "learning_above_chance.csv")
     data = pd.read_csv(real / "collins2012_rlwm.csv").merge(exact)
@@ -101,6 +103,7 @@ def test_extreme_runs_and_constant_times(method):
     assert method == "mle" or fit.overview()["converged"].tolist() == [True, True, True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "answers", [[1] * 100, [0] * 100, [0] * 30 + [1] * 70, [1] * 50 + [0] * 50]
 )
@@ -196,6 +199,7 @@ def test_the_fixed_grid_does_not_leap_at_a_sudden_change(monkeypatch):
     pd.testing.assert_frame_equal(fit.overview(), usual.overview(), atol=0.02, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_long_plateau_with_flat_times_converges():
     generator = np.random.default_rng(0)
     columns = {"correct": generator.random(600) < 0.99, "rt": generator.lognormal(0, 0.25, 600)}
@@ -253,6 +257,7 @@ def test_maxima_beat_em_and_are_compared(run):
         jb.compare({"both": fits["em"], "answers": jb.fit(jb.Learning(0.5), run, method="em")})
 
 
+@pytest.mark.slow
 def test_times_alone_rise_as_responses_speed_up_and_priors_act(run):
     for method in ("grid", "em"):
         fit = jb.fit(jb.Learning(0.5, None, "rt"), run, method=method)

@@ -50,6 +50,7 @@ def test_an_answer_moves_the_state_to_its_mode_even_where_newton_cycles(h, V, to
     assert float(found.mean[0]) == pytest.approx(root, abs=1e-8)
 
 
+@pytest.mark.slow
 def test_the_likelihood_is_differentiable_normalised_and_keeps_precision(double):
     def total(x):
         return jb.learning.log_likelihood(CORRECT, RT, 0.4, Parameters(*x))
@@ -104,6 +105,7 @@ def plain_em(p, iterations):
     return p
 
 
+@pytest.mark.slow
 def test_em_ends_where_thousands_of_plain_updates_do(double):
     found = jb.learning.em(CORRECT, RT, 0.5)
     assert found.converged and found.steps < 60

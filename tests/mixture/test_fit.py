@@ -94,6 +94,7 @@ def test_scores_follow_their_definitions(pooled):
     assert pooled.subjects().loc[3, list(expected)].to_dict() == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_formulas_tell_speed_from_weight(people, pooled, tmp_path):
     scores = pooled.subjects()["rr_model"]
     assert scores[::2].mean() - scores[1::2].mean() > 0.04
@@ -112,6 +113,7 @@ def test_formulas_tell_speed_from_weight(people, pooled, tmp_path):
     assert 5 < dic["loo"] + 2 * fit.overview()["log_likelihood"][0] < 100
 
 
+@pytest.mark.slow
 def test_skew_is_not_a_mixture_and_the_rivals_are_at_their_maxima():
     g = generator(1)
     skewed = with_strays(g, np.vstack([draw(g, (2, 200)) for draw in SKEWED.values()]))

@@ -61,6 +61,7 @@ def test_a_missed_trial_scores_the_race_s_and_the_contaminant_s_survival(double)
     np.testing.assert_allclose(np.exp(found[2:]), late, rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nogo, high", [(None, 0.7), (2, 0.7), (2, 1.5)])
 def test_every_option_together_in_the_likelihood_and_the_simulator(double, nogo, high):
     columns = {"choices": [0, 1, 2], "offered": "has_{}", "rt_bounds": ("first", "last")}
@@ -107,6 +108,7 @@ def errors(fit, true):
     return np.abs(cells["estimate"] - true) / (cells["upper"] - cells["lower"]) * 3.92
 
 
+@pytest.mark.slow
 def test_the_truth_comes_back_when_the_slowest_trials_miss_a_deadline():
     true, design = {"v": [1.2, 2.5], "k": 1, "ndt": 0.2}, pd.DataFrame({"S": ["L", "R"] * 3000})
     options = {"stimulus": "S", "fixed": {"A": 0.5}, "contaminant": 0}
@@ -120,6 +122,7 @@ def test_the_truth_comes_back_when_the_slowest_trials_miss_a_deadline():
     assert fit.predict(5)["rt"].isna().mean() == pytest.approx(missed / 6000, abs=0.01)
 
 
+@pytest.mark.slow
 def test_go_no_go_from_a_file_with_only_times(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("jaxbeh.cli.process.cache_compilations", lambda: None)

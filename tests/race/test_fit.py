@@ -36,6 +36,7 @@ def test_limits_and_contrasts_are_where_an_independent_profile_falls_by_1_92(dou
                 assert drop(row, limit) == pytest.approx(1.92, abs=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 3, 20])
 def test_limits_hold_where_a_weak_parameter_gives_the_profile_two_branches(double, seed):
     model = jb.RDM(choices=[1, 2, 3], contaminant=0)
@@ -142,6 +143,7 @@ def test_a_numeric_predictor_in_awkward_units_is_recovered():
     assert np.exp(10.2 - 1e-5 * k["onset"]).between(k["lower"], k["upper"]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "parameter", "expected", "tolerance"),
     [

@@ -22,6 +22,7 @@ def test_value_and_gradient_match_the_textbook(n):
         np.testing.assert_allclose(got, expected, rtol=1e-8, atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("v", "A", "k"),
     [([3, 2, 1.2], 0.5, 0.5), ([2, 0], 0.0, 0.8), ([4, 1, 1, 2], [0.1, 1, 0.5, 0], [1, 0.3, 1, 1])],
@@ -71,6 +72,7 @@ def test_a_choice_that_names_no_accumulator_is_impossible():
         rdm_log_prob(0.5, 0, 2.0, 0.5, 0.5, 0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_broadcasting_keeps_precision_under_strict_promotion(dtype):
     rt, v = jnp.full((4, 1), 0.6, dtype), jnp.linspace(1, 3, 15, dtype=dtype).reshape(5, 3)

@@ -8,6 +8,8 @@ import jaxbeh as jb
 from benchmarks import study
 from jaxbeh.inference.maximum import find_peaks
 
+pytestmark = pytest.mark.slow
+
 
 def test_forstmann_reaches_the_reference_maxima(real, reference):
     expected = pd.read_csv(reference / "forstmann_mle.csv")

@@ -7,6 +7,8 @@ from scipy import stats
 import jaxbeh as jb
 from benchmarks import study, textbook_rdm
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def posterior(trials):

@@ -88,6 +88,7 @@ def test_prior_predictions_follow_the_priors(people):
     assert np.corrcoef(drawn.groupby("repeat")["rt"].median(), values["ndt"])[0, 1] > 0.95
 
 
+@pytest.mark.slow
 def test_few_trials_need_no_start_and_a_population_value_is_a_median():
     model = jb.RDM("v ~ match", "k ~ E + age", choice="R", stimulus="S", subject="subject")
     design = study.design(30, 40).assign(age=lambda x: np.where(x["subject"] < 15, "a", "b"))
@@ -110,6 +111,7 @@ def test_few_trials_need_no_start_and_a_population_value_is_a_median():
     assert own["E"].dropna().tolist()[:3] == ["speed", "accuracy", "neutral"]
 
 
+@pytest.mark.slow
 def test_laplace_owns_up_when_it_is_poor():
     """With a trial each and an SD of 3, a drift is known only to be small or not."""
     fixed = {"A": 0.5, "k": 1.0, "ndt": 0.2}
@@ -121,6 +123,7 @@ def test_laplace_owns_up_when_it_is_poor():
     assert not fit.converged and "Use method='nuts'" in str(fit)
 
 
+@pytest.mark.slow
 def test_items_cross_with_people():
     model = jb.RDM(
         "k ~ (1 | item) + (1 | subject)",
@@ -164,6 +167,7 @@ def test_what_varies_and_what_correlates(formulas, options, effects, pairs):
     assert repr(jb.RDM.from_plain(model.to_plain())) == repr(model)
 
 
+@pytest.mark.slow
 def test_forstmann_by_laplace_is_near_the_reference_posterior(real):
     fit = jb.fit(study.seven_effects(), real / "forstmann.csv", method="laplace")
     assert fit.converged and study.distance_from_reference(fit).max() < 1

@@ -60,6 +60,7 @@ def test_values_across_every_switch_of_form(double, name):
     assert error(FUNCTIONS[name](*points.T), true).max() < 1e-10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_first_and_second_derivatives_hold_down_to_zero(double, name):
     points = [

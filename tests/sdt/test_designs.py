@@ -47,6 +47,7 @@ TRUTH |= {
 }
 
 
+@pytest.mark.slow
 def test_ratings_recover_everything_and_need_no_widening(rated, tmp_path):
     fit = jb.fit(jb.SDT(**RATINGS), rated)
     covers(fit, TRUTH)
@@ -57,6 +58,7 @@ def test_ratings_recover_everything_and_need_no_widening(rated, tmp_path):
     fit.report(tmp_path / "report.html")
 
 
+@pytest.mark.slow
 def test_the_ratings_maximum_matches_monte_carlo_integration(rated):
     some = rated[rated["subject"] < 12].assign(k=lambda x: (x["k"] + 4) // 8)
     fit = jb.fit(
@@ -80,6 +82,7 @@ def test_the_ratings_maximum_matches_monte_carlo_integration(rated):
     assert fit.overview()["log_likelihood"][0] == pytest.approx(exact, abs=0.05)
 
 
+@pytest.mark.slow
 def test_conditions_slopes_and_items_are_recovered():
     generator, data = np.random.default_rng(1), design(30, 160)
     person, item = data["subject"].to_numpy(), generator.integers(24, size=len(data))
@@ -145,6 +148,7 @@ def test_a_group_slope_does_not_depend_on_its_predictor_s_origin_or_unit():
         )
 
 
+@pytest.mark.slow
 def test_a_group_that_lacks_the_reference_level_keeps_the_order_and_is_not_misread():
     model = jb.SDT("c ~ third", variance="equal")
     thirds = pd.Categorical.from_codes(np.resize([0, 1, 2], 48), ["low", "mid", "high"])

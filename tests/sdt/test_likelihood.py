@@ -102,6 +102,7 @@ def test_outside_the_support_is_minus_infinity_with_no_gradient(function):
     assert jax.value_and_grad(function)(1.0) == (-np.inf, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("priors", [None, "lages"])
 def test_the_program_is_the_centred_model_under_a_change_of_variables(priors, counts, double):
     data = counts[COUNTS].to_numpy()[:3].T
@@ -128,6 +129,7 @@ def test_the_program_is_the_centred_model_under_a_change_of_variables(priors, co
     assert total == pytest.approx(prior + people.sum() + np.linalg.slogdet(jacobian)[1], abs=1e-9)
 
 
+@pytest.mark.slow
 def test_the_program_nests_under_numpyro_s_own_sampler(counts, sampled):
     def outer():
         d, _ = jb.sdt.huvsd(*counts[COUNTS].to_numpy().T)

@@ -3,6 +3,8 @@ import pytest
 
 import jaxbeh as jb
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("variance", ["unequal", "equal"])
 def test_the_paper_s_priors_give_the_posteriors_of_jags(variance, real, reference):

@@ -31,6 +31,7 @@ def test_loo_matches_arviz_and_an_exact_answer():
     np.testing.assert_allclose(ours.loo, -(left_out + np.log(2 * np.pi * 12 / 11)) / 2, atol=0.1)
 
 
+@pytest.mark.slow
 def test_sampled_fits_are_scored_by_people_integrated_out(counts, sampled):
     equal = jb.fit(jb.SDT(variance="equal"), counts[::-1])
     # The oracle is slow, so both score the same few draws.

@@ -24,6 +24,7 @@ def test_recovery_has_the_bias_error_and_coverage_that_theory_gives(normal):
     assert len(result.plot().axes) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("effect", ["mu_g[b]", ("mu", "g")])
 def test_power_is_that_of_the_likelihood_ratio_test(normal, effect):
     model, true = jb.Custom(normal, "mu ~ g"), {"mu": [0, 0.6], "sigma": 1}
