@@ -16,6 +16,10 @@ from pathlib import Path
 from filelock import FileLock
 
 _HIDDEN = re.compile(r"(\.[0-9a-f]{32}\.part|\.writing-[0-9a-f]{16})(\.lock)?")
+_RESULT = re.compile(
+    r"(summary|cells|overview|trials|subjects|roc|boundary|support|previous_trial|curves|groups"
+    r"|learning_trials|simulated)\.csv|plot-\w+\.\w+|fit\.nc|report\.html|\.[0-9a-f]{32}\.part"
+)
 _SECONDS_BETWEEN_TRIES = (0.05, 0.15, 0.5)
 _SECONDS_FOR_LOCK = 1  # Another writer may be testing it.
 
@@ -65,6 +69,12 @@ def clear_leftovers(folder: Path) -> None:
     """Delete what killed writers left in `folder`."""
     for hidden in _hidden_in(folder):
         _clear(hidden)
+    # Those of version 0.1.0 have no lock, and a name that a user's folder could have too.
+    with contextlib.suppress(OSError):
+        for hidden in folder.glob(".writing-????????/"):
+            names = [path.name for path in hidden.iterdir()]
+            if names and all(map(_RESULT.fullmatch, names)):
+                _delete(hidden)
 
 
 @contextlib.contextmanager

@@ -60,3 +60,11 @@ def test_a_file_that_is_held_for_a_moment_is_waited_for(tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "replace", replace)
     scratch.write(tmp_path / "a", b"whole")
     assert (tmp_path / "a").read_bytes() == b"whole"
+
+
+def test_trial_data_that_an_earlier_version_left_hidden_are_cleared(tmp_path):
+    for name in ".writing-k3_x9a0b/trials.csv", ".writing-chapters/one.txt":
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text("private")
+    scratch.write(tmp_path / "a", b"")
+    assert names(tmp_path) == {".writing-chapters", "a"}
