@@ -7,9 +7,11 @@ import pandas as pd
 
 from jaxbeh.custom.bound import BoundCustom
 from jaxbeh.custom.fit import CustomFit, CustomStudyFit
+from jaxbeh.custom.independence import require_whole_runs
 from jaxbeh.custom.model import Custom
 from jaxbeh.custom.study import Study
 from jaxbeh.data import accuracy
+from jaxbeh.data.groups import split
 from jaxbeh.data.numbers import numbers
 from jaxbeh.data.reading import names
 from jaxbeh.data.screens import require_trials_only
@@ -70,4 +72,6 @@ def _prepare(model: Custom, request: Request) -> Table:
     if rt:
         table = table.drop((table.frame[rt] < 0).to_numpy(), f"with a negative {rt!r}")
         require_one_unit(table, rt, list(everyone.columns))
-    return require_trials_only(table).note_lost(everyone)
+    table = require_trials_only(table)
+    require_whole_runs(model, table.frame, split(table.frame, request.by))
+    return table.note_lost(everyone)

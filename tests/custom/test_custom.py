@@ -132,3 +132,23 @@ def test_a_killed_batch_of_groups_goes_on_where_it_was(
     assert len(calls) == 3 and resumed.notes == whole.notes
     moved = fit(DATA.assign(y=DATA["y"] + 1), checkpoint=tmp_path).summary()["estimate"]
     assert (moved > whole.summary()["estimate"] + 0.8).all()
+
+
+def autoregressive(y, rho):
+    return jax.scipy.stats.norm.logpdf(y, rho * jnp.append(0, y[:-1]))
+
+
+def test_a_likelihood_that_reads_earlier_trials_gets_whole_runs_or_is_refused():
+    likelihood = jb.Likelihood(autoregressive, "y", {"rho": dist.Normal(0, 1)})
+    fit = jb.fit(jb.Custom(likelihood), DATA, by="g")
+    for estimate, (_, run) in zip(fit.summary()["estimate"], DATA.groupby("g"), strict=True):
+        y = run["y"].to_numpy()
+        assert estimate == pytest.approx(y[1:] @ y[:-1] / (y[:-1] @ y[:-1]), abs=1e-5)
+    centred = jb.Likelihood(lambda y, rho: -((y - y.mean() - rho) ** 2), "y", likelihood.parameters)
+    for model, data in [
+        (jb.Custom(likelihood), pd.concat([DATA] * 40)),
+        (jb.Custom(likelihood, subject="g"), DATA),
+        (jb.Custom(centred), DATA),
+    ]:
+        with pytest.raises(jb.ModelError, match="when the trials around it change"):
+            jb.fit(model, data)
