@@ -199,7 +199,7 @@ def choose(
         if lacking := [name for name in chosen if scores[name] < scores[best]]:
             raise DataError(
                 f"In {what}, {best!r} has a column that is not in {listing(lacking)}. Rename it "
-                f"there, or leave that out with {selection.phrase({SHEET: {'not': lacking}})}."
+                f"there, or leave that out with {selection.leaving_out(wanted, SHEET, lacking)}."
             )
         table = stack({name: read(name) for name in chosen}, SHEET)
         table = replace(table, wanted=wanted, passed_over=tuple(excluded))

@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 import pandas as pd
-from jaxtyping import UInt
+from jaxtyping import Int, UInt
 
-from jaxbeh.data import numbers, selection
+from jaxbeh.data import numbers
 from jaxbeh.data.headers import fold_name
 from jaxbeh.data.table import Table, stack
 from jaxbeh.errors import DataError, listing
@@ -39,29 +39,33 @@ def _row_hashes(frame: pd.DataFrame, folded_names: list[str]) -> pd.Series:
     return pd.util.hash_pandas_object(pd.DataFrame(dict(sorted(columns.items()))), index=False)  # pyright: ignore
 
 
-def check(tables: Mapping[str, Table], named: Collection[str], column: str) -> list[str]:
+def check(
+    tables: Mapping[str, Table], named: Collection[str], leave_out: Callable[[list[str]], str]
+) -> list[str]:
     """Returns notes. Files that the user `named` one by one are taken to hold trials."""
     _require_one_encoding(tables)
     usual = np.median([len(table.frame) for table in tables.values()])
     for name in filter(_SUMMARY.search, tables):
         if len(tables[name].frame) < usual / 2 and name not in named:
             raise DataError(
-                f"{name!r} is far shorter than the other files, and may sum them up. Leave it "
-                f"out with {selection.phrase({column: {'not': [name]}})}; or, if it holds "
-                "trials, name it beside its folder."
+                f"{name!r} is far shorter than the other files, and may sum them up. If it holds "
+                f"trials, name it beside its folder.{leave_out([name])}"
             )
-    notes = []
+    notes, doubled, extra = [], [], []
     for one, others in _overlapping(tables).items():
-        stems = sorted((name.rpartition(".")[0] for name in (one, *others)), key=len)
-        is_named_as_copy = any(re.match(rf"{re.escape(stems[0])}[\W_]", x) for x in stems[1:])
-        if is_named_as_copy or not all(tables[x].frame.equals(tables[one].frame) for x in others):
-            extra = [one] if len(others) > 1 else others
-            raise DataError(
-                f"{one!r} has the same trials as {listing(others, most=3)}, wholly or in part, so "
-                f"they would count twice. Leave one side out, as with "
-                f"{selection.phrase({column: {'not': extra}})}."
-            )
-        notes.append(f"Read all of {listing([one, *others])}, which look like copies of one file.")
+        stem = re.escape(one.rpartition(".")[0])
+        is_named_as_copy = any(re.match(rf"{stem}[ _(-]", other) for other in others)
+        if not is_named_as_copy and all(tables[x].frame.equals(tables[one].frame) for x in others):
+            notes.append(f"Read all of {listing([one, *others])}, which look like copies.")
+            continue
+        doubled.append(f"{one!r} has trials of {listing(others, most=3)}")
+        is_merged = len(others) > 1 and not is_named_as_copy
+        extra += [one] if is_merged else others
+    if doubled:
+        raise DataError(
+            f"Trials would count twice: {'; '.join(doubled[:3])}. Give only the files to "
+            f"read.{leave_out(extra)}"
+        )
     return notes
 
 
@@ -71,23 +75,38 @@ def _overlapping(tables: Mapping[str, Table]) -> dict[str, list[str]]:
     shared = set.intersection(*(set(map(fold_name, x.frame)) for x in tables.values()))
     if len(names) < 2 or not shared:
         return {}
-    rt = next((x for x in shared if x == fold_name(tables[names[0]].wanted.rt)), None)
-    whole = stack({name: tables[name] for name in names}, "")
-    hashes = _row_hashes(whole.frame, sorted(shared)).to_numpy()
-    files = pd.Index(names).get_indexer(pd.Index(whole.frame[""]))
-    for times in (x for name, x in whole.frame.items() if fold_name(name) == rt):
-        is_timed = numbers.parse(times)[0] > 0
-        hashes, files = hashes[is_timed], files[is_timed]
-    # The fewer the kinds of row, the longer a run must be to tell one file from another.
-    length = min(len(hashes), int(np.ceil(_BITS_OF_A_RUN / np.log2(len(pd.unique(hashes)) + 2))))
-    runs = pd.DataFrame({"run": _run_hashes(hashes, length), "file": files}).drop_duplicates()
-    runs["first"] = runs.groupby("run")["file"].transform("min")
-    sizes = runs["file"].value_counts()
-    # Without times, people who saw the same stimuli and answered well have much in common.
-    least_share = 0.1 if rt else 0.8
+    whole = stack({name: tables[name] for name in names}, "").frame
+    files = pd.Index(names).get_indexer(pd.Index(whole[""]))
+    hashes = _row_hashes(whole, sorted(shared)).to_numpy()
+    rt = tables[names[0]].wanted.rt
+    times = numbers.parse(whole[rt])[0] if rt in whole else np.zeros(len(whole))
+    timed = times > 0
+    # How many bits one time adds to the evidence that two runs are the same.
+    bits = -np.log2((pd.Series(times[timed]).value_counts(normalize=True) ** 2).sum() or 1)
+    if bits > 0.5:
+        runs = _run_hashes(hashes[timed], int(np.ceil(_BITS_OF_A_RUN / bits)))
+        return _sharing(names, runs, files[timed], least_share=0.1)
+    # Without times, people who answer well are alike. Only a file that merges others stands out.
+    lengths = {name: len(table.frame) for name, table in tables.items()}
+    return {
+        one: parts
+        for one, parts in _sharing(names, hashes, files, least_share=1).items()
+        if len(parts) > 1 and sum(lengths[part] for part in parts) <= lengths[one]
+    }
+
+
+def _sharing(
+    names: list[str],
+    runs: UInt[np.ndarray, " rows"],
+    files: Int[np.ndarray, " rows"],
+    least_share: float,
+) -> dict[str, list[str]]:
+    """For a file, the later ones of whose distinct `runs` it has at least this share."""
+    distinct = pd.DataFrame({"run": runs, "file": files}).drop_duplicates()
+    distinct["first"] = distinct.groupby("run")["file"].transform("min")
+    sizes = distinct["file"].value_counts()
     found = defaultdict(list)
-    pairs = runs.groupby(["first", "file"], as_index=False).size()
-    for first, other, size in pairs.to_numpy():
+    for first, other, size in distinct.groupby(["first", "file"], as_index=False).size().to_numpy():
         if first != other and size >= max(_LEAST_RUNS, least_share * sizes[other]):
             found[names[first]].append(names[other])
     return found

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -20,6 +20,8 @@ from jaxbeh.errors import DataError, count, listing
 _LABELS = ("file", "source_file", *walking.ENTITIES)  # Columns that come from a file's name.
 MOST_FILES = 100_000
 _MOST_NAMED = 50
+
+LeaveOut = Callable[[list[str]], str]  # A sentence on how to leave out the files of these names.
 
 
 @dataclass
@@ -63,17 +65,23 @@ def read_paths(given: Sequence[Path], wanted: Wanted, optional: Sequence[str]) -
     for entry in entries:
         _open(entry, wanted if inside else replace(wanted, columns=()))
     _name(entries)
+    column = _column_of_names(entries)
     passed_over = _exclude(entries, wanted)
     needed = {fold_name(name) for name in inside if name not in optional}
     _pass_over_other_things([x for x in entries if not x.skipped], needed)
     chosen = [x for x in entries if not x.skipped]
     if not chosen:
         raise DataError(_on_no_trials(given, entries))
-    column = "source_file" if any("file" in x.header for x in chosen if x.table) else "file"
-    _require_whole(chosen, entries, wanted, column)
-    _pass_over_copies(chosen, column)
+
+    def leave_out(names: list[str]) -> str:
+        if len(names) > _MOST_NAMED:
+            return " Or name only the files to read, as in data/*.csv."
+        return f" Or leave that out with {selection.leaving_out(wanted, column, names)}."
+
+    _require_whole(chosen, entries, wanted, leave_out)
+    _pass_over_copies(chosen, leave_out)
     tables = {x.name: _spelt(x.table, x.path) for x in chosen if x.table and not x.skipped}
-    notes = copies.check(tables, {x.name for x in chosen if not x.folder}, column)
+    notes = copies.check(tables, {x.name for x in chosen if not x.folder}, leave_out)
     table = stack(tables, column)
     table = replace(table, passed_over=(*table.passed_over, *passed_over))
     if is_one_file:
@@ -99,6 +107,7 @@ def _listed(given: Sequence[Path]) -> list[_File]:
                 raise DataError(f"There are over {MOST_FILES:,} files, and the limit is that.")
     for entry in entries.values():
         is_known = entry.has_usual_suffix or files.suffix(entry.path) in files.CLOSED
+        is_known |= not entry.path.exists()  # As a link to a drive that is not there.
         if entry.folder and not entry.skipped and not is_known and not files.is_text(entry.path):
             entry.skipped = cells.NO_TABLE
     opened = [x.path for x in entries.values() if not x.skipped and x.path.exists()]
@@ -123,6 +132,21 @@ def _name(entries: Sequence[_File]) -> None:
     root = os.path.commonpath([os.path.normpath(path.absolute()) for path in tables])
     for entry in entries:
         entry.name = Path(os.path.relpath(entry.path, root)).as_posix()
+
+
+def _column_of_names(entries: Sequence[_File]) -> str:
+    """`file`, unless the data have their own. If only a few tables do, theirs gives way."""
+    tables = [x for x in entries if x.table]
+    owners = [x for x in tables if "file" in x.header]
+    if 2 * len(owners) > len(tables):
+        return "source_file"
+    for entry in owners:
+        if entry.table:
+            frame = entry.table.frame.rename(
+                columns=lambda x: f"{x}." if fold_name(x) == "file" else x
+            )
+            entry.table = replace(entry.table, frame=frame)
+    return "file"
 
 
 def _exclude(entries: Sequence[_File], wanted: Wanted) -> list[str]:
@@ -157,7 +181,7 @@ def _pass_over_other_things(entries: Sequence[_File], needed: set[str]) -> None:
         is_alike |= _pattern(entry.path) in patterns
         if entry.failure == cells.NO_ROWS and len(entries) > 1:
             entry.skipped = entry.failure
-        elif entry.path in sure_paths or not entry.folder or is_alike:
+        elif entry.path in sure_paths or not entry.folder or is_alike or not entry.path.exists():
             continue
         elif entry.failure == cells.NO_HEADER:
             entry.skipped = None if len(entry.columns) in widths else entry.failure
@@ -212,7 +236,7 @@ def _on_no_trials(given: Sequence[Path], entries: Sequence[_File]) -> str:
 
 
 def _require_whole(
-    chosen: Sequence[_File], entries: Sequence[_File], wanted: Wanted, column: str
+    chosen: Sequence[_File], entries: Sequence[_File], wanted: Wanted, leave_out: LeaveOut
 ) -> None:
     """A file that cannot be read, or lacks a column, may be a person about to be lost."""
     stems = {_stem(x.path) for x in chosen if x.table}
@@ -223,7 +247,7 @@ def _require_whole(
             entry.skipped = "that cannot be read, beside another of that name"
         elif entry.error and entry.failure != cells.NO_COLUMNS:
             place = "" if str(entry.path) in str(entry.error) else f"In {entry.path}: "
-            remedy = _or_leave_out([entry], column) if entry.folder else ""
+            remedy = leave_out([entry.name]) if entry.folder else ""
             raise DataError(f"{place}{entry.error}{remedy}")
     read = [x for x in chosen if not x.skipped]
     if not any(x.table for x in read):
@@ -231,10 +255,10 @@ def _require_whole(
     for name in wanted.columns:
         key = fold_name(name)
         without = [x for x in read if key not in x.header and key not in walking.entities(x.path)]
-        if 0 < len(without) < len(read) and key != column:
+        if 0 < len(without) < len(read):
             raise DataError(
                 f"There is no column {name!r} in {listing(x.name for x in without)}, though the "
-                f"other files have one. Rename it there.{_or_leave_out(without, column)}"
+                f"other files have one. Rename it there.{leave_out([x.name for x in without])}"
             )
 
 
@@ -244,7 +268,7 @@ def _stem(path: Path) -> Path:
     return path if path.suffix[1:].isdigit() else path.with_suffix("")
 
 
-def _pass_over_copies(chosen: Sequence[_File], column: str) -> None:
+def _pass_over_copies(chosen: Sequence[_File], leave_out: LeaveOut) -> None:
     """A second form of a file, or a subfolder beside the trials, is a copy or else a question."""
     tables = {x.path: x.table for x in chosen if x.table}
     trials = cache(lambda path: copies.trials(tables[path]))
@@ -256,7 +280,7 @@ def _pass_over_copies(chosen: Sequence[_File], column: str) -> None:
         raise DataError(
             f"{new[0].folder} has trials of its own, and more in subfolders: "
             f"{listing(x.shown for x in new)}. To read those too, name each subfolder beside it."
-            + _or_leave_out(new, column)
+            + leave_out([x.name for x in new])
         )
     firsts: dict[Path, _File] = {}
     for entry in sorted(
@@ -270,21 +294,13 @@ def _pass_over_copies(chosen: Sequence[_File], column: str) -> None:
         elif first is not entry:
             raise DataError(
                 f"{first.name!r} and {entry.name!r} have one name, but different trials. If both "
-                f"count, name them beside their folder.{_or_leave_out([entry], column)}"
+                f"count, name them beside their folder.{leave_out([entry.name])}"
             )
 
 
 def _folders_above(entry: _File) -> list[Path]:
     """Those above its own, up to the one that the user gave."""
     return [x for x in entry.path.parent.parents if entry.folder and x.is_relative_to(entry.folder)]
-
-
-def _or_leave_out(entries: Sequence[_File], column: str) -> str:
-    if len(entries) > 8:
-        return " Or name only the files to read, as in data/*.csv."
-    return (
-        f" Or leave that out with {selection.phrase({column: {'not': [x.name for x in entries]}})}."
-    )
 
 
 def _spelt(table: Table, path: Path) -> Table:

@@ -24,6 +24,8 @@ _SCREEN = re.compile(
 )
 _PRACTICE = re.compile(r"prac|warm ?up")
 _UNANSWERED = re.compile(r"timed? ?out|\bmiss|no ?(resp|go)|\b(slow|late|none)\b|omi[st]")
+_COUNTER = re.compile(r"\.this(n|trialn)$|^trial_?(n|nr|no|num|number|index)?$")
+_OF_AN_OUTCOME = re.compile(r"resp|outcome|result|status|err|corr|acc")
 _ACCURACY = re.compile(r"corr|acc")
 _NEGATION = re.compile(r"\b(no|non|without)")
 _PROMPT = re.compile(r"(any key|space|enter)\b.{0,30}\bto (begin|continue|start|finish|proceed)")
@@ -58,10 +60,9 @@ def union(table: Table, marks: list[Mark]) -> Rows:
 def find(table: Table) -> list[Mark]:
     """Columns that the model or `where` names are taken as the user gave them."""
     marks = [*_by_word(table, _SCREEN), *_summaries(table)]
-    if not any(_KIND.search(_words(name)) for name in table.wanted.where):
-        marks += [*_in_gorilla(table), *_in_labjs(table)]
-        marks += _in_jspsych(table, marks)
-        marks += _by_missing_cells(table, union(table, [x for x in marks if x.is_sure]))
+    marks += [*_in_gorilla(table), *_in_labjs(table)]
+    marks += _in_jspsych(table, marks)
+    marks += _without_times(table, union(table, [mark for mark in marks if mark.is_sure]))
     return [mark for mark in marks if mark.rows.any() and not mark.rows.all()]
 
 
@@ -139,12 +140,13 @@ def _in_jspsych(table: Table, marks: list[Mark]) -> list[Mark]:
     if not _is_jspsych(frame):
         return []
     timed = _timed(table)
-    found = list(_by_stimulus_and_tag(table, timed))
+    found = list(_by_stimulus(table, timed))
+    if any(_KIND.search(_words(name)) for name in table.wanted.where):
+        return found
+    found += _by_tag(table, timed)
     sizes = frame["trial_type"][timed & ~union(table, [*marks, *found])].value_counts()
-    is_tagged = any(
-        x.is_sure and x.column not in ("stimulus", "trial_type") and (x.rows & timed).any()
-        for x in [*marks, *found]
-    )
+    tags = [x for x in (*marks, *found) if x.is_sure and x.column not in ("stimulus", "trial_type")]
+    is_tagged = (union(table, tags) & timed).any()
     if sizes.empty or "trial_type" in table.wanted.columns or (is_tagged and len(sizes) > 1):
         return found
     # Each plugin but the commonest is surely for other screens only if it is rarely answered.
@@ -152,13 +154,20 @@ def _in_jspsych(table: Table, marks: list[Mark]) -> list[Mark]:
     return [Mark("trial_type", (frame["trial_type"] != sizes.index[0]).to_numpy(), is_sure), *found]
 
 
-def _by_stimulus_and_tag(table: Table, timed: Rows) -> Iterator[Mark]:
-    stimulus = table.frame.get("stimulus", pd.Series(table.frame.index))
+def _by_stimulus(table: Table, timed: Rows) -> Iterator[Mark]:
+    """A prompt for a key, or a fixation cross."""
+    if "stimulus" not in table.frame or "stimulus" in table.wanted.where:
+        return
+    stimulus = table.frame["stimulus"]
     texts = {label: str(label).casefold() for label in stimulus.unique()}
     prompts = stimulus.isin([x for x, text in texts.items() if _PROMPT.search(text)]).to_numpy()
     crosses = stimulus.isin([x for x, text in texts.items() if _CROSS.fullmatch(text)]).to_numpy()
-    if "stimulus" not in table.wanted.where and prompts[timed].sum() < 0.4 * timed.sum():
+    if prompts[timed].sum() < 0.4 * timed.sum():
         yield Mark("stimulus", prompts if (crosses & timed).any() else prompts | crosses)
+
+
+def _by_tag(table: Table, timed: Rows) -> Iterator[Mark]:
+    stimulus = table.frame.get("stimulus", pd.Series(table.frame.index))
     for name, column in kinds(table):
         tagged = column.notna().to_numpy()
         # A tag may be missing from some trials, such as timeouts, whose stimuli others then share.
@@ -169,52 +178,28 @@ def _by_stimulus_and_tag(table: Table, timed: Rows) -> Iterator[Mark]:
             yield Mark(name, ~tagged & ~is_screen, is_sure=False)
 
 
-def _by_missing_cells(table: Table, marked: Rows) -> list[Mark]:
-    """Rows with no time may be timeouts, unless they lack what is logged whatever the answer."""
+def _without_times(table: Table, marked: Rows) -> Iterator[Mark]:
+    """Rows with no time are timeouts, unless they have no trial number or are of another kind."""
     frame, rt = table.frame, table.wanted.rt
     if rt is None or not (untimed := frame[rt].isna().to_numpy() & ~marked).any():
-        return []
-    gaps = frame.isna()
-    of_every_trial = gaps.columns[~gaps[~untimed & ~marked].any()]
-    of_design = [
-        x
-        for x in of_every_trial
-        if not table.wanted.is_outcome(x) and not rows.OF_A_RESPONSE.search(fold_name(x))
-    ]
-    of_accuracy = [x for x in of_every_trial if _ACCURACY.search(fold_name(x))]
-    lacks_most = gaps[of_design].sum(axis=1).to_numpy() > max(2, len(of_design) / 2)
-    found = []
-    for name in sorted({*of_design, *of_accuracy}, key=lambda x: (frame[x].nunique(), x)):
-        lacking = untimed & gaps[name].to_numpy()
-        # PsychoPy counts each loop's trials. And what some timeouts have, any timeout would have.
-        if lacking.any() and (
-            ".this" in name or (untimed & ~lacking).any() or lacks_most[lacking].all()
-        ):
-            found.append(Mark(name, lacking))
-    if any(mark.column in table.wanted.where for mark in found):
-        return []
-    lacking = untimed & gaps[[*of_design, *of_accuracy]].any(axis=1).to_numpy()
-    return [*found, *_never_answered(table, untimed, lacking)]
-
-
-def _never_answered(table: Table, untimed: Rows, lacking: Rows) -> Iterator[Mark]:
-    """A kind of row, or a jsPsych stimulus, that recurs and never has a time."""
-    columns = dict(kinds(table))
-    if (
-        _is_jspsych(table.frame)
-        and "stimulus" in table.frame
-        and "stimulus" not in table.wanted.where
-    ):
-        columns["stimulus"] = table.frame["stimulus"]
+        return
+    answered = ~untimed & ~marked
+    untimed &= ~timeouts(frame, rt)[1]
+    always = [name for name, column in frame.items() if column[answered].notna().all()]
+    counters = [str(name) for name in always if _COUNTER.search(fold_name(name))]
+    for name in counters[:1] if set(counters).isdisjoint(table.wanted.where) else ():
+        yield Mark(name, frame[name].isna().to_numpy() & untimed)
+    # A kind of row that recurs and is never answered may still be a trial, if it is scored.
+    scores = [name for name in always if _ACCURACY.search(fold_name(name))]
+    is_unscored = frame[scores].isna().all(axis=1).to_numpy()
+    columns = {name: x for name, x in kinds(table) if not _OF_AN_OUTCOME.search(fold_name(name))}
+    if _is_jspsych(frame) and "stimulus" in frame and "stimulus" not in table.wanted.where:
+        columns["stimulus"] = frame["stimulus"]
     for name, column in columns.items():
-        answered = column[table.frame[table.wanted.rt].notna()].unique()
-        sizes = column[untimed & ~column.isin(answered)].value_counts(dropna=False)
+        sizes = column[untimed & ~column.isin(column[answered].unique())].value_counts(dropna=False)
         labels = [x for x, size in sizes.items() if size > 2 and not _UNANSWERED.search(_words(x))]
-        never = column.isin(labels).to_numpy()
-        if name == "stimulus":
-            yield Mark(name, never, is_sure=bool(lacking[never].all()))
-        elif not rows.OF_A_RESPONSE.search(fold_name(name)):
-            yield Mark(name, never & lacking, is_sure=False)
+        is_sure = name == "stimulus" and bool(scores)
+        yield Mark(name, column.isin(labels).to_numpy() & is_unscored, is_sure)
 
 
 def _is_jspsych(frame: pd.DataFrame) -> bool:
@@ -226,6 +211,15 @@ def _timed(table: Table) -> Rows:
     if rt not in table.frame:
         return np.ones(len(table.frame), dtype=bool)
     return numbers.parse(table.frame[rt])[0] > 0
+
+
+def are_like_trials(table: Table, others: Rows) -> bool:
+    """Whether many of these rows have a time and the trials' own responses, as a condition has."""
+    for name in table.wanted.responses[:1]:
+        column = table.frame[name]
+        answers = column[others & _timed(table) & column.isin(column[~others].dropna().unique())]
+        return len(answers) >= 10 and answers.nunique() > 1
+    return False
 
 
 def has_unknown_screens(table: Table, name: str, others: Rows) -> bool:

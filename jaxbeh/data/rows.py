@@ -21,7 +21,7 @@ SUMMARY = re.compile(
     re.IGNORECASE,
 )
 LABELLED_WITHIN = 3  # Columns. A summary has its word at the left.
-OF_A_RESPONSE = re.compile(r"corr|acc|err|resp|conf|key|choice|rt$|time|latency")
+_OF_A_RESPONSE = re.compile(r"corr|acc|err|resp|conf|key|choice|rt$|time|latency")
 _SUM = re.compile(r"total|sum|gesamt", re.IGNORECASE)
 _MOST_SUMMARIES = 12  # Rows, one under another.
 _LEAST_TRIALS = 3
@@ -33,7 +33,7 @@ Values = Callable[[int], Float[np.ndarray, " rows"]]  # The numbers of the colum
 
 def has_only_responses(header: Iterable[Any], wanted: Wanted) -> bool:
     """In such a table, a row of empty cells is a trial that was not answered."""
-    of_responses = (wanted.is_outcome(x) or OF_A_RESPONSE.search(fold_name(x)) for x in header)
+    of_responses = (wanted.is_outcome(x) or _OF_A_RESPONSE.search(fold_name(x)) for x in header)
     return bool(wanted.responses) and all(of_responses)
 
 

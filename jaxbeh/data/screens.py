@@ -6,7 +6,15 @@ import numpy as np
 import pandas as pd
 
 from jaxbeh.data import selection
-from jaxbeh.data.marks import Rows, find, has_unknown_screens, kinds, practice, union
+from jaxbeh.data.marks import (
+    Rows,
+    are_like_trials,
+    find,
+    has_unknown_screens,
+    kinds,
+    practice,
+    union,
+)
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, count, listing, quote
 
@@ -36,13 +44,16 @@ def question(table: Table, *, only_flags: bool = False) -> str | None:
         for mark in marks
         if (mark.rows & ~others).any() or has_unknown_screens(whole, mark.column, others)
     ]
+    if are_like_trials(whole, others):
+        doubted.append(first.column)
     where = None if doubted else _separating(whole, others, [mark.column for mark in marks])
     if where and only_flags:
         return f"{said} To keep only the trials, add: {selection.flags(where)}"
     if where:
+        gaps = ", and None for its empty cells" if whole.frame[first.column].hasnans else ""
         return (
             f"{said} Keep the trials with {selection.phrase({**whole.wanted.where, **where})}. If "
-            f"all are trials, list every value of {first.column!r} in `where`."
+            f"all are trials, list every value of {first.column!r} in `where`{gaps}."
         )
     column = [*doubted, first.column][0]
     sizes = whole.frame[column].value_counts(dropna=False)

@@ -1,7 +1,7 @@
 """`where`: the rows that it keeps, and how a message writes it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -97,6 +97,15 @@ def flags(where: Mapping[str, Any]) -> str:
         for value in values:
             arguments += ["--where", f"{column}{'!=' if is_negated else '='}{labels.text(value)}"]
     return shell.for_user(arguments)
+
+
+def leaving_out(wanted: Wanted, column: str, labels: Sequence[str]) -> str:
+    """The user's `where`, changed to leave out these files or sheets too."""
+    where = dict(wanted.where)
+    key = next((name for name in where if fold_name(name) == column), column)
+    values, is_negated = listed(where.get(key, {NOT: []}))
+    where[key] = {NOT: [*values, *labels]} if is_negated else [x for x in values if x not in labels]
+    return phrase(where)
 
 
 def phrase(where: Mapping[str, Any]) -> str:

@@ -84,19 +84,28 @@ def _without_signs(table: Table, rt: str, errors_may_be_timeouts: bool) -> Table
     for name in table.wanted.responses[:1]:
         response = table.frame[name]
         silent = _have_no_answer(response, times, errors_may_be_timeouts)
+        # Just below 0, an error may as well be an anticipation.
+        scored = times[silent & response.notna().to_numpy() & errors_may_be_timeouts]
+        if len(np.unique(scored)) > 1 and -scored.min() < np.median(times[times > 0]) / 4:
+            raise _question(table, rt)
         table = _empty(table, rt, silent, "they are negative and have no answer")
         times = table.frame[rt].to_numpy()
         if _is_signed_by(response, times):
             return _unsigned(table, rt)
     if table.wanted.outcomes and _are_like_times(times):
-        raise DataError(
-            f"The column {rt!r} is negative in {count(int((times < 0).sum()), 'row')} "
-            f"({table.rows(times < 0)}), too far below 0 for anticipations. If the sign is the "
-            "response, as in HDDM, give negative_rt='signed', which keeps the sign in a column "
-            "'positive'. If there was no response, give negative_rt='missing'. If they did come "
-            "before the stimulus, give negative_rt='early'."
-        )
+        raise _question(table, rt)
     return table
+
+
+def _question(table: Table, rt: str) -> DataError:
+    negative = (table.frame[rt] < 0).to_numpy()
+    return DataError(
+        f"The column {rt!r} is negative in {count(int(negative.sum()), 'row')} "
+        f"({table.rows(negative)}). If the sign is the response, as in HDDM, give "
+        "negative_rt='signed', which keeps the sign in a column 'positive'. If there was no "
+        "response, give negative_rt='missing'. If they came before the stimulus, give "
+        "negative_rt='early'."
+    )
 
 
 def _have_no_answer(

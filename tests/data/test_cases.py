@@ -138,7 +138,12 @@ def test_unanswered_trials_with_differing_negative_times_are_censored(scale, ans
     data["rt"] = data["rt"].astype(float).mask(late, -scale * np.linspace(0.5, 0.9, 120))
     data["key"] = data["response"].mask(late)
     data["right"] = data["response"] == "left"
-    frame, censored = race(data, jb.RDM(deadline=1, **answer))
+    model = jb.RDM(deadline=1, **answer)
+    could_be_early = scale == 1 and "correct" in answer
+    if could_be_early:
+        with pytest.raises(jb.DataError, match="negative_rt='missing'"):
+            race(data, model)
+    frame, censored = race(data, model, negative_rt="missing" if could_be_early else None)
     assert (len(frame), censored) == (120, 22)
 
 
@@ -192,9 +197,25 @@ def test_other_screens_with_no_time_are_not_taken_for_timeouts(program, late):
 
 
 def test_a_timeout_may_lack_whatever_follows_from_an_answer():
-    data = pd.read_csv(FILES / "timeout_label.csv").assign(points=10, correct=1, subject=1)
-    data.loc[data["response"] == "timeout", ["response", "rt", "points", "correct"]] = np.nan
+    derived = dict.fromkeys(["points", "correct", "x", "y", "mt", "feedback"], 1.0)
+    data = pd.read_csv(FILES / "timeout_label.csv").assign(**derived, outcome_type="hit", subject=1)
+    late = data.index[data["response"] == "timeout"]
+    data.loc[late, ["response", "rt", *derived]] = np.nan
+    data.loc[late, "outcome_type"] = "invalid"
+    data.loc[late[0], "correct"] = 0
     assert race(data, jb.RDM(choice="response", deadline=1))[1] == 22
+
+
+def test_a_where_on_one_column_does_not_vouch_for_the_others():
+    data = pd.read_csv(FILES / "labjs.csv").assign(block="main")
+    with pytest.raises(jb.DataError, match="--where block=main --where sender=Target"):
+        jb.fit(jb.Mixture(rt="duration"), data, where={"block": "main"})
+
+
+def test_no_where_is_suggested_for_what_is_answered_like_a_condition():
+    data = pd.read_csv(FILES / "total_is_a_level.csv").assign(task=["instructed", "free"] * 60)
+    with pytest.raises(jb.DataError, match="does not say which"):
+        race(data, jb.RDM(correct="correct"))
 
 
 def test_levels_that_are_one_number_stay_apart_in_a_factor(tmp_path):

@@ -206,3 +206,32 @@ def test_an_archive_of_tables_is_asked_about(folder):
     shutil.make_archive(str(path / "batch"), "zip", path / "more")
     with pytest.raises(jb.DataError, match="holds 2 files"):
         jb.read(path, rt="rt")
+
+
+def test_people_who_answer_alike_are_not_copies(tmp_path):
+    generator = np.random.default_rng(0)
+    for i in range(20):
+        go = np.arange(100) % 5 == 0
+        person = {"trial": range(100), "correct": generator.random(100) < 0.99}
+        person["rt"] = np.where(go, generator.integers(300, 600, 100), 1000)
+        pd.DataFrame(person).to_csv(tmp_path / f"s{i}.csv", index=False)
+    assert len(jb.read(tmp_path, rt="rt")) == 2000
+    for path in tmp_path.iterdir():
+        pd.read_csv(path).drop(columns="rt").to_csv(path, index=False)
+    assert len(jb.read(tmp_path, columns="correct")) == 2000
+
+
+def test_a_table_of_results_without_its_fit_is_the_one_asked_about(folder):
+    path = folder({"s1.csv": trials(500), "s2.csv": trials(600), "s3.csv": trials(700)})
+    folder({"out/trials.csv": "file,key,rt\ns1.csv,a,0.5\n"})
+    where = {"file": {"not": ["s3.csv", "trials.csv"]}}
+    with pytest.raises(jb.DataError, match=re.escape(f"where={where}")):
+        jb.read(path, rt="rt", columns="file", where={"file": {"not": "s3.csv"}})
+    assert len(jb.read(path, rt="rt", columns="file", where=where)) == 4
+
+
+def test_a_link_that_leads_nowhere_is_asked_about(folder):
+    path = folder({"s1.csv": trials(500)})
+    (path / "drive").symlink_to(path / "gone")
+    with pytest.raises(jb.DataError, match="file!=drive"):
+        jb.read(path, rt="rt")

@@ -173,8 +173,8 @@ def test_every_file_is_read_or_named_and_no_person_is_skipped(tmp_path_factory, 
             break
         except jb.DataError as error:  # A question, whose remedy must work.
             asked = suggested(error)["file"]["not"]
-            assert set(asked).isdisjoint(left_out_files)
-            left_out_files = [*left_out_files, *asked]
+            assert set(asked) > set(left_out_files)
+            left_out_files = asked
     skipped = [note.split(": ") for note in read.attrs["notes"] if note.startswith("Skipped")]
     for name, text in contents.items():
         reasons = [reason for reason, names in skipped if repr(name) in names]
