@@ -16,7 +16,7 @@ from jaxbeh.errors import DataError, listing, quote
 
 SPACE_BAR = " "  # As jsPsych and others log that key.
 _LEADING_ZEROS = re.compile(r"(?<![\d.,])0+(?=\d)")
-_LEAST_LEVEL = 10  # Rows. Fewer make no condition or person.
+LEAST_LEVEL = 10  # Rows. Fewer make no condition or person.
 
 
 def text(value: Any) -> str:
@@ -86,7 +86,7 @@ def is_same(table: Table, name: str, usual: Any, other: Any) -> bool:
     elif len(first) > 2:
         word = first.lower()
         is_capitalised = {first, second} <= {word, word.capitalize(), word.title()} - {word.upper()}
-        is_slip = other_rows.sum() < min(_LEAST_LEVEL, usual_rows.sum())
+        is_slip = other_rows.sum() < min(LEAST_LEVEL, usual_rows.sum())
         if (is_capitalised and word[0].isascii()) or is_slip or word in ("true", "false"):
             return True
     if table.wanted.is_design:

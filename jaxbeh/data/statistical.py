@@ -81,14 +81,17 @@ def _labelled(
     for name, words in value_labels.items():
         column = frame[name]
         used = {code: words[code] for code in column.dropna().unique().tolist() if code in words}
-        missing = [code for code, word in used.items() if _MISSING.fullmatch(word.casefold())]
         said = None
         if used and len(used) == column.nunique():
             order = list(dict.fromkeys(words[code] for code in sorted(words)))
             frame[name] = pd.Categorical(column.map(words), order)
             frame[f"{name}_code"] = frame.get(f"{name}_code", column)
             said = f"Read {name!r} by its value labels. For the numbers, name {name + '_code'!r}."
-        elif fold_name(name) not in map(fold_name, wanted.recode):
+        else:
+            changes = [x for key, x in wanted.recode.items() if fold_name(key) == fold_name(name)]
+            settled = {labels.text(code) for change in changes for code in change}
+            used = {code: word for code, word in used.items() if labels.text(code) not in settled}
+            missing = [code for code, word in used.items() if _MISSING.fullmatch(word.casefold())]
             frame[name] = column.mask(column.isin(missing))
             if missing:
                 codes = listing(map(labels.text, missing), quoted=False)
@@ -110,13 +113,15 @@ def _require_no_codes(
     name = str(column.name)
     is_labelled = column.isin(list(words))
     is_time = fold_name(name) == fold_name(wanted.rt or "")
-    is_far = (column - column.median()).abs() > 10 * (column[~is_labelled].std() + 1)
-    for code in column[is_labelled & (is_far | is_time)].unique()[:1]:
-        value = labels.text(float(code))
+    distances = (column - column.median()).abs()
+    is_far = distances > 10 * distances[~is_labelled].max()
+    codes = [labels.text(float(x)) for x in column[is_labelled & (is_far | is_time)].unique()]
+    if codes:
         raise DataError(
-            f"In {path}, {name!r} has the value {value}, labelled {words[code]!r}. If it means no "
-            f"value, give {labels.recoding(name, {value: None})}. If it is a measure, give "
-            f"{labels.recoding(name, {value: value})}."
+            f"In {path}, {name!r} has {listing(codes, quoted=False)}, labelled "
+            f"{listing(words[float(code)] for code in codes)}. If that means no value, give "
+            f"{labels.recoding(name, dict.fromkeys(codes))}. If it is a measure, give "
+            f"{labels.recoding(name, {code: code for code in codes})}."
         )
 
 

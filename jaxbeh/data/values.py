@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Collection
+from itertools import compress
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from jaxbeh.data import labels, numbers
 from jaxbeh.data.labels import SPACE_BAR
@@ -16,7 +18,6 @@ _LIST_OF_ONE = re.compile(r"""\[\s*(?:u?'([^']*)'|"([^"]*)"|([-+.\d]*))\s*\]""")
 _IDENTIFIER = re.compile(r"^(0\d+|\d{16,})$", re.MULTILINE)
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.0|\.\d*[1-9])?")
 _GAP_WORDS = ("NA", "null", "NULL", "nan", "undefined")  # Each could be a name or a condition.
-_LEAST_LEVEL = 10  # Rows.
 
 
 def unlisted(column: pd.Series) -> pd.Series:
@@ -39,12 +40,9 @@ def recoded(table: Table, name: str) -> Table:
         spelt = labels.text(old)
         found = [label for label, text in present.items() if text in (spelt, f"{spelt}.0")]
         if not found and _PLAIN_NUMBER.fullmatch(spelt):
-            sizes = numbers.parse(pd.Series(list(present.values())), table.wanted.options.decimal)[
-                0
-            ]
-            found = [
-                label for label, size in zip(present, sizes, strict=True) if size == float(spelt)
-            ]
+            texts = pd.Series(list(present.values()))
+            is_equal = numbers.parse(texts, table.wanted.options.decimal)[0] == float(spelt)
+            found = list(compress(present, is_equal))
         if not found:
             available = suggest(old, present.values())
             raise DataError(f"`recode` finds no {quote(old)} in {name!r}. {available}")
@@ -94,7 +92,7 @@ def require_plain_gaps(table: Table, name: str) -> None:
         for other in set(wanted.columns) - {name}:
             rows &= ~(frame[other].isna() | frame[other].isin(numbers.GAPS)).to_numpy()
         is_among_words = np.isnan(numbers.parse(others.index.to_series())[0]).any()
-        if is_among_words and rows.sum() >= max(_LEAST_LEVEL, others.median() / 2):
+        if is_among_words and rows.sum() >= max(labels.LEAST_LEVEL, others.median() / 2):
             raise DataError(
                 f"The column {name!r} has {word!r} in {count(int(rows.sum()), 'row')} "
                 f"({table.rows(rows)}) that are otherwise whole. If it is a label, give "
@@ -144,7 +142,7 @@ def _typed(texts: pd.Series, is_label: bool, decimal: str | None) -> pd.Series:
     return _whole_if_so(values, is_label)
 
 
-def _whole_if_so(values: np.ndarray, is_label: bool) -> pd.Series:
+def _whole_if_so(values: Float[np.ndarray, " rows"], is_label: bool) -> pd.Series:
     gaps = np.isnan(values)
     values = np.where(gaps, np.nan, values)  # R's NA warns in arithmetic.
     if not ((np.abs(values) < 2**53) & (np.floor(values) == values) | gaps).all():

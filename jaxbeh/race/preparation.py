@@ -132,7 +132,8 @@ def _require_seconds(model: Race, table: Table, times: Float[np.ndarray, " rows"
             raise ModelError(f"{name} is in seconds, and {value:g} looks like milliseconds.")
     limits = {"truncation": np.array((model.truncation or [])[1:]), "deadline": deadline}
     for name in model.rt_bounds or ():
-        limits[f"bound {name!r}"] = np.array([table.frame[name].where(lambda x: x > 0).median()])
+        bounds = table.frame[name][table.frame[name] > 0]
+        limits[f"bound {name!r}"] = np.array([bounds.median()] if len(bounds) else [])
     for name, values in limits.items():
         wrong = values[(values > max(_SLOW, 100 * median)) | (values < median / 100)]
         stated = name == "truncation" or (name == "deadline" and isinstance(model.deadline, float))

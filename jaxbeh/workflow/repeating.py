@@ -102,7 +102,8 @@ class Experiment:
         ), truths
 
     def _digest(self, label: str, block: np.ndarray) -> str:
-        design = pd.util.hash_pandas_object(self.design, index=False).to_numpy().tobytes()  # pyright: ignore
+        rows = self.design.reset_index(drop=True)  # A design may have no columns, but it has rows.
+        design = pd.util.hash_pandas_object(rows).to_numpy().tobytes()  # pyright: ignore
         stated = [label, self.model.to_plain(), _plain(self.parameters), list(self.design)]
         stated += [self.method, self.seed, block.tolist(), dict(versions())]
         return hashlib.sha256(json.dumps(stated, default=str).encode() + design).hexdigest()[:24]

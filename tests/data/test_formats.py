@@ -203,15 +203,19 @@ def test_lists_of_one_response_are_unwrapped_and_longer_ones_refused():
 
 
 def test_a_value_is_erased_only_if_its_label_says_that_it_is_missing(tmp_path):
-    frame = pd.DataFrame({"rt": [500, 620, 9999], "speed": [1, 4, 7]})
-    words = {"rt": {9999: "keine Antwort"}, "speed": {1: "too slow", 7: "dismissive"}}
+    frame = pd.DataFrame({"rt": [500, 620, 9999, 9998], "speed": [1, 4, 7, 3]})
+    words = {
+        "rt": {9998: "Missing", 9999: "keine Antwort"},
+        "speed": {1: "too slow", 7: "dismissive"},
+    }
     pyreadstat.write_sav(frame, tmp_path / "a.sav", variable_value_labels=words)
     frame.to_stata(tmp_path / "a.dta", value_labels=words)
     for path in tmp_path / "a.sav", tmp_path / "a.dta":
         with pytest.raises(jb.DataError, match=r"keine Antwort.*--recode rt:9999="):
             jb.read(path, rt="rt")
         table = jb.read(path, rt="rt", columns="speed", recode={"rt": {"9999": None}})
-        np.testing.assert_array_equal(table[["rt", "speed"]], [[0.5, 1], [0.62, 4], [np.nan, 7]])
+        np.testing.assert_array_equal(table["rt"], [0.5, 0.62, np.nan, np.nan])
+        assert table["speed"].tolist() == [1, 4, 7, 3]
 
 
 def test_an_r_workspace_may_hold_functions_models_and_matrices():
