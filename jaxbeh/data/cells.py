@@ -12,7 +12,7 @@ import pandas as pd
 from jaxbeh.data import rows, selection
 from jaxbeh.data.headers import fold_name, no_column
 from jaxbeh.data.labels import text
-from jaxbeh.data.numbers import GAPS
+from jaxbeh.data.numbers import GAPS, factorized
 from jaxbeh.data.table import Table, stack
 from jaxbeh.data.wanted import Wanted
 from jaxbeh.errors import DataError, count, listing
@@ -102,8 +102,8 @@ def require_columns(what: Any, header: Sequence[str], wanted: Wanted) -> None:
 
 def as_text(column: pd.Series) -> pd.Series:
     """Each value as a CSV file would hold it, without padding. A gap is empty."""
-    codes, values = pd.factorize(column)
-    texts = [(type(x) is str and x.strip()) or text(x) for x in values.tolist()]
+    codes, values = factorized(column)
+    texts = [(type(x) is str and x.strip()) or text(x) for x in values]
     return pd.Series(np.array([*texts, ""], dtype=object)[codes], column.index, object)
 
 

@@ -2,15 +2,17 @@
 
 import re
 import unicodedata
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, listing
 
 MOST_COUNT = 10**9
+_SAMPLE = 10_000  # Rows.
 
 # "None" and "." can be real labels, so they stand for a gap only among numbers.
 GAPS = frozenset(
@@ -53,8 +55,8 @@ def parse(
         values = column.to_numpy(dtype=float, na_value=np.nan)
         values = np.where(np.isnan(values), np.nan, values)  # R's NA warns in arithmetic.
         return values, pd.Series(np.isinf(values)).map({True: "text"})
-    codes, distinct = pd.factorize(column)
-    texts = np.array([str(value).strip() for value in distinct.tolist()], dtype=object)
+    codes, distinct = factorized(column)
+    texts = np.array([str(value).strip() for value in distinct], dtype=object)
     values = pd.Series(pd.to_numeric(texts, errors="coerce")).to_numpy(dtype=float, copy=True)
     unusual = ~np.isfinite(values) | (decimal == ",")
     values[unusual] = [_number(text, decimal) for text in texts[unusual]]
@@ -65,6 +67,17 @@ def parse(
         read = np.flatnonzero(~np.isnan(values))
         problems[read[_in_doubt(texts[read].tolist(), values[read])]] = "mark"
     return np.append(values, np.nan)[codes], pd.Series(problems[codes], dtype=object)
+
+
+def factorized(column: pd.Series) -> tuple[Int[np.ndarray, " rows"], list[Any]]:
+    """As `pandas.factorize`, except that a long column of values that seldom repeat stays whole.
+
+    Hashing millions of different texts costs more than reading each of them.
+    """
+    if len(column) > _SAMPLE and column[:_SAMPLE].nunique() > 0.9 * _SAMPLE:
+        return np.arange(len(column)), column.tolist()
+    codes, distinct = pd.factorize(column)
+    return codes, distinct.tolist()
 
 
 def _number(text: str, decimal: str | None) -> float:

@@ -250,3 +250,11 @@ def test_a_code_is_found_however_it_is_written(read):
 def test_a_column_may_be_in_a_dataframe_s_index():
     frame = pd.DataFrame({"id": ["a", "b"], "rt": [0.5, 0.6]}).set_index("id")
     assert jb.read(frame, rt="rt", columns="id")["id"].tolist() == ["a", "b"]
+
+
+def test_a_long_column_of_distinct_times_keeps_its_gaps(read):
+    times = pd.Series(0.3 + np.arange(12_000) / 10_000).round(4).mask(lambda x: x.index % 50 == 0)
+    table = read(pd.DataFrame({"id": 1, "rt": times}).to_csv(index=False, na_rep=" NA "))
+    np.testing.assert_array_equal(table["rt"], times)
+    texts = pd.DataFrame({"rt": times.map(str, na_action="ignore")})
+    np.testing.assert_array_equal(jb.read(texts, rt="rt")["rt"], times)
