@@ -42,6 +42,12 @@ def funnel(_):
     numpyro.sample("local", dist.Normal(0, scale).expand([6]))
 
 
+def cliff(_):
+    x = numpyro.sample("x", dist.Normal(0, 1))
+    numpyro.factor("cliff", jnp.where(x > 1.5, -1e4, 0))
+    numpyro.sample("local", dist.Normal(0, 1).expand([6]))
+
+
 def run(program, options, slope=1.0, advance=lambda _: None):
     target = Target.of(program, np.float64(slope), local=["local"])
     mode = find_mode(target, target.flatten({"local": 1.0}))
@@ -70,11 +76,17 @@ def test_draws_do_not_depend_on_how_the_work_is_cut(monkeypatch):
     np.testing.assert_array_equal(run(known, Sampling(2, 50, 50)).population["x"], whole)
 
 
-def test_a_funnel_is_retried_and_then_reported():
+def test_a_funnel_is_reported():
     found = run(funnel, Sampling())
     assert not found.verdict.converged
-    assert found.acceptance > 0.9 or found.thinning > 1
     assert "did not converge for one" in found.notes(" for one")[0]
+
+
+def test_divergences_are_retried_with_more_care_and_then_reported():
+    """Whether a funnel diverges turns on rounding, but a step over a cliff always does."""
+    found = run(cliff, Sampling())
+    assert found.acceptance > 0.9
+    assert "diverged" in found.notes(" for one")[0]
 
 
 def test_a_repeated_warm_up_starts_afresh(monkeypatch):
