@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxbeh.errors import DataError, listing
-from jaxbeh.results.files import reason, unused
+from jaxbeh.results.files import free_paths, reason
 from jaxbeh.system import scratch
 
 # The files in a folder that are an earlier result.
@@ -68,7 +68,7 @@ def _fill_and_reveal(hidden: Path, contents: Mapping[str, bytes], stem: str) -> 
 
 def _reveal(hidden: Path, stem: str) -> Path:
     while True:
-        folder = next(unused(hidden.parent, stem))
+        folder = next(free_paths(hidden.parent, stem))
         try:
             scratch.move(hidden, folder)
             return folder
@@ -92,7 +92,7 @@ def _move_up(
     if in_the_way := sorted(path.name for path in taken if path not in earlier):
         said = f"{out} already has {listing(in_the_way, quoted=False)}, which jaxbeh left alone."
         return Placed(subfolder, [said])
-    aside = next(unused(out, "earlier"))
+    aside = next(free_paths(out, "earlier"))
     moves = [(path, aside / path.name) for path in earlier]
     moves += [(subfolder / name, out / name) for name in names]
     failures = _move_all(moves)

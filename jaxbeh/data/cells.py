@@ -11,8 +11,7 @@ import pandas as pd
 
 from jaxbeh.data import rows, selection
 from jaxbeh.data.headers import fold_name, no_column
-from jaxbeh.data.labels import text
-from jaxbeh.data.numbers import GAPS, factorized
+from jaxbeh.data.numbers import GAPS
 from jaxbeh.data.table import Table, stack
 from jaxbeh.data.wanted import Wanted
 from jaxbeh.errors import DataError, count, listing
@@ -25,7 +24,7 @@ NO_ROWS = "with no rows"
 NO_HEADER = "with no header"
 NO_TABLE = "with no table"
 NO_COLUMNS = "with none of the columns"
-SUMMARY = "with a row per condition"
+ROW_PER_CONDITION = "with a row per condition"
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 
 
@@ -77,7 +76,7 @@ def require_header(
         raise FileError(
             f"{what} is PsychoPy's summary, with a row per condition and its repeats side by side. "
             "Use the CSV file with a row per trial that PsychoPy saved beside it.",
-            SUMMARY,
+            ROW_PER_CONDITION,
             header,
         )
 
@@ -98,13 +97,6 @@ def require_columns(what: Any, header: Sequence[str], wanted: Wanted) -> None:
     if wanted.columns and not wanted.found_in(header):
         message = no_column(wanted.columns[0], filter(None, header))
         raise FileError(message, NO_COLUMNS, header)
-
-
-def as_text(column: pd.Series) -> pd.Series:
-    """Each value as a CSV file would hold it, without padding. A gap is empty."""
-    codes, values = factorized(column)
-    texts = [(type(x) is str and x.strip()) or text(x) for x in values]
-    return pd.Series(np.array([*texts, ""], dtype=object)[codes], column.index, object)
 
 
 def find_header(grid: Sequence[Sequence[str]], wanted: Wanted) -> tuple[int, Sequence[str]]:

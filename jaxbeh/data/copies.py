@@ -22,11 +22,11 @@ def trials(table: Table) -> bytes:
     """A digest of the wanted columns, which is the same in whatever format they were saved."""
     frame = table.frame
     names = [name for name in frame if table.wanted.found_in([name])] or list(frame)
-    hashes = _row_hashes(frame, sorted(set(map(fold_name, names))))
+    hashes = _row_hashes(frame, set(map(fold_name, names)))
     return hashes.to_numpy().tobytes()
 
 
-def _row_hashes(frame: pd.DataFrame, folded_names: list[str]) -> pd.Series:
+def _row_hashes(frame: pd.DataFrame, folded_names: Collection[str]) -> pd.Series:
     columns = {}
     for name, column in frame.items():
         if fold_name(name) in folded_names:
@@ -77,7 +77,7 @@ def _overlapping(tables: Mapping[str, Table]) -> dict[str, list[str]]:
         return {}
     whole = stack({name: tables[name] for name in names}, "").frame
     files = pd.Index(names).get_indexer(pd.Index(whole[""]))
-    hashes = _row_hashes(whole, sorted(shared)).to_numpy()
+    hashes = _row_hashes(whole, shared).to_numpy()
     rt = tables[names[0]].wanted.rt
     times = numbers.parse(whole[rt])[0] if rt in whole else np.zeros(len(whole))
     timed = times > 0
@@ -122,8 +122,10 @@ def _run_hashes(hashes: UInt[np.ndarray, " rows"], length: int) -> UInt[np.ndarr
 
 def _require_one_encoding(tables: Mapping[str, Table]) -> None:
     """A wrong guess at one file's encoding would make new labels of the usual ones."""
+    if not any(table.encoding for table in tables.values()):
+        return
     encodings = defaultdict(set)
-    for table in tables.values() if any(x.encoding for x in tables.values()) else ():
+    for table in tables.values():
         for column in (x for name, x in table.frame.items() if table.wanted.found_in([name])):
             for label in (x for x in map(str, column.unique()) if not x.isascii()):
                 encodings[label].add(table.encoding or "Unicode")

@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from jaxbeh.data import cells, rows
+from jaxbeh.data.labels import SPACE_BAR
+from jaxbeh.data.numbers import factorized
 from jaxbeh.data.table import Table
 from jaxbeh.data.wanted import Wanted
 from jaxbeh.errors import DataError, count
@@ -58,7 +60,7 @@ def _table(text: str, lines: Sequence[str], layout: Layout, path: Path, wanted: 
     # A quotation mark that is only text, as in a sentence read word by word, swallows rows.
     if len(grid) < body.count(b"\n"):
         _require_own_rows(grid, separator, len(header), path)
-    columns = {i: cells.as_text(column) for i, column in grid.items()}
+    columns = {i: _stripped(column) for i, column in grid.items()}
     table = Table(pd.DataFrame(columns, copy=False), wanted=wanted)
     if rows.has_only_responses(header, wanted):
         table = _without_blank_lines(table, body)
@@ -89,6 +91,12 @@ def _grid(body: bytes, separator: str, is_padded: bool, path: Path) -> pd.DataFr
             f"{path} has a row that does not fit its header{f' at {place[0]}' if place else ''}. "
             "Look there for a stray quote or separator."
         ) from error
+
+
+def _stripped(column: pd.Series) -> pd.Series:
+    codes, distinct = factorized(column)
+    texts = [cell if cell == SPACE_BAR else cell.strip() for cell in distinct]
+    return pd.Series(np.array([*texts, ""], dtype=object)[codes], column.index, object)
 
 
 def _without_blank_lines(table: Table, body: bytes) -> Table:
@@ -174,8 +182,8 @@ def _fits(lines: Sequence[str], layout: Layout, spare: int = 0) -> bool:
 def _fit_names(lines: Sequence[str], names: Sequence[str], path: Path) -> Layout:
     """With no header, the trials start at the first line that is no comment or lone title."""
     for above, line in enumerate(lines):
-        numbers = sum(map(cells.is_number, re.split(r"[\s,;|]+", line)))
-        if not line.strip() or (line.startswith("#") and not numbers):
+        numeric_cells = sum(map(cells.is_number, re.split(r"[\s,;|]+", line)))
+        if not line.strip() or (line.startswith("#") and not numeric_cells):
             continue
         for separator in "\t;|, ":
             fields = _fields(line, separator)
@@ -185,7 +193,7 @@ def _fit_names(lines: Sequence[str], names: Sequence[str], path: Path) -> Layout
                 is_row &= len(_fields(line, " ")) == len(names)
             if is_row and _fits(lines, layout, spare=max(0, len(fields) - len(names))):
                 return layout
-        if numbers > 1 and not line.startswith("# "):
+        if numeric_cells > 1 and not line.startswith("# "):
             raise DataError(f"{path} does not have the {count(len(names), 'column')} of `names`.")
     message = f"{path} has no rows of {count(len(names), 'value')}, as `names` says."
     raise cells.FileError(message, cells.NO_TABLE)

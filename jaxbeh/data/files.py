@@ -47,6 +47,7 @@ _UNREAD = {
     ".pkl": "Open it with pandas, and pass the table.",
 }
 _COMPRESSED = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _PEEK = 10_000  # Bytes.
 
@@ -93,7 +94,7 @@ def is_text(path: Path) -> bool:
     try:
         with _open(path) as file:
             start = file.read(_PEEK)
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, FileError):
+    except (*_READ_ERRORS, FileError):
         return False
     return _encoding(start) is not None
 
@@ -101,7 +102,7 @@ def is_text(path: Path) -> bool:
 def require_bytes(what: object, size: int) -> None:
     if size > MOST_BYTES:
         raise DataError(
-            f"{what} has over {MOST_BYTES / 1e9:g} GB, and the limit is that. Fit the data in "
+            f"{what} is too large: the limit is {MOST_BYTES / 1e9:g} GB. Fit the data in "
             "parts, or save only the rows and columns that you need."
         )
 
@@ -129,14 +130,7 @@ def _bytes(path: Path) -> bytes:
             while piece := file.read(2**26):
                 pieces.append(piece)
                 require_bytes(f"{path}, unpacked,", sum(map(len, pieces)))
-    except (
-        OSError,
-        EOFError,
-        RuntimeError,
-        zlib.error,
-        lzma.LZMAError,
-        zipfile.BadZipFile,
-    ) as error:
+    except (*_READ_ERRORS, RuntimeError) as error:  # The last is for a zip with a password.
         cause = getattr(error, "strerror", None) or error
         raise DataError(f"Cannot read {path}: {cause}.") from error
     return b"".join(pieces)

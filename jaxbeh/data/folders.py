@@ -102,9 +102,10 @@ def _listed(given: Sequence[Path]) -> list[_File]:
         for inner, reason in walking.walk(path, seen):
             first = entries.setdefault(inner.resolve(), _File(inner, path, reason))
             if first.path != inner and first.folder:
+                # Under a key that no file has, since its target's is taken.
                 entries[inner.absolute() / "link"] = _File(inner, path, "linking to another")
             if len(entries) > MOST_FILES:
-                raise DataError(f"There are over {MOST_FILES:,} files, and the limit is that.")
+                raise DataError(f"There are too many files: the limit is {MOST_FILES:,}.")
     for entry in entries.values():
         is_known = entry.has_usual_suffix or files.suffix(entry.path) in files.CLOSED
         is_known |= not entry.path.exists()  # As a link to a drive that is not there.
@@ -187,7 +188,7 @@ def _pass_over_other_things(entries: Sequence[_File], needed: set[str]) -> None:
             entry.skipped = None if len(entry.columns) in widths else entry.failure
         elif entry.failure == cells.NO_TABLE:
             entry.skipped = None if kind in suffixes - {".txt"} else entry.failure
-        elif header and entry.failure != cells.SUMMARY:
+        elif header and entry.failure != cells.ROW_PER_CONDITION:
             entry.skipped = None if _may_be_a_person(entry, needed) else "with other columns"
         elif kind not in (*files.SUFFIXES, *files.CLOSED, *suffixes):
             entry.skipped = entry.failure or cells.NO_TABLE
@@ -283,19 +284,22 @@ def _pass_over_copies(chosen: Sequence[_File], leave_out: LeaveOut) -> None:
             + leave_out([x.name for x in new])
         )
     firsts: dict[Path, _File] = {}
-    for entry in sorted(
-        found, key=lambda x: (*files.SUFFIXES, files.suffix(x.path)).index(files.suffix(x.path))
-    ):
+    for entry in sorted(found, key=_preference):
         first = firsts.setdefault(_stem(entry.path), entry)
-        if entry.path in deeper or (
-            first is not entry and trials(first.path) == trials(entry.path)
-        ):
+        is_copy = first is not entry and trials(first.path) == trials(entry.path)
+        if is_copy or entry.path in deeper:
             entry.skipped = "with the same trials as another"
         elif first is not entry:
             raise DataError(
                 f"{first.name!r} and {entry.name!r} have one name, but different trials. If both "
                 f"count, name them beside their folder.{leave_out([entry.name])}"
             )
+
+
+def _preference(entry: _File) -> int:
+    """Its suffix's place in `files.SUFFIXES`. An unusual one comes last."""
+    kind = files.suffix(entry.path)
+    return files.SUFFIXES.index(kind) if kind in files.SUFFIXES else len(files.SUFFIXES)
 
 
 def _folders_above(entry: _File) -> list[Path]:

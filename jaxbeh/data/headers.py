@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from jaxbeh.columns import unused
 from jaxbeh.errors import DataError, listing, suggest
 
 
@@ -44,8 +45,5 @@ def name_columns(frame: pd.DataFrame, wanted: Iterable[str]) -> pd.DataFrame:
         spellings[places[0]] = name
     unique: dict[str, None] = {}
     for i, other in enumerate(names):
-        name = spellings.get(i, str(other))
-        while name in unique:
-            name += "_"
-        unique[name] = None
+        unique[unused(spellings.get(i, str(other)), unique)] = None
     return frame.set_axis(list(unique), axis=1)

@@ -187,8 +187,8 @@ def _without_times(table: Table, marked: Rows) -> Iterator[Mark]:
     untimed &= ~timeouts(frame, rt)[1]
     always = [name for name, column in frame.items() if column[answered].notna().all()]
     counters = [str(name) for name in always if _COUNTER.search(fold_name(name))]
-    for name in counters[:1] if set(counters).isdisjoint(table.wanted.where) else ():
-        yield Mark(name, frame[name].isna().to_numpy() & untimed)
+    if counters and set(counters).isdisjoint(table.wanted.where):
+        yield Mark(counters[0], frame[counters[0]].isna().to_numpy() & untimed)
     # A kind of row that recurs and is never answered may still be a trial, if it is scored.
     scores = [name for name in always if _ACCURACY.search(fold_name(name))]
     is_unscored = frame[scores].isna().all(axis=1).to_numpy()
@@ -215,11 +215,12 @@ def _timed(table: Table) -> Rows:
 
 def are_like_trials(table: Table, others: Rows) -> bool:
     """Whether many of these rows have a time and the trials' own responses, as a condition has."""
-    for name in table.wanted.responses[:1]:
-        column = table.frame[name]
-        answers = column[others & _timed(table) & column.isin(column[~others].dropna().unique())]
-        return len(answers) >= 10 and answers.nunique() > 1
-    return False
+    if not table.wanted.responses:
+        return False
+    column = table.frame[table.wanted.responses[0]]
+    is_usual_answer = column.isin(column[~others].dropna().unique())
+    answers = column[others & _timed(table) & is_usual_answer]
+    return len(answers) >= 10 and answers.nunique() > 1
 
 
 def has_unknown_screens(table: Table, name: str, others: Rows) -> bool:
@@ -229,10 +230,13 @@ def has_unknown_screens(table: Table, name: str, others: Rows) -> bool:
     rt = table.wanted.rt
     left = table.frame[~others & ~timeouts(table.frame, rt or "")[1]]
     groups = left.groupby(name, dropna=False, observed=True)
-    for label, part in groups if groups.ngroups > 1 else ():
+    if groups.ngroups < 2:
+        return False
+    rare_size = groups.size().max() / 20
+    for label, part in groups:
         if _UNANSWERED.search(_words(label)) or _PRACTICE.search(_words(label)):
             continue
-        is_rare = len(part) < groups.size().max() / 20
+        is_rare = len(part) < rare_size
         is_constant = rt and part[rt].nunique() <= (1 if len(part) > 2 else 0)
         if is_rare or is_constant or pd.isna(label):
             return True

@@ -124,7 +124,9 @@ def _problem(text: str) -> str | None:
 def numbers(table: Table, column: str) -> Float[np.ndarray, " rows"]:
     """A column that must hold numbers, with NaN for its gaps."""
     values, problems = parse(table.frame[column], table.wanted.options.decimal)
-    for problem, remedy in _REMEDIES.items() if problems.notna().any() else ():
+    if problems.isna().all():
+        return values
+    for problem, remedy in _REMEDIES.items():
         bad = (problems == problem).to_numpy()
         if bad.any():
             raise DataError(

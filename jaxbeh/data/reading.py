@@ -80,7 +80,7 @@ def read(
     Every column of the rows kept. `attrs["notes"]` states the unit and counts the other rows.
     """
     options = Options(where, rt_unit, names, encoding, decimal, recode, negative_rt)
-    columns = _as_tuple(columns)
+    columns = name_list(columns)
     ids = [name for name in columns if _ID.search(fold_name(name))]
     table = read_table(source, options, rt=rt, columns=columns, label_columns=ids)
     frame = table.frame.reset_index(drop=True) if paths(source) else table.frame
@@ -93,7 +93,7 @@ def names(columns: str | Iterable[str] | None) -> tuple[str, ...]:
     return (columns,) if isinstance(columns, str) else tuple(dict.fromkeys(columns or ()))
 
 
-_as_tuple = names  # `read` has an argument of that name.
+name_list = names  # For `read` and `jb.fit`, whose argument `names` hides it.
 
 
 def paths(source: Any) -> list[Path]:

@@ -100,9 +100,10 @@ def _without_headers(table: Table, candidates: pd.Series, what: Any) -> Table:
     # Labels can be spelt like columns. But no trial has a name where the others have numbers.
     trials = table.frame[~_mask(table, candidates.index[is_header])][:100]
     is_numeric = np.array([np.isfinite(parse(column)[0]).any() for _, column in trials.items()])
-    is_header &= (
-        (is_name & is_numeric).any(axis=1) if is_numeric.any() else is_same & (len(header) > 2)
-    )
+    if is_numeric.any():
+        is_header &= (is_name & is_numeric).any(axis=1)
+    else:
+        is_header &= is_same & (len(header) > 2)
     strangers = _mask(table, candidates.index[is_header & ~is_same])
     if strangers.any():
         raise DataError(

@@ -55,7 +55,7 @@ def question(table: Table, *, only_flags: bool = False) -> str | None:
             f"{said} Keep the trials with {selection.phrase({**whole.wanted.where, **where})}. If "
             f"all are trials, list every value of {first.column!r} in `where`{gaps}."
         )
-    column = [*doubted, first.column][0]
+    column = doubted[0] if doubted else first.column
     sizes = whole.frame[column].value_counts(dropna=False)
     each = (f"{_shown(label)} ({size:,})" for label, size in sizes.items() if size)
     return (
@@ -79,7 +79,8 @@ def on_practice(table: Table) -> str | None:
 def _separating(table: Table, others: Rows, columns: list[str]) -> dict[str, Any] | None:
     """A `where` that leaves out the `others` and no more, if these or like columns allow one."""
     frame = table.frame
-    trials = {name: frame[name][~others].unique() for name in (*columns, *dict(kinds(table)))}
+    kind_columns = dict(kinds(table))
+    trials = {name: frame[name][~others].unique() for name in (*columns, *kind_columns)}
     apart = {name: ~frame[name].isin(labels).to_numpy() for name, labels in trials.items()}
     where = {}
     left = others.copy()
@@ -90,7 +91,7 @@ def _separating(table: Table, others: Rows, columns: list[str]) -> dict[str, Any
             return None
         is_brief = not pd.isna(trials[name]).any() and len(trials[name]) <= max(len(screens), 8)
         # For a column that only trials fill, "not empty" says it best.
-        is_brief &= name in dict(kinds(table)) or not pd.isna(screens).all()
+        is_brief &= name in kind_columns or not pd.isna(screens).all()
         chosen = [_plain(label) for label in (trials[name] if is_brief else screens)]
         where[name] = chosen if is_brief else {"not": chosen}
         left &= ~apart[name]

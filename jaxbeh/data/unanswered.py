@@ -81,8 +81,8 @@ def _without_signs(table: Table, rt: str, errors_may_be_timeouts: bool) -> Table
         return _empty(table, rt, times < 0, "they are negative")
     if meaning == "early" or not (times < 0).any() or not (times > 0).any():
         return table
-    for name in table.wanted.responses[:1]:
-        response = table.frame[name]
+    if table.wanted.responses:
+        response = table.frame[table.wanted.responses[0]]
         silent = _have_no_answer(response, times, errors_may_be_timeouts)
         # Just below 0, an error may as well be an anticipation.
         scored = times[silent & response.notna().to_numpy() & errors_may_be_timeouts]

@@ -22,8 +22,10 @@ _GAP_WORDS = ("NA", "null", "NULL", "nan", "undefined")  # Each could be a name 
 
 def unlisted(column: pd.Series) -> pd.Series:
     """PsychoPy can save each response as a list: `['left']`, or `[]` for none."""
+    if not labels.is_text(column):
+        return column
     inside = {}
-    for cell in column.dropna().unique() if labels.is_text(column) else ():
+    for cell in column.dropna().unique():
         if match := _LIST_OF_ONE.fullmatch(str(cell)):
             inside[cell] = "".join(match.groups("")) or None
         elif cell not in numbers.GAPS and cell != "None" and not str(cell).startswith("["):

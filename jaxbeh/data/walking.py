@@ -11,6 +11,7 @@ from jaxbeh.errors import DataError
 
 ENTITIES = ("sub", "ses", "task", "run")
 _EVENTS = re.compile(r"sub-[^_]+_(.*_)?(events|beh)\.(?!json)[\w.]+")
+_NOT_EVENTS = re.compile(r"_(physio|stim|scans|sessions)\.|\.json$")
 _WRITTEN = re.compile(rb'"written": (\[[^\]]*\])')
 
 
@@ -18,16 +19,16 @@ def walk(folder: Path, seen: set[Path]) -> Iterator[tuple[Path, str | None]]:
     """Every file below a folder, with the reason for not opening it, if there is one."""
     is_bids = any(_EVENTS.fullmatch(x.name) for x in folder.glob("sub-*/**/sub-*"))
     for path, reason in _walk(folder, seen):
-        top = path.relative_to(folder).parts[0]
-        if is_bids and not reason and not top.startswith("sub-"):
-            reason = "outside the subjects' folders of BIDS"
-        elif (
-            is_bids
-            and not reason
-            and re.search(r"_(physio|stim|scans|sessions)\.|\.json$", path.name)
-        ):
-            reason = "of another kind in BIDS"
+        if is_bids and not reason:
+            reason = _reason_in_bids(path.relative_to(folder))
         yield path, reason
+
+
+def _reason_in_bids(path: Path) -> str | None:
+    """`path` starts below the data set's folder."""
+    if not path.parts[0].startswith("sub-"):
+        return "outside the subjects' folders of BIDS"
+    return "of another kind in BIDS" if _NOT_EVENTS.search(path.name) else None
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[tuple[Path, str | None]]:

@@ -40,7 +40,7 @@ def reason(error: OSError) -> str:
     return (error.strerror or str(error)).rstrip(".")
 
 
-def unused(folder: Path, stem: str, suffix: str = "") -> Iterator[Path]:
+def free_paths(folder: Path, stem: str, suffix: str = "") -> Iterator[Path]:
     """`stem-1`, `stem-2` and so on, but for those that exist."""
     paths = (folder / f"{stem}-{number}{suffix}" for number in itertools.count(1))
     return (path for path in paths if not os.path.lexists(path))
@@ -48,7 +48,7 @@ def unused(folder: Path, stem: str, suffix: str = "") -> Iterator[Path]:
 
 def _rescue(path: Path, content: bytes) -> str:
     with contextlib.suppress(OSError):
-        copy = next(unused(path.parent, path.stem, path.suffix))
+        copy = next(free_paths(path.parent, path.stem, path.suffix))
         scratch.write(copy, content)
         return f" It was written to {copy} instead."
     with contextlib.suppress(OSError):

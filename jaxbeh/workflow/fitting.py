@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from jaxbeh.arguments import checked
-from jaxbeh.data.reading import Source
-from jaxbeh.data.reading import names as name_list
+from jaxbeh.data.reading import Source, name_list
 from jaxbeh.data.wanted import Options
 from jaxbeh.errors import ModelError, suggest
 from jaxbeh.inference.checkpoints import saving_in
