@@ -9,7 +9,7 @@ from scipy.special import log_ndtr, ndtr
 import jaxbeh as jb
 from benchmarks import study
 from benchmarks.timing import timed
-from jaxbeh.inference.maximum import find_peaks
+from jaxbeh.inference.mle.peaks import find_peaks
 from jaxbeh.race.bound import BoundRace
 
 

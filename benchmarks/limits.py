@@ -4,10 +4,10 @@ import jax
 import numpy as np
 
 from benchmarks import study
-from jaxbeh.inference import mle
-from jaxbeh.inference.batch import take
-from jaxbeh.inference.maximum import curvature
-from jaxbeh.inference.quantity import on_link_scale
+from jaxbeh.inference.mle import maxima as mle
+from jaxbeh.inference.mle.peaks import curvature
+from jaxbeh.inference.mle.quantity import on_link_scale
+from jaxbeh.numerics.trees import take
 from jaxbeh.race.bound import BoundRace
 
 jax.config.update("jax_enable_x64", True)

@@ -15,7 +15,7 @@ import pandas as pd
 import jaxbeh as jb
 from benchmarks import sdt_study
 from benchmarks.timing import peak_gigabytes, timed
-from jaxbeh.inference.convergence import mixing
+from jaxbeh.inference.nuts.convergence import mixing
 
 SEEDS = 3
 

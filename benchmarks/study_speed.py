@@ -13,7 +13,7 @@ import pandas as pd
 
 import jaxbeh as jb
 from benchmarks import study, textbook_rdm, timing
-from jaxbeh.inference.convergence import mixing
+from jaxbeh.inference.nuts.convergence import mixing
 
 
 def program(person, emphasis, right, rt):

@@ -72,3 +72,8 @@ def checked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
         return function(*given.args, **given.kwargs)
 
     return call
+
+
+def names(columns: str | Iterable[str] | None) -> tuple[str, ...]:
+    """One column name, several or none, as a tuple without repeats."""
+    return (columns,) if isinstance(columns, str) else tuple(dict.fromkeys(columns or ()))

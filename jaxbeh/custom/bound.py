@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from jaxbeh.core.compiled.objective import Objective
+from jaxbeh.core.compiled.packing import Packing, pack
 from jaxbeh.custom.model import Custom
 from jaxbeh.custom.scoring import Rows, Scorer
 from jaxbeh.data.groups import split
 from jaxbeh.design import matrix
 from jaxbeh.design.coefficients import Coefficients
 from jaxbeh.design.predictors import lay_out
-from jaxbeh.inference.batch import Searcher
-from jaxbeh.inference.problem import Packing, Problem, pack
+from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.trialwise.bound import Bound
 
 _CANDIDATES, _STARTS = 64, 4
@@ -51,13 +52,13 @@ class BoundCustom(Bound):
         return self._packing
 
     @cached_property
-    def unpenalised(self) -> Problem:
+    def unpenalised(self) -> Objective:
         trials = self.packing.trials
         rows = Rows(
             {role: jnp.asarray(x[trials]) for role, x in columns(self.model, self.frame).items()},
             [lay_out(b, b.matrix.index[trials, 0][:, None]) for b in self.coefficients],
         )
-        return Problem(Scorer.of(self.model.likelihood), rows, jnp.asarray(self.packing.real), ())
+        return Objective(Scorer.of(self.model.likelihood), rows, jnp.asarray(self.packing.real), ())
 
     @cached_property
     def searcher(self) -> Searcher:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from jaxbeh.arguments import names
 from jaxbeh.custom.bound import BoundCustom
 from jaxbeh.custom.fit import CustomFit, CustomStudyFit
 from jaxbeh.custom.independence import require_whole_runs
@@ -13,12 +14,11 @@ from jaxbeh.custom.study import Study
 from jaxbeh.data import accuracy
 from jaxbeh.data.groups import split
 from jaxbeh.data.numbers import numbers
-from jaxbeh.data.reading import names
 from jaxbeh.data.screens import require_trials_only
 from jaxbeh.data.table import Table
 from jaxbeh.data.times import require_one_unit
 from jaxbeh.design.matrix import check_predictors
-from jaxbeh.inference.nuts import Posterior
+from jaxbeh.inference.nuts.sampler import Posterior
 from jaxbeh.results.notes import on_fixed, on_penalty
 from jaxbeh.results.request import Request
 from jaxbeh.trialwise import engines

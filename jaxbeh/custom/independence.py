@@ -5,12 +5,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxbeh.core.compiled.packing import pack
 from jaxbeh.custom.bound import columns
 from jaxbeh.custom.model import Custom
 from jaxbeh.custom.scoring import Rows, Scorer
 from jaxbeh.data.groups import Groups
 from jaxbeh.errors import ModelError
-from jaxbeh.inference.problem import pack
 
 _PROBED = 64  # Trials.
 _QUANTILES = (0.5, 0.25, 0.75, 0.02)  # Of the priors. A low one makes more data possible.

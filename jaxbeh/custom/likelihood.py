@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from jaxbeh.data.reading import names
+from jaxbeh.arguments import names
 from jaxbeh.design import priors
 from jaxbeh.design.links import IDENTITY, Link
 from jaxbeh.errors import ModelError, listing

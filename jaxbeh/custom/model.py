@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from jaxbeh.arguments import checked
+from jaxbeh.arguments import checked, names
 from jaxbeh.custom.likelihood import Likelihood
-from jaxbeh.data.reading import names
 from jaxbeh.design import priors as priors_
 from jaxbeh.design.coefficients import Parameter
 from jaxbeh.design.declaration import (

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxbeh.core.compiled.hierarchy import Effects, Hierarchy
 from jaxbeh.custom.likelihood import Likelihood
 from jaxbeh.design.links import IDENTITY, Link
 from jaxbeh.design.predictors import Predictor, inverse_link, linear_values
 from jaxbeh.errors import ModelError
-from jaxbeh.inference.hierarchy import Effects, Hierarchy
 
 
 class Rows(NamedTuple):

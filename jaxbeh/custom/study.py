@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxbeh.core.compiled.hierarchy import Hierarchy, row_log_prob, slopes
+from jaxbeh.core.compiled.quadratic import expand
 from jaxbeh.custom.bound import candidates, columns
 from jaxbeh.custom.model import Custom
 from jaxbeh.custom.scoring import Rows, Scorer, WithEffects
-from jaxbeh.inference.hierarchy import Hierarchy, row_log_prob, slopes
-from jaxbeh.inference.quadratic import expand
 from jaxbeh.numerics import precision
 from jaxbeh.trialwise import study
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from jaxbeh.arguments import checked
+from jaxbeh.arguments import checked, names
 from jaxbeh.data import cells, folders, labels, marks, numbers, rows, selection, values
 from jaxbeh.data.headers import fold_name, name_columns
 from jaxbeh.data.table import Table
@@ -86,11 +86,6 @@ def read(
     frame = table.frame.reset_index(drop=True) if paths(source) else table.frame
     frame.attrs["notes"] = list(table.notes)
     return frame
-
-
-def names(columns: str | Iterable[str] | None) -> tuple[str, ...]:
-    """One column name, several or none, as a tuple without repeats."""
-    return (columns,) if isinstance(columns, str) else tuple(dict.fromkeys(columns or ()))
 
 
 name_list = names  # For `read` and `jb.fit`, whose argument `names` hides it.

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxbeh.arguments import names
 from jaxbeh.columns import unused
 from jaxbeh.data.groups import split
-from jaxbeh.data.reading import names
 from jaxbeh.design import matrix
 from jaxbeh.design.coefficients import Block, Coefficients, Parameter, null_space
 from jaxbeh.design.effects import Factor

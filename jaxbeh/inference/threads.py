@@ -1,10 +1,13 @@
 """Jobs in threads, none of which outlives the call."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any
 
+from jaxbeh.numerics import devices, precision
 from jaxbeh.system import interrupts
 
 _SECONDS_PER_WAIT = 0.1
@@ -30,3 +33,22 @@ def run_all(
                 stop.set()
             pool.shutdown(cancel_futures=True)
     return results
+
+
+def in_threads(job: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """Each item's result, in this precision. An interruption cancels what has not begun."""
+    chosen = precision.current()
+
+    def run(item: Any) -> Any:
+        with precision.scope(chosen):
+            return job(item)
+
+    return run_all([partial(run, item) for item in items], cores())
+
+
+def cores() -> int:
+    """How many threads to use. Devices that work together must get their programs in one order."""
+    if devices.mesh():
+        return 1
+    affinity: Callable[[int], set[int]] | None = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1

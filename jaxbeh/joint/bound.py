@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxbeh.arguments import names
+from jaxbeh.core.compiled.objective import Objective
+from jaxbeh.core.compiled.packing import Packing, round_up
 from jaxbeh.data.groups import split
-from jaxbeh.data.reading import names
 from jaxbeh.design import matrix
 from jaxbeh.design.coefficients import Coefficients
 from jaxbeh.design.predictors import Predictor, lay_out, linear_values
 from jaxbeh.errors import DataError
-from jaxbeh.inference.batch import Searcher
-from jaxbeh.inference.problem import Packing, Problem, round_up
+from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.joint.likelihood import NODES, Trials, run_filter
 from jaxbeh.joint.model import LearningRace
 from jaxbeh.race import contaminant, responses
@@ -118,7 +119,7 @@ class BoundLearningRace(Bound):
         return Packing(flat.clip(0), flat >= 0, spans)
 
     @cached_property
-    def unpenalised(self) -> Problem:
+    def unpenalised(self) -> Objective:
         slots, trials, flat = self._slots[0], self.trials, self.packing.trials
         stray = contaminant.log_prob(trials.rt, trials.stray_scale, np.full(len(trials.rt), 2))
         chunks = Chunk(
@@ -128,7 +129,7 @@ class BoundLearningRace(Bound):
             None if self.model.contaminant == 0 else stray[slots],
             [lay_out(b, b.matrix.index[flat, 0][:, None]) for b in self.coefficients],
         )
-        return Problem(_log_prob, jax.device_put(chunks), jnp.asarray(self.packing.real), ())
+        return Objective(_log_prob, jax.device_put(chunks), jnp.asarray(self.packing.real), ())
 
     @cached_property
     def searcher(self) -> Searcher:

@@ -9,8 +9,8 @@ import pandas as pd
 from jaxtyping import Array, Float, Int
 from scipy.special import ndtr, ndtri
 
-from jaxbeh.inference import importance
-from jaxbeh.inference.mode import find_mode
+from jaxbeh.inference.nuts import importance
+from jaxbeh.inference.nuts.mode import find_mode
 from jaxbeh.joint.bound import BoundLearningRace, Chunk, unpack
 from jaxbeh.joint.likelihood import drifts, smooth
 from jaxbeh.learning.events import CURVES

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from jaxbeh.arguments import names
 from jaxbeh.columns import beside
 from jaxbeh.data.groups import group_label, group_labels
-from jaxbeh.data.reading import names
 from jaxbeh.design.values import with_repeats
 from jaxbeh.errors import ModelError, suggest
-from jaxbeh.inference.batch import in_threads
 from jaxbeh.inference.progress import progress
+from jaxbeh.inference.threads import in_threads
 from jaxbeh.joint import simulation
 from jaxbeh.joint.bound import BoundLearningRace
 from jaxbeh.joint.write_up import describe

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from jaxbeh.arguments import names
 from jaxbeh.data.accuracy import checked_scores
 from jaxbeh.data.people import unnamed_people
-from jaxbeh.data.reading import names
 from jaxbeh.data.screens import require_trials_only
 from jaxbeh.data.table import Table
 from jaxbeh.data.times import require_one_unit
@@ -25,7 +25,7 @@ from jaxbeh.results.request import Request
 from jaxbeh.trialwise import engines
 
 if TYPE_CHECKING:
-    from jaxbeh.inference.nuts import Posterior
+    from jaxbeh.inference.nuts.sampler import Posterior
 
 
 def fit(model: LearningRace, request: Request) -> LearningRaceFit:

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jaxbeh.arguments import checked
-from jaxbeh.data.reading import names
+from jaxbeh.arguments import checked, names
 from jaxbeh.design.coefficients import Parameter
 from jaxbeh.design.declaration import (
     Contaminated,

@@ -10,15 +10,15 @@ import pandas as pd
 from jaxtyping import Array, Float, Int
 from scipy.special import expit, ndtr, ndtri
 
+from jaxbeh.core.compiled.objective import Objective
 from jaxbeh.data.groups import Groups
 from jaxbeh.design import matrix, priors
 from jaxbeh.design.coefficients import Coefficients, Linear, Parameter
 from jaxbeh.design.formula import Formula
 from jaxbeh.design.links import IDENTITY, Link
-from jaxbeh.inference import mle
-from jaxbeh.inference.batch import Searcher
-from jaxbeh.inference.problem import Problem
-from jaxbeh.inference.quantity import on_link_scale
+from jaxbeh.inference.mle import maxima as mle
+from jaxbeh.inference.mle.quantity import on_link_scale
+from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.learning import expectation
 from jaxbeh.learning.learners import Steps
 from jaxbeh.learning.likelihood import Parameters, Run, Smoothed, filter_run, smooth_filtered
@@ -137,7 +137,7 @@ def by_likelihood(
         lambda *x: jnp.asarray(np.array(x)), *[(x.padded(size), linear) for x in learners]
     )
     real = jnp.asarray(np.arange(size) < np.array([[x.length] for x in learners]))
-    problem = Problem(_log_prob, chunks, real, priors.bind(model.priors, coefficients))
+    problem = Objective(_log_prob, chunks, real, priors.bind(model.priors, coefficients))
     level = np.array([[x.level] for x in learners])
     sd = np.array([[x.run.y[x.run.timed > 0].std() + 1e-3 if x.timed else 1.0] for x in learners])
     tries = Parameters(

@@ -37,7 +37,7 @@ _DEFAULT_PRIORS = {
 
 
 if TYPE_CHECKING:
-    from jaxbeh.inference.nuts import Posterior
+    from jaxbeh.inference.nuts.sampler import Posterior
 
 
 def fit(model: Learning, request: Request) -> LearningFit:

@@ -7,10 +7,10 @@ import numpy as np
 import scipy.special
 from jaxtyping import Float
 
+from jaxbeh.core.compiled.packing import round_up
 from jaxbeh.data.groups import split
-from jaxbeh.inference.batch import in_threads
-from jaxbeh.inference.problem import round_up
 from jaxbeh.inference.progress import Advance
+from jaxbeh.inference.threads import in_threads
 from jaxbeh.learning.likelihood import Run
 from jaxbeh.learning.preparation import OBSERVED, Trials
 

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
+from jaxbeh.arguments import names
 from jaxbeh.data import numbers
 from jaxbeh.data.accuracy import checked_scores
 from jaxbeh.data.groups import split
 from jaxbeh.data.headers import fold_name
 from jaxbeh.data.labels import as_factor
 from jaxbeh.data.people import unnamed_people
-from jaxbeh.data.reading import names
 from jaxbeh.data.screens import require_trials_only
 from jaxbeh.data.table import Table
 from jaxbeh.data.times import require_one_unit

@@ -9,10 +9,10 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array
 
-from jaxbeh.inference import nuts
-from jaxbeh.inference.mode import find_mode
+from jaxbeh.inference.nuts import sampler as nuts
+from jaxbeh.inference.nuts.mode import find_mode
+from jaxbeh.inference.nuts.options import Sampling
 from jaxbeh.inference.progress import Advance
-from jaxbeh.inference.sampling import Sampling
 from jaxbeh.inference.target import Target
 from jaxbeh.learning import chain, integrated
 from jaxbeh.learning.chain import Sites

@@ -8,9 +8,10 @@ import pandas as pd
 from jaxtyping import Float
 from scipy.special import expit, logit
 
+from jaxbeh.arguments import names
 from jaxbeh.columns import assigned, beside
 from jaxbeh.data import numbers
-from jaxbeh.data.reading import Source, names, read_table
+from jaxbeh.data.reading import Source, read_table
 from jaxbeh.design.declaration import number
 from jaxbeh.design.values import numbered
 from jaxbeh.errors import ModelError, listing, suggest

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxbeh.arguments import names
 from jaxbeh.columns import apart, assigned, beside
+from jaxbeh.core.compiled.hierarchy import row_log_prob
 from jaxbeh.data.groups import Groups, split
-from jaxbeh.data.reading import names
 from jaxbeh.design.values import with_repeats
 from jaxbeh.errors import ModelError, suggest
-from jaxbeh.inference.hierarchy import row_log_prob
 from jaxbeh.mixture import preparation, scores, simulation, support
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.model import first_weight

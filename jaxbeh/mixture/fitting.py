@@ -31,7 +31,7 @@ from jaxbeh.results.studies import (
 )
 
 if TYPE_CHECKING:
-    from jaxbeh.inference.nuts import Posterior
+    from jaxbeh.inference.nuts.sampler import Posterior
 
 
 def fit(model: Mixture, request: Request) -> MixtureFit:

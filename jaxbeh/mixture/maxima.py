@@ -7,15 +7,16 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
+from jaxbeh.core.compiled.packing import round_up
 from jaxbeh.design.priors import STRAYS
-from jaxbeh.inference.batch import in_threads, take
-from jaxbeh.inference.problem import round_up
+from jaxbeh.inference.threads import in_threads
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.expectation import Contaminant, Estimate, em
 from jaxbeh.mixture.model import Mixture
 from jaxbeh.mixture.samples import MOST_POINTS, Points, Sample
 from jaxbeh.mixture.weights import split_name
 from jaxbeh.numerics import precision
+from jaxbeh.numerics.trees import take
 
 _POINTS_PER_CALL = 2**15
 _SPLITS = (0.15, 0.5, 0.85)

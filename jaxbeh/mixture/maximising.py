@@ -8,15 +8,16 @@ import pandas as pd
 from jaxtyping import Array, Float, Int
 
 from jaxbeh.columns import beside, make_room
+from jaxbeh.core.compiled.hierarchy import Hierarchy, row_log_prob
+from jaxbeh.core.compiled.objective import Objective
+from jaxbeh.core.compiled.packing import pack
 from jaxbeh.data.groups import split
 from jaxbeh.design import priors
 from jaxbeh.errors import ModelError
-from jaxbeh.inference import mle
-from jaxbeh.inference.batch import Searcher
-from jaxbeh.inference.hierarchy import Hierarchy, row_log_prob
-from jaxbeh.inference.maximum import polish
-from jaxbeh.inference.problem import Problem, pack
-from jaxbeh.inference.quantity import on_link_scale
+from jaxbeh.inference.mle import maxima as mle
+from jaxbeh.inference.mle.peaks import polish
+from jaxbeh.inference.mle.quantity import on_link_scale
+from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.mixture import outcome
 from jaxbeh.mixture.maxima import LEAST_TRIALS, Peaks
 from jaxbeh.mixture.outcome import REPLICATES, Outcome
@@ -51,7 +52,7 @@ def maximise(
     chunks += chunks[:1] * (len(packing.trials) - len(chunks))
     stacked = jax.device_put(jax.tree.map(lambda *x: np.stack(x), *chunks))
     penalties = priors.bind(study.model.priors, study.coefficients)
-    problem = Problem(_log_prob, stacked, jax.device_put(packing.real), penalties)
+    problem = Objective(_log_prob, stacked, jax.device_put(packing.real), penalties)
     # Peaks that are no better than a spurious one would only mislead the profiles.
     sound: Any = (peaks.components.weights * len(sample.x) >= LEAST_TRIALS).all(0)
     sound &= (peaks.components.sds > 1.001 * sample.least_sd).all(0)

@@ -5,9 +5,8 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Literal
 
-from jaxbeh.arguments import checked
+from jaxbeh.arguments import checked, names
 from jaxbeh.data.headers import fold_name
-from jaxbeh.data.reading import names
 from jaxbeh.design import priors as priors_
 from jaxbeh.design.coefficients import Parameter
 from jaxbeh.design.declaration import (

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from jaxbeh.arguments import names
 from jaxbeh.data.groups import split
-from jaxbeh.data.reading import names
 from jaxbeh.mixture import preparation, scores
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.model import Mixture

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxbeh.arguments import names
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.data.numbers import numbers
 from jaxbeh.data.people import unnamed_people
-from jaxbeh.data.reading import names
 from jaxbeh.data.screens import require_trials_only
 from jaxbeh.data.table import Table
 from jaxbeh.data.times import require_one_unit

@@ -10,8 +10,8 @@ from jaxtyping import Float, Int
 
 from jaxbeh.design.links import IDENTITY, Link
 from jaxbeh.design.priors import STRAYS
-from jaxbeh.inference.batch import in_threads
 from jaxbeh.inference.progress import Advance
+from jaxbeh.inference.threads import in_threads
 from jaxbeh.mixture import gibbs, outcome
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.maxima import Climb, Peaks, climb

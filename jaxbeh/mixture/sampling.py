@@ -12,9 +12,10 @@ from jaxbeh.design import stated
 from jaxbeh.design.coefficients import Linear
 from jaxbeh.design.distributions import Stated
 from jaxbeh.design.sampled_priors import SampledPriors
-from jaxbeh.inference import hierarchical_nuts, nuts
+from jaxbeh.inference.nuts import hierarchical as hierarchical_nuts
+from jaxbeh.inference.nuts import sampler as nuts
+from jaxbeh.inference.nuts.options import Sampling
 from jaxbeh.inference.progress import Advance
-from jaxbeh.inference.sampling import Sampling
 from jaxbeh.mixture.maxima import Peaks
 from jaxbeh.mixture.model import kind
 from jaxbeh.mixture.outcome import Outcome

@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Float, Int
 
+from jaxbeh.arguments import names
+from jaxbeh.core.compiled.hierarchy import Effects, Hierarchy
+from jaxbeh.core.compiled.packing import in_rows, round_up
+from jaxbeh.core.compiled.quadratic import expand
 from jaxbeh.data.groups import split
-from jaxbeh.data.reading import names
 from jaxbeh.design import structure
 from jaxbeh.design.effects import Factor
 from jaxbeh.design.links import Link
 from jaxbeh.design.predictors import Predictor, linear_values
-from jaxbeh.inference.hierarchy import Effects, Hierarchy
-from jaxbeh.inference.problem import in_rows, round_up
-from jaxbeh.inference.quadratic import expand
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.likelihood import apportion, log_term
 from jaxbeh.mixture.model import Mixture, kind

@@ -11,12 +11,13 @@ import pandas as pd
 from jaxtyping import Array, Float
 
 from jaxbeh.columns import beside
+from jaxbeh.core.compiled.objective import Objective
+from jaxbeh.core.compiled.packing import round_up
 from jaxbeh.data.groups import Groups
 from jaxbeh.design.priors import STRAYS, Prior
 from jaxbeh.errors import DataError
-from jaxbeh.inference import maximum
-from jaxbeh.inference.batch import Searcher
-from jaxbeh.inference.problem import Problem, round_up
+from jaxbeh.inference.mle import peaks as maximum
+from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.mixture import preparation
 from jaxbeh.mixture.maxima import find_peaks
 from jaxbeh.mixture.model import MOST_COMPONENTS, Mixture
@@ -160,7 +161,7 @@ def _rivals(model: Mixture, samples: Sequence[Sample]) -> Float[np.ndarray, "sam
     priors = (Prior(STRAYS, jnp.eye(4)[3], (0.0, 1.0, 1.0)),) * estimated
     starts = np.tile(_STARTS, (2 * len(samples), 1, 1))
     starts = np.insert(starts, 3, odds, axis=2) if estimated else starts
-    problem = Problem(_log_prob, stacked, stacked.counts > 0, priors)
+    problem = Objective(_log_prob, stacked, stacked.counts > 0, priors)
     searcher = Searcher(problem, np.column_stack([ends[:-1], ends[1:]]), starts[:, 0])
     peaks = maximum.find_peaks(searcher, np.arange(len(starts)), starts).point
     best = np.arange(len(starts)), peaks.loss.argmin(1)

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxbeh.core.compiled.objective import Objective, per_trial
+from jaxbeh.core.compiled.packing import Packing
 from jaxbeh.data.groups import split
 from jaxbeh.design.coefficients import Coefficients
 from jaxbeh.design.links import IDENTITY
 from jaxbeh.design.predictors import Predictor, lay_out, linear_values, natural_values
-from jaxbeh.inference.problem import Packing, Problem, per_trial
 from jaxbeh.race import pieces, responses
 from jaxbeh.race.model import RDM, Race
 from jaxbeh.race.starts import KNEE, has_lost_k, starting_values, wide_priors
@@ -64,7 +65,7 @@ class BoundRace(Trials, Bound):
         return self._packed[0]
 
     @cached_property
-    def unpenalised(self) -> Problem:
+    def unpenalised(self) -> Objective:
         packing, length = self._packed
         slots = packing.trials.reshape(len(packing.trials), length, -1)
         first, predictors = slots[:, 0], []
@@ -73,7 +74,7 @@ class BoundRace(Trials, Bound):
             order = self.order(first)[: index.shape[1]] % index.shape[1]
             predictors.append(lay_out(block, index[first, order].swapaxes(0, 1)))
         chunks = _Chunk(jax.device_put(self.pieces(slots)), predictors)
-        return Problem(_log_prob, chunks, jnp.asarray(packing.real), ())
+        return Objective(_log_prob, chunks, jnp.asarray(packing.real), ())
 
     @cached_property
     def starts(self) -> Float[np.ndarray, "groups starts theta"]:

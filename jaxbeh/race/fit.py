@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from jaxbeh.arguments import names
 from jaxbeh.data.groups import split
-from jaxbeh.data.reading import names
 from jaxbeh.race.bound import BoundRace
 from jaxbeh.race.results import RaceResults
 from jaxbeh.race.trials import Trials

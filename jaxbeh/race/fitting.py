@@ -20,7 +20,7 @@ from jaxbeh.trialwise import engines
 from jaxbeh.trialwise.bound import Estimated
 
 if TYPE_CHECKING:
-    from jaxbeh.inference.nuts import Posterior
+    from jaxbeh.inference.nuts.sampler import Posterior
 
 
 def fit(model: Race, request: Request) -> RaceFit | StudyFit:

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from jaxbeh.arguments import checked
-from jaxbeh.data.reading import names
+from jaxbeh.arguments import checked, names
 from jaxbeh.design import structure
 from jaxbeh.design.coefficients import Parameter
 from jaxbeh.design.declaration import (

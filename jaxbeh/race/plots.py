@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from jaxbeh.arguments import names
 from jaxbeh.columns import assigned
 from jaxbeh.data.groups import Groups, group_labels, split
 from jaxbeh.data.labels import as_factor
-from jaxbeh.data.reading import names
 from jaxbeh.race.checks import MOST_PANELS, Check
 from jaxbeh.race.trials import Trials
 from jaxbeh.results import style

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from jaxbeh.arguments import names
 from jaxbeh.columns import beside
 from jaxbeh.data.groups import Groups, group_label, group_labels
-from jaxbeh.data.reading import names
 from jaxbeh.errors import ModelError, suggest
 from jaxbeh.race import simulation
 from jaxbeh.race.trials import Trials

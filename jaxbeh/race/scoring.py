@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxbeh.core.compiled.hierarchy import Effects, Hierarchy
 from jaxbeh.design.links import IDENTITY
 from jaxbeh.design.predictors import Predictor, inverse_link, linear_values
-from jaxbeh.inference import devices
-from jaxbeh.inference.hierarchy import Effects, Hierarchy
+from jaxbeh.numerics import devices
 from jaxbeh.race import pieces
 
 Parameters = list[Float[Array, "pieces #n rows"]]

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxbeh.arguments import names
 from jaxbeh.columns import assigned
 from jaxbeh.data.labels import levels
-from jaxbeh.data.reading import Source, names
+from jaxbeh.data.reading import Source
 from jaxbeh.design.values import cell_values, read_design, with_repeats
 from jaxbeh.errors import DataError, ModelError, listing
 from jaxbeh.numerics import precision

@@ -10,16 +10,15 @@ import numpyro.distributions as dist
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxbeh.arguments import names
+from jaxbeh.core.compiled.hierarchy import Hierarchy, row_log_prob
+from jaxbeh.core.compiled.packing import Packing
+from jaxbeh.core.compiled.quadratic import expand
 from jaxbeh.data.groups import split
-from jaxbeh.data.reading import names
 from jaxbeh.design import priors
 from jaxbeh.design.structure import Effects
 from jaxbeh.errors import DataError
-from jaxbeh.inference import devices
-from jaxbeh.inference.hierarchy import Hierarchy, row_log_prob
-from jaxbeh.inference.problem import Packing
-from jaxbeh.inference.quadratic import expand
-from jaxbeh.numerics import precision
+from jaxbeh.numerics import devices, precision
 from jaxbeh.race import pieces, responses, scoring
 from jaxbeh.race.model import RDM, Race
 from jaxbeh.race.starts import starting_values, wide_priors

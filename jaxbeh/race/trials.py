@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxbeh.arguments import names
+from jaxbeh.core.compiled.packing import Packing, in_rows, pack
 from jaxbeh.data.groups import Groups, split
-from jaxbeh.data.reading import names
-from jaxbeh.inference.problem import Packing, in_rows, pack
 from jaxbeh.race import contaminant, outcomes, responses
 from jaxbeh.race.model import RDM, Race
 from jaxbeh.race.outcomes import BOUNDED, TIMED, UNANSWERED

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from jaxbeh.inference.convergence import Mixing
+from jaxbeh.inference.nuts.convergence import Mixing
 from jaxbeh.results.intervals import standard_error
 
 if TYPE_CHECKING:

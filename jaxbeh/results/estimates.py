@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
+from jaxbeh.core.estimate import Intervals
 from jaxbeh.data.groups import Groups
 from jaxbeh.design.coefficients import Block, Coefficients, Linear
 from jaxbeh.design.estimability import Estimability
 from jaxbeh.errors import listing
-from jaxbeh.inference.batch import take
-from jaxbeh.inference.profile import Intervals
+from jaxbeh.numerics.trees import take
 from jaxbeh.results.draws import Draws
 from jaxbeh.results.labelled import Labelled, stack_cells
 

@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from jaxbeh.arguments import checked
+from jaxbeh.arguments import checked, names
 from jaxbeh.columns import apart
 from jaxbeh.data.groups import group_label, group_labels, split
-from jaxbeh.data.reading import names
 from jaxbeh.errors import ModelError, count, require_whole, suggest
 from jaxbeh.results import calls, contrasts, display, methods
 from jaxbeh.results.criteria import Observations

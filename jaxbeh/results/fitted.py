@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxbeh.arguments import names
 from jaxbeh.data.groups import Groups, group_labels, split
-from jaxbeh.data.reading import names
 from jaxbeh.design.effects import Effect, Factor
 from jaxbeh.design.structure import Effects, Structure
 from jaxbeh.results.draws import Draws, Varying

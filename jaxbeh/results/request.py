@@ -11,7 +11,7 @@ from jaxbeh.data.reading import Source, read_table
 from jaxbeh.data.table import Table
 from jaxbeh.data.wanted import Options
 from jaxbeh.errors import ModelError
-from jaxbeh.inference.sampling import Sampling
+from jaxbeh.inference.nuts.options import Sampling
 from jaxbeh.results.draws import Draws
 from jaxbeh.results.fit import Fit, versions
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import scipy.special
 
+from jaxbeh.arguments import names
 from jaxbeh.columns import beside
 from jaxbeh.data.groups import group_labels, split
-from jaxbeh.data.reading import names
 from jaxbeh.errors import ModelError, suggest
 from jaxbeh.results import contrasts
 from jaxbeh.results.criteria import Observations

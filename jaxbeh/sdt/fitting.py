@@ -6,7 +6,7 @@ import pandas as pd
 from jaxbeh.columns import apart, beside
 from jaxbeh.data.groups import split
 from jaxbeh.errors import ModelError
-from jaxbeh.inference.nuts import Posterior
+from jaxbeh.inference.nuts.sampler import Posterior
 from jaxbeh.inference.progress import progress, share_of
 from jaxbeh.results.labelled import stack_cells
 from jaxbeh.results.request import Request

@@ -6,15 +6,18 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from jaxbeh.core.compiled.hierarchy import Hierarchy, draw_effects
 from jaxbeh.data.groups import split
 from jaxbeh.design import priors
 from jaxbeh.design.sampled_priors import SampledPriors
 from jaxbeh.errors import ModelError, count
-from jaxbeh.inference import hierarchical_nuts, marginal_mle, nuts, quadrature
-from jaxbeh.inference.batch import take
-from jaxbeh.inference.hierarchy import Hierarchy, draw_effects
+from jaxbeh.inference.mle import marginal as marginal_mle
+from jaxbeh.inference.mle import quadrature
+from jaxbeh.inference.nuts import hierarchical as hierarchical_nuts
+from jaxbeh.inference.nuts import sampler as nuts
+from jaxbeh.inference.nuts.options import Sampling
 from jaxbeh.inference.progress import Advance
-from jaxbeh.inference.sampling import Sampling
+from jaxbeh.numerics.trees import take
 from jaxbeh.results.draws import Draws
 from jaxbeh.results.estimates import Reported
 from jaxbeh.results.fitted import Watch, varying

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Literal
 
-from jaxbeh.arguments import checked
+from jaxbeh.arguments import checked, names
 from jaxbeh.data.headers import fold_name
-from jaxbeh.data.reading import names
 from jaxbeh.design import priors as priors_
 from jaxbeh.design.declaration import (
     Model,

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int
 
+from jaxbeh.arguments import names
 from jaxbeh.data import numbers
 from jaxbeh.data.groups import group_labels, split
 from jaxbeh.data.labels import levels, positions
-from jaxbeh.data.reading import names
 from jaxbeh.data.screens import require_trials_only
 from jaxbeh.data.table import Table
 from jaxbeh.design.matrix import check_predictors

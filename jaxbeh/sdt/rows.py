@@ -8,11 +8,11 @@ import numpy as np
 import scipy.special
 from jaxtyping import Array, Float, Int
 
+from jaxbeh.core.compiled.hierarchy import Effects, Guess, Hierarchy
+from jaxbeh.core.compiled.quadratic import expand
 from jaxbeh.design.coefficients import Linear
 from jaxbeh.design.effects import Layer
 from jaxbeh.design.predictors import Predictor, linear_values
-from jaxbeh.inference.hierarchy import Effects, Guess, Hierarchy
-from jaxbeh.inference.quadratic import expand
 from jaxbeh.numerics.gaussian import Conditional, condition
 from jaxbeh.numerics.normal import log_between
 from jaxbeh.sdt.likelihood import FAR, answers_log_prob

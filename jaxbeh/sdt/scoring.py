@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int, UInt64
 
-from jaxbeh.inference import quadrature
-from jaxbeh.inference.hierarchy import Hierarchy, row_log_prob
+from jaxbeh.core.compiled.hierarchy import Hierarchy, row_log_prob
+from jaxbeh.inference.mle import quadrature
 from jaxbeh.numerics import precision
 from jaxbeh.results.criteria import Observations, evenly
 from jaxbeh.sdt.quantities import Fitted

@@ -8,10 +8,11 @@ import pandas as pd
 import scipy.special
 from jaxtyping import Bool, Float, Int
 
+from jaxbeh.arguments import names
 from jaxbeh.columns import assigned, beside
 from jaxbeh.data.groups import split
 from jaxbeh.data.numbers import whole_numbers
-from jaxbeh.data.reading import Source, names
+from jaxbeh.data.reading import Source
 from jaxbeh.design.structure import Effects
 from jaxbeh.design.values import read_design
 from jaxbeh.errors import ModelError

@@ -10,14 +10,14 @@ import pandas as pd
 import scipy.special
 from jaxtyping import Float, Int
 
+from jaxbeh.arguments import names
+from jaxbeh.core.compiled.hierarchy import Hierarchy
+from jaxbeh.core.compiled.packing import round_up
+from jaxbeh.core.compiled.quadratic import expand
 from jaxbeh.data.groups import Groups, group_labels, split
-from jaxbeh.data.reading import names
 from jaxbeh.data.table import Table
 from jaxbeh.design.coefficients import null_space
 from jaxbeh.errors import DataError, ModelError, listing
-from jaxbeh.inference.hierarchy import Hierarchy
-from jaxbeh.inference.problem import round_up
-from jaxbeh.inference.quadratic import expand
 from jaxbeh.sdt import rows
 from jaxbeh.sdt.model import SDT
 from jaxbeh.sdt.structure import Structure, threshold_weights

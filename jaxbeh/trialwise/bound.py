@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
+from jaxbeh.core.compiled.objective import Objective, per_trial
+from jaxbeh.core.compiled.packing import Packing
 from jaxbeh.data.groups import Groups
 from jaxbeh.design import priors
 from jaxbeh.design.coefficients import Coefficients
 from jaxbeh.errors import DataError, ModelError
-from jaxbeh.inference.batch import Searcher
-from jaxbeh.inference.problem import Packing, Problem, per_trial
+from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.results.draws import Draws
 
 Mask = Bool[np.ndarray, " groups"]
@@ -45,7 +46,7 @@ class Bound(abc.ABC):
 
     @cached_property
     @abc.abstractmethod
-    def unpenalised(self) -> Problem: ...
+    def unpenalised(self) -> Objective: ...
 
     @cached_property
     @abc.abstractmethod
@@ -61,7 +62,7 @@ class Bound(abc.ABC):
         return {}
 
     @cached_property
-    def problem(self) -> Problem:
+    def problem(self) -> Objective:
         return replace(self.unpenalised, priors=priors.bind(self.model.priors, self.coefficients))
 
     @cached_property

@@ -7,7 +7,7 @@ from jaxbeh.trialwise.bound import Bound, Estimated
 from jaxbeh.trialwise.maximising import maximise
 
 if TYPE_CHECKING:
-    from jaxbeh.inference.nuts import Posterior
+    from jaxbeh.inference.nuts.sampler import Posterior
     from jaxbeh.trialwise.study import Study
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from jaxbeh.data.reading import names
+from jaxbeh.arguments import names
 from jaxbeh.errors import ModelError, suggest
 from jaxbeh.results import contrasts
 from jaxbeh.results.criteria import Observations, evenly

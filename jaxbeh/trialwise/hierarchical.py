@@ -6,13 +6,15 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from jaxbeh.core.compiled.hierarchy import slopes
 from jaxbeh.data.groups import split
 from jaxbeh.design import stated
 from jaxbeh.errors import ModelError, count, listing
-from jaxbeh.inference import hierarchical_nuts, laplace, nuts
-from jaxbeh.inference.hierarchy import slopes
+from jaxbeh.inference.laplace import approximation as laplace
+from jaxbeh.inference.nuts import hierarchical as hierarchical_nuts
+from jaxbeh.inference.nuts import sampler as nuts
+from jaxbeh.inference.nuts.options import Sampling
 from jaxbeh.inference.progress import Advance, progress, share_of
-from jaxbeh.inference.sampling import Sampling
 from jaxbeh.results.draws import Draws
 from jaxbeh.results.fitted import Watch, varying
 from jaxbeh.results.notes import WHERE, on_centring

@@ -4,8 +4,8 @@ import numpy as np
 
 from jaxbeh.columns import beside
 from jaxbeh.design.estimability import Estimability
-from jaxbeh.inference import mle
-from jaxbeh.inference.quantity import on_link_scale
+from jaxbeh.inference.mle import maxima as mle
+from jaxbeh.inference.mle.quantity import on_link_scale
 from jaxbeh.results.estimates import Reported
 from jaxbeh.trialwise.bound import Bound, Estimated, Mask
 

@@ -8,14 +8,14 @@ import numpyro
 from jaxtyping import Array, Int
 
 from jaxbeh.columns import beside
+from jaxbeh.core.compiled.objective import Objective, log_density
 from jaxbeh.design import priors
 from jaxbeh.design.estimability import Estimability
 from jaxbeh.design.sampled_priors import SampledPriors
-from jaxbeh.inference import nuts
-from jaxbeh.inference.mode import find_mode
-from jaxbeh.inference.problem import Problem, log_density
+from jaxbeh.inference.nuts import sampler as nuts
+from jaxbeh.inference.nuts.mode import find_mode
+from jaxbeh.inference.nuts.options import Sampling
 from jaxbeh.inference.progress import progress, share_of
-from jaxbeh.inference.sampling import Sampling
 from jaxbeh.inference.target import Target
 from jaxbeh.results.draws import Draws
 from jaxbeh.results.estimates import Reported
@@ -25,7 +25,7 @@ from jaxbeh.trialwise.bound import Bound, Estimated
 _SCORED_DRAWS = 50
 
 
-def _program(problem: Problem, span: Int[Array, " 2"], sampled: SampledPriors) -> None:
+def _program(problem: Objective, span: Int[Array, " 2"], sampled: SampledPriors) -> None:
     numpyro.factor("trials", log_density(problem, span, sampled.sample()))
 
 

@@ -6,13 +6,13 @@ from functools import cached_property, partial
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxbeh.core.compiled.objective import per_draw
 from jaxbeh.design.coefficients import Block
 from jaxbeh.design.estimability import Estimability
 from jaxbeh.design.links import IDENTITY
 from jaxbeh.errors import ModelError, suggest
-from jaxbeh.inference import mle
-from jaxbeh.inference.problem import per_draw
-from jaxbeh.inference.quantity import Quantity
+from jaxbeh.inference.mle import maxima as mle
+from jaxbeh.inference.mle.quantity import Quantity
 from jaxbeh.numerics import precision
 from jaxbeh.results import contrasts
 from jaxbeh.results.criteria import Observations, evenly

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxbeh.core.compiled.hierarchy import Hierarchy
 from jaxbeh.data.groups import split
 from jaxbeh.design import stated, structure
 from jaxbeh.design.coefficients import Parameter
@@ -17,7 +18,6 @@ from jaxbeh.design.effects import Factor
 from jaxbeh.design.sampled_priors import SampledPriors
 from jaxbeh.design.shorthand import by_person
 from jaxbeh.errors import DataError
-from jaxbeh.inference.hierarchy import Hierarchy
 from jaxbeh.results import fitted
 from jaxbeh.results.labelled import Labelled, stack_cells
 

@@ -13,9 +13,9 @@ from jaxbeh.arguments import checked
 from jaxbeh.data.reading import Source
 from jaxbeh.data.wanted import Options
 from jaxbeh.errors import ModelError
-from jaxbeh.inference.chain import Metric
-from jaxbeh.inference.mode import contenders
-from jaxbeh.inference.nuts import Watch
+from jaxbeh.inference.nuts.chain import Metric
+from jaxbeh.inference.nuts.mode import contenders
+from jaxbeh.inference.nuts.sampler import Watch
 from jaxbeh.inference.target import Target
 from jaxbeh.numerics import precision
 from jaxbeh.numerics.arrays import as_floats

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from jaxbeh.errors import DataError, ModelError, count, listing, quote
-from jaxbeh.inference.batch import put, take
 from jaxbeh.inference.progress import progress
+from jaxbeh.numerics.trees import put, take
 from jaxbeh.results.criteria import Observations, Pointwise, pointwise
 from jaxbeh.results.fit import Fit
 

@@ -9,8 +9,8 @@ from jaxbeh.data.reading import Source, name_list
 from jaxbeh.data.wanted import Options
 from jaxbeh.errors import ModelError, suggest
 from jaxbeh.inference.checkpoints import saving_in
-from jaxbeh.inference.devices import describe
-from jaxbeh.inference.sampling import Sampling
+from jaxbeh.inference.nuts.options import Sampling
+from jaxbeh.numerics.devices import describe
 from jaxbeh.numerics.precision import PRECISIONS, current, scope
 from jaxbeh.results import calls
 from jaxbeh.results.request import Request

@@ -18,8 +18,9 @@ from jaxbeh.custom.model import Custom
 from jaxbeh.data.headers import fold_name
 from jaxbeh.design import priors
 from jaxbeh.errors import DataError, ModelError, require_whole
-from jaxbeh.inference import checkpoints, devices
+from jaxbeh.inference import checkpoints
 from jaxbeh.inference.progress import progress
+from jaxbeh.numerics import devices
 from jaxbeh.race.model import Race
 from jaxbeh.results import storage
 from jaxbeh.results.fit import versions

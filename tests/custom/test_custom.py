@@ -9,7 +9,8 @@ import pytest
 from scipy import optimize, stats
 
 import jaxbeh as jb
-from jaxbeh.inference import mle, nuts
+from jaxbeh.inference.mle import maxima as mle
+from jaxbeh.inference.nuts import sampler as nuts
 
 Y = np.random.default_rng(0).normal(-1, 0.7, 60)
 DATA = pd.DataFrame({"y": Y - 0.5 * (np.arange(60) % 2), "g": ["a", "b"] * 30})

@@ -12,7 +12,9 @@ import pytest
 import jaxbeh as jb
 from benchmarks import study
 from benchmarks.precision import gaps
-from jaxbeh.inference import batch, chain, marginal
+from jaxbeh.inference.laplace import marginal
+from jaxbeh.inference.mle import searcher as batch
+from jaxbeh.inference.nuts import chain
 from jaxbeh.learning import estimated, grid
 from jaxbeh.mixture import expectation
 

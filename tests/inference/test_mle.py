@@ -9,11 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import brentq
 
+from jaxbeh.core.compiled.objective import Objective
+from jaxbeh.core.compiled.packing import pack
 from jaxbeh.data.groups import split
-from jaxbeh.inference import mle
-from jaxbeh.inference.batch import Searcher
-from jaxbeh.inference.problem import Problem, pack
-from jaxbeh.inference.quantity import on_link_scale
+from jaxbeh.inference.mle import maxima as mle
+from jaxbeh.inference.mle.quantity import on_link_scale
+from jaxbeh.inference.mle.searcher import Searcher
 
 traces = []
 
@@ -31,7 +32,7 @@ def fit(samples, in_step=False):
     chunks = jnp.asarray(np.concatenate(samples)[packing.trials])
     starts = np.zeros((len(samples), 2, 2)) + np.array([[0], [1]])
     searcher = Searcher(
-        Problem(log_prob, chunks, jnp.asarray(packing.real), ()), packing.spans, starts[:, 0]
+        Objective(log_prob, chunks, jnp.asarray(packing.real), ()), packing.spans, starts[:, 0]
     )
     searcher._on_cpu = not in_step
     wanted = np.ones((len(samples), 2), bool)

@@ -16,13 +16,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import signal, stats
 
-from jaxbeh.inference import chain, nuts
-from jaxbeh.inference.convergence import mixing
-from jaxbeh.inference.mode import find_mode
-from jaxbeh.inference.quadratic import Quadratic, Straightened
-from jaxbeh.inference.sampling import Sampling
+from jaxbeh.core.compiled.quadratic import Quadratic, Straightened
+from jaxbeh.inference.nuts import chain
+from jaxbeh.inference.nuts import sampler as nuts
+from jaxbeh.inference.nuts.convergence import mixing
+from jaxbeh.inference.nuts.mode import find_mode
+from jaxbeh.inference.nuts.options import Sampling
+from jaxbeh.inference.nuts.verdict import judge
 from jaxbeh.inference.target import Target
-from jaxbeh.inference.verdict import judge
 from jaxbeh.numerics.gaussian import condition
 
 pytestmark = pytest.mark.usefixtures("double")

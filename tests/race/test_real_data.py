@@ -6,7 +6,7 @@ import pytest
 
 import jaxbeh as jb
 from benchmarks import study
-from jaxbeh.inference.maximum import find_peaks
+from jaxbeh.inference.mle.peaks import find_peaks
 
 pytestmark = pytest.mark.slow
 

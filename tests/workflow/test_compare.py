@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 import jaxbeh as jb
-from jaxbeh.inference.batch import take
+from jaxbeh.numerics.trees import take
 from jaxbeh.results.criteria import pointwise
 from jaxbeh.results.draws import Draws
 from tests.sdt import oracle

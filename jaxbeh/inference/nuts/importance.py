@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from jaxbeh.inference.batch import take
-from jaxbeh.inference.chain import Metric, probe
-from jaxbeh.inference.mode import Mode
+from jaxbeh.inference.nuts.chain import Metric, probe
+from jaxbeh.inference.nuts.mode import Mode
 from jaxbeh.inference.target import Target
+from jaxbeh.numerics.trees import take
 
 _SAMPLES, _FREEDOM, _MOST_ROUNDS = 400, 5, 12
 _ENOUGH, _LEAST_TO_ADAPT = 120, 40  # Effective sample sizes.

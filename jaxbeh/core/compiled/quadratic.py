@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxbeh.core.compiled.hierarchy import Effects, Hierarchy, effect_scale, slopes
 from jaxbeh.design.effects import Layer
-from jaxbeh.inference.hierarchy import Effects, Hierarchy, effect_scale, slopes
 from jaxbeh.numerics.gaussian import Conditional, condition
 from jaxbeh.numerics.precision import fetch, pick
 

@@ -9,11 +9,11 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Float
 
+from jaxbeh.core.compiled.hierarchy import Hierarchy
+from jaxbeh.core.compiled.quadratic import Straightened
 from jaxbeh.design.sampled_priors import SampledPriors
-from jaxbeh.inference.hierarchy import Hierarchy
-from jaxbeh.inference.laplace import Laplace
-from jaxbeh.inference.mode import Mode, find_mode
-from jaxbeh.inference.quadratic import Straightened
+from jaxbeh.inference.laplace.approximation import Laplace
+from jaxbeh.inference.nuts.mode import Mode, find_mode
 from jaxbeh.inference.target import Bend, Target
 
 _ROUNDS = 3

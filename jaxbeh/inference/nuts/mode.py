@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from jaxbeh.inference.batch import take
-from jaxbeh.inference.chain import Metric, probe
+from jaxbeh.inference.nuts.chain import Metric, probe
 from jaxbeh.inference.target import Target
 from jaxbeh.numerics import precision
+from jaxbeh.numerics.trees import take
 
 _DIFFERENCE = 1e-4, 2e-2  # In standard deviations, for double and for single precision.
 _LONGEST_STEP = 1.5

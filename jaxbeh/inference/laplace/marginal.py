@@ -11,10 +11,10 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
+from jaxbeh.core.compiled.hierarchy import Hierarchy, effect_scale, slopes
 from jaxbeh.design.sampled_priors import SampledPriors
-from jaxbeh.inference.batch import in_threads
-from jaxbeh.inference.hierarchy import Hierarchy, effect_scale, slopes
 from jaxbeh.inference.target import Target
+from jaxbeh.inference.threads import in_threads
 from jaxbeh.numerics.precision import fetch, pick
 
 People = Float[np.ndarray, "people q"]

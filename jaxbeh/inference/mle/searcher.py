@@ -1,20 +1,19 @@
 """Many searches through one compiled program, in the way that suits the device."""
 
-import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
-from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float, Int
 
-from jaxbeh.inference import devices, threads
-from jaxbeh.inference.problem import Problem
-from jaxbeh.inference.quantity import Quantity, on_link_scale
-from jaxbeh.inference.search import ANCHOR, Found, Search, minimise
-from jaxbeh.numerics import precision
+from jaxbeh.inference.mle.quantity import Quantity, on_link_scale
+from jaxbeh.inference.mle.search import ANCHOR, Found, Search, minimise
+from jaxbeh.inference.objective import Objective
+from jaxbeh.inference.threads import cores, in_threads
+from jaxbeh.numerics import devices, precision
+from jaxbeh.numerics.trees import take
 
 _CPU_BATCH = 64
 _CPU_TRIALS_PER_CALL = 4_000_000  # Under a second, so that Ctrl-C and the progress bar respond.
@@ -23,35 +22,35 @@ _ACCELERATOR_TRIALS_PER_CALL = 2**21
 
 @partial(jax.jit, static_argnames=("in_turn", "mesh"))
 def minimise_batch(
-    problem: Problem, searches: Search, *, in_turn: bool, mesh: Mesh | None = None
+    objective: Objective, searches: Search, *, in_turn: bool, mesh: Mesh | None = None
 ) -> Found:
     """Run searches one after another, as suits a CPU, or in step, as suits an accelerator."""
 
-    def each(problem: Problem, searches: Search) -> Found:
-        search = partial(minimise, problem)
+    def each(objective: Objective, searches: Search) -> Found:
+        search = partial(minimise, objective)
         return jax.lax.map(search, searches) if in_turn else jax.vmap(search)(searches)
 
-    return devices.sharded(each, mesh)(problem, searches)
+    return devices.sharded(each, mesh)(objective, searches)
 
 
 class Searcher:
-    """Runs searches on the groups of one problem. It takes and returns NumPy arrays."""
+    """Runs searches on the groups of one objective. It takes and returns NumPy arrays."""
 
     def __init__(
         self,
-        problem: Problem,
+        objective: Objective,
         spans: Int[np.ndarray, "groups 2"],
         centres: Float[np.ndarray, "groups theta"],
         *,
         cost: int | None = None,
     ) -> None:
         """`cost` is how many trials a chunk costs as much as, if that is not its length."""
-        self.problem, self.spans, self.centres = problem, spans, centres
-        self.length = cost or problem.real.shape[1]
+        self.objective, self.spans, self.centres = objective, spans, centres
+        self.length = cost or objective.real.shape[1]
         self._on_cpu = jax.default_backend() == "cpu"
         self._size = _CPU_BATCH
         if not self._on_cpu:
-            wanted = len(problem.real) * 32
+            wanted = len(objective.real) * 32
             self._size = max(4, min(wanted, _ACCELERATOR_TRIALS_PER_CALL // self.length))
         self._mesh = devices.mesh()
         shares = self._mesh.size if self._mesh else 1
@@ -93,7 +92,7 @@ class Searcher:
             batch: Search = take(searches, padded)
             batch.budget[len(chosen) :] = batch.span[len(chosen) :] = 0
             options = {"in_turn": self._on_cpu, "mesh": self._mesh}
-            found = minimise_batch(self.problem, take(batch, self._dealt), **options)
+            found = minimise_batch(self.objective, take(batch, self._dealt), **options)
             return take(precision.fetch(found), np.argsort(self._dealt)[: len(chosen)])
 
         calls = max(-(-n // self._size), 1)
@@ -111,32 +110,3 @@ class Searcher:
 
 def _joined(parts: Iterable[Found]) -> Found:
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
-
-
-def in_threads(job: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    """Each item's result, in this precision. An interruption cancels what has not begun."""
-    chosen = precision.current()
-
-    def run(item: Any) -> Any:
-        with precision.scope(chosen):
-            return job(item)
-
-    return threads.run_all([partial(run, item) for item in items], cores())
-
-
-def cores() -> int:
-    """How many threads to use. Devices that work together must get their programs in one order."""
-    if devices.mesh():
-        return 1
-    affinity: Callable[[int], set[int]] | None = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
-
-
-def take(tree: Any, index: Any) -> Any:
-    """Index every array of a tree along its first axis."""
-    return jax.tree.map(lambda array: array[index], tree)
-
-
-def put(tree: Any, index: Any, values: Any) -> None:
-    """Assign to every array of a tree along its first axis."""
-    jax.tree.map(lambda array, value: array.__setitem__(index, value), tree, values)

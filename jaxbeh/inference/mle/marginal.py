@@ -7,16 +7,22 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from jaxbeh.core.compiled.hierarchy import Hierarchy
+from jaxbeh.core.estimate import Intervals
 from jaxbeh.design.links import Link
 from jaxbeh.design.priors import Prior
-from jaxbeh.inference import mle
-from jaxbeh.inference.batch import Searcher
-from jaxbeh.inference.hierarchy import Hierarchy
-from jaxbeh.inference.maximum import polish
-from jaxbeh.inference.problem import Problem
-from jaxbeh.inference.profile import Intervals
-from jaxbeh.inference.quadrature import Choice, Rule, choose_rule, coarsest_rule, marginal_log_prob
-from jaxbeh.inference.quantity import on_link_scale
+from jaxbeh.inference.mle import maxima as mle
+from jaxbeh.inference.mle.peaks import polish
+from jaxbeh.inference.mle.quadrature import (
+    Choice,
+    Rule,
+    choose_rule,
+    coarsest_rule,
+    marginal_log_prob,
+)
+from jaxbeh.inference.mle.quantity import on_link_scale
+from jaxbeh.inference.mle.searcher import Searcher
+from jaxbeh.inference.objective import Objective
 
 _ROUNDS = 2
 # How much farther than a normal approximation's a profile limit may lie, for that to stand in.
@@ -94,8 +100,8 @@ def _searcher(
 ) -> Searcher:
     people = hierarchy.layers[0]
     chunks = jax.device_put(jax.tree.map(lambda x: np.asarray(x)[None], (hierarchy, rule)))
-    problem = Problem(
+    objective = Objective(
         marginal_log_prob, chunks, jax.device_put(np.ones((1, people.levels), bool)), priors
     )
     cost = len(people.level) * len(rule.nodes)
-    return Searcher(problem, np.array([[0, 1]]), centre[None], cost=cost)
+    return Searcher(objective, np.array([[0, 1]]), centre[None], cost=cost)

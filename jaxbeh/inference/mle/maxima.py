@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxbeh.core.estimate import Intervals
 from jaxbeh.inference import checkpoints
-from jaxbeh.inference.batch import Searcher, put, take
-from jaxbeh.inference.maximum import Maximum, find_peaks, polish, release
-from jaxbeh.inference.profile import Intervals, profile
+from jaxbeh.inference.mle.peaks import Maximum, find_peaks, polish, release
+from jaxbeh.inference.mle.profile import profile
+from jaxbeh.inference.mle.quantity import Quantity, on_link_scale, value_and_gradient
+from jaxbeh.inference.mle.search import Point
+from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.inference.progress import Advance, progress, share_of
-from jaxbeh.inference.quantity import Quantity, on_link_scale, value_and_gradient
-from jaxbeh.inference.search import Point
+from jaxbeh.numerics.trees import put, take
 
 # Given groups and a theta for each, whether it lies where the likelihood has no upper limit.
 Singular = Callable[[Int[np.ndarray, " n"], Float[np.ndarray, "n theta"]], Bool[np.ndarray, " n"]]
@@ -48,7 +50,9 @@ def estimate(
     peaks = np.full((groups, 2 + tries, size), np.nan)
     result = Estimates(peaks, np.zeros(groups, dtype=bool), _missing(wanted.shape))
     fitted = np.flatnonzero(wanted.any(1))
-    problem = checkpoints.digest((searcher.problem, searcher.spans, searcher.centres, quantities))
+    objective = checkpoints.digest(
+        (searcher.objective, searcher.spans, searcher.centres, quantities)
+    )
 
     def fit(group: Int[np.ndarray, " some"]) -> checkpoints.Arrays:
         told = share_of(advance, len(group) / len(fitted))
@@ -58,7 +62,7 @@ def estimate(
     with progress("Fitting") as advance:
         for group in _pieces(fitted, wanted.shape[1], size):
             own = checkpoints.kept(
-                (problem, group, starts[group], wanted[group]), partial(fit, group)
+                (objective, group, starts[group], wanted[group]), partial(fit, group)
             )
             put(result, group, Estimates(own.pop("peaks"), own.pop("converged"), Intervals(**own)))
     return result

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.special
 from jaxtyping import Array, Float
 
-from jaxbeh.inference.hierarchy import Hierarchy
+from jaxbeh.core.compiled.hierarchy import Hierarchy
 from jaxbeh.numerics import precision
 
 TOLERANCE = 0.05  # In the total log likelihood.

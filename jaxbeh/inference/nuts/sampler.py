@@ -15,15 +15,17 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbeh.errors import ModelError, count
-from jaxbeh.inference import chain, checkpoints, devices, threads
-from jaxbeh.inference.batch import cores, take
-from jaxbeh.inference.chain import Effort, Metric, State, Transition
-from jaxbeh.inference.mode import Mode, contenders
+from jaxbeh.inference import checkpoints, threads
+from jaxbeh.inference.nuts import chain
+from jaxbeh.inference.nuts.chain import Effort, Metric, State, Transition
+from jaxbeh.inference.nuts.mode import Mode, contenders
+from jaxbeh.inference.nuts.options import Sampling
+from jaxbeh.inference.nuts.verdict import Verdict, judge
 from jaxbeh.inference.progress import Advance, share_of
-from jaxbeh.inference.sampling import Sampling
 from jaxbeh.inference.target import Target
-from jaxbeh.inference.verdict import Verdict, judge
-from jaxbeh.numerics import precision
+from jaxbeh.inference.threads import cores
+from jaxbeh.numerics import devices, precision
+from jaxbeh.numerics.trees import take
 
 MOST_NUMBERS = 2 * 10**9
 _WARMUP, _DRAWS = 400, 1000

@@ -1,36 +1,18 @@
 """95% profile-likelihood intervals, with standard errors and the estimates at a bound."""
 
-from typing import NamedTuple
-
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
-from jaxbeh.inference.batch import Searcher, take
-from jaxbeh.inference.maximum import Maximum
+from jaxbeh.core.estimate import Intervals
+from jaxbeh.inference.mle.limits import Walks
+from jaxbeh.inference.mle.peaks import Maximum
+from jaxbeh.inference.mle.quantity import Quantity, value_and_gradient
+from jaxbeh.inference.mle.search import ANCHOR, Point
+from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.inference.progress import Advance, share_of
-from jaxbeh.inference.quantity import Quantity, value_and_gradient
-from jaxbeh.inference.search import ANCHOR, Point
-from jaxbeh.inference.walk import Walks
+from jaxbeh.numerics.trees import take
 
 _MOST_CROSS_CHECKS = 3
-
-
-class Intervals(NamedTuple):
-    estimate: Float[np.ndarray, " n"]
-    se: Float[np.ndarray, " n"]  # From the curvature; infinite at a bound.
-    lower: Float[np.ndarray, " n"]
-    upper: Float[np.ndarray, " n"]
-    bound: Int[np.ndarray, " n"]  # -1 or 1 where the estimate is at that end of its range.
-    located: Bool[np.ndarray, " n"]  # False where the search for a limit did not settle.
-
-    def opened(self, low: Bool[np.ndarray, " n"], high: Bool[np.ndarray, " n"]) -> "Intervals":
-        """With these estimates at the ends of their ranges."""
-        return self._replace(
-            se=np.where(low | high, np.inf, self.se),
-            lower=np.where(low, -np.inf, self.lower),
-            upper=np.where(high, np.inf, self.upper),
-            bound=np.select([low, high], [-1, 1], self.bound),
-        )
 
 
 def profile(

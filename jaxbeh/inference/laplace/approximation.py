@@ -8,13 +8,13 @@ import scipy.special
 from jaxtyping import Float
 from scipy.interpolate import PchipInterpolator
 
+from jaxbeh.core.compiled.hierarchy import Hierarchy, draw_effects
+from jaxbeh.core.compiled.quadratic import expand
 from jaxbeh.design.sampled_priors import SampledPriors
 from jaxbeh.errors import ModelError
-from jaxbeh.inference.batch import in_threads
-from jaxbeh.inference.hierarchy import Hierarchy, draw_effects
-from jaxbeh.inference.marginal import Marginal, People, State, absolute
+from jaxbeh.inference.laplace.marginal import Marginal, People, State, absolute
 from jaxbeh.inference.progress import Advance
-from jaxbeh.inference.quadratic import expand
+from jaxbeh.inference.threads import in_threads
 
 _MOST_STEPS, _BACKTRACKS = 80, 5
 _FINE, _NEAR = 1e-3, 0.1  # Of the squared distance to the mode, in posterior SDs.

@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxbeh.errors import count, listing
-from jaxbeh.inference.chain import MOST_DOUBLINGS
-from jaxbeh.inference.convergence import Mixing, mixing
+from jaxbeh.inference.nuts.chain import MOST_DOUBLINGS
+from jaxbeh.inference.nuts.convergence import Mixing, mixing
 
 # The largest R-hat and the least effective sample size. Among thousands of effects, some would
 # miss the population's limits by chance.

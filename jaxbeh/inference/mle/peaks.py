@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxbeh.inference.batch import Searcher, put, take
-from jaxbeh.inference.search import ANCHOR, Point
+from jaxbeh.inference.mle.search import ANCHOR, Point
+from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.numerics import precision
+from jaxbeh.numerics.trees import put, take
 
 # Pairs are for double and for single precision.
 _ROUGH, _FINE = 1e-3, (1e-8, 2e-6)  # Tolerances: to get near a peak, and for the estimate.

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxbeh.inference.problem import Problem
-from jaxbeh.inference.quantity import Quantity
+from jaxbeh.inference.mle.quantity import Quantity
+from jaxbeh.inference.objective import Objective
 
 # A maximum at a bound lies at infinity on the link scale. A pull of this strength towards typical
 # values keeps it finite, and costs this much log likelihood for each parameter at a bound.
@@ -71,7 +71,7 @@ class _State(NamedTuple):
     settled: Bool[Array, ""]
 
 
-def minimise(problem: Problem, search: Search) -> Found:
+def minimise(objective: Objective, search: Search) -> Found:
     """Run one search. A start with no finite loss comes back as it is, with an infinite loss."""
     whitener = _stiffened(search)
     lbfgs = optax.scale_by_lbfgs(_MEMORY, scale_init_precond=False)
@@ -86,7 +86,7 @@ def minimise(problem: Problem, search: Search) -> Found:
     def advance(state: _State) -> _State:
         last, step = state.iterate, state.step
         position = last.position + step * last.direction
-        point, value, gradient = _evaluate(problem, search, search.theta + whitener @ position)
+        point, value, gradient = _evaluate(objective, search, search.theta + whitener @ position)
         slope = gradient @ whitener
         descent = step * (last.slope @ last.direction)
         enough = value <= last.value + 1e-4 * descent + 1e-14 * jnp.abs(value)
@@ -126,10 +126,10 @@ def minimise(problem: Problem, search: Search) -> Found:
 
 
 def _evaluate(
-    problem: Problem, search: Search, theta: Float[Array, " theta"]
+    objective: Objective, search: Search, theta: Float[Array, " theta"]
 ) -> tuple[Point, Float[Array, ""], Float[Array, " theta"]]:
     """The point, and the value and gradient with the spring."""
-    log_density, score = problem.value_and_grad(theta, search.span)
+    log_density, score = objective.value_and_grad(theta, search.span)
     distance = jnp.sqrt(1 + (theta - search.centre) ** 2)
     anchor = search.pull * distance.sum()
     gradient = search.pull * (theta - search.centre) / distance - score

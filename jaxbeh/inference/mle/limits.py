@@ -8,11 +8,12 @@ its force is the profile's slope, so each search gives a Newton step towards the
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxbeh.inference.batch import Searcher, put, take
-from jaxbeh.inference.maximum import Maximum, curvature
+from jaxbeh.inference.mle.peaks import Maximum, curvature
+from jaxbeh.inference.mle.quantity import Quantity, value_and_gradient
+from jaxbeh.inference.mle.search import ANCHOR, Found, Point
+from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.inference.progress import Advance
-from jaxbeh.inference.quantity import Quantity, value_and_gradient
-from jaxbeh.inference.search import ANCHOR, Found, Point
+from jaxbeh.numerics.trees import put, take
 
 Z = 1.959963984540054
 _CLOSE = 0.04  # In z. From this near, one more Newton step needs no check.

@@ -1,0 +1,1 @@
+"""The five types that every model is made of: see docs/code.md."""

@@ -1,0 +1,1 @@
+"""A problem as compiled code sees it: arrays of fixed shapes, and functions of them."""

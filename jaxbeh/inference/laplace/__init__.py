@@ -1,0 +1,1 @@
+"""Laplace's approximation, for a model with group effects."""

@@ -1,0 +1,1 @@
+"""Posterior sampling with the No-U-Turn Sampler."""

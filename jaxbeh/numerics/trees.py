@@ -1,0 +1,15 @@
+"""Indexing of several arrays at once, such as the fields of a NamedTuple."""
+
+from typing import Any
+
+import jax
+
+
+def take(tree: Any, index: Any) -> Any:
+    """Index every array of a tree along its first axis."""
+    return jax.tree.map(lambda array: array[index], tree)
+
+
+def put(tree: Any, index: Any, values: Any) -> None:
+    """Assign to every array of a tree along its first axis."""
+    jax.tree.map(lambda array, value: array.__setitem__(index, value), tree, values)
