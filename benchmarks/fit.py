@@ -7,10 +7,10 @@ from scipy.optimize import minimize
 from scipy.special import log_ndtr, ndtr
 
 import jaxbeh as jb
-from benchmarks import study
+from benchmarks import problems, study
 from benchmarks.timing import timed
+from jaxbeh.inference.mle.engine import searcher_of
 from jaxbeh.inference.mle.peaks import find_peaks
-from jaxbeh.race.bound import BoundRace
 
 
 def textbook_loss(theta, rt, emphasis, correct):
@@ -32,10 +32,10 @@ def textbook_loss(theta, rt, emphasis, correct):
 
 def scipy_fits(race):
     emphasis = race.coefficients.blocks["k"].matrix.index[:, 0]
-    correct = (race.won == race.accumulators.right).astype(int)
+    correct = (race.trials.won == race.trials.right).astype(int)
     best = []
     for rows, starts in zip(race.groups.members(), race.starts, strict=True):
-        data = race.rt[rows], emphasis[rows], correct[rows]
+        data = race.trials.rt[rows], emphasis[rows], correct[rows]
         bounds = [(np.log(1e-4), np.log(100))] * 6 + [(np.log(1e-4), np.log(data[0].min()) - 1e-6)]
         with np.errstate(all="ignore"):
             fits = [minimize(textbook_loss, x, data, "L-BFGS-B", bounds=bounds) for x in starts]
@@ -47,10 +47,10 @@ def main(path=None, rounds=3):
     jax.config.update("jax_enable_x64", True)
     data = jb.read(path, rt="rt") if path else study.simulate(19, 832)[0]
     model = study.model(contaminant=0)
-    race = BoundRace(model, data, ["subject"], ("left", "right"))
+    race = problems.bound(model, data, ["subject"])
     jobs = {
         "SciPy, maxima": lambda: scipy_fits(race),
-        "jaxbeh, maxima": lambda: find_peaks(race.searcher, np.arange(19), race.starts),
+        "jaxbeh, maxima": lambda: find_peaks(searcher_of(race), np.arange(19), race.starts),
         "jb.fit, with intervals and tables": lambda: jb.fit(model, data, by="subject"),
     }
     fit, first = timed(jobs["jb.fit, with intervals and tables"])

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import expit
 
 import jaxbeh as jb
-from jaxbeh.joint.simulation import answered
+from jaxbeh.data.table import Table
 
 TRUE = {"v": 1.5, "A": 0.5, "k": 1.0, "ndt": 0.3, "q": 0.03, "x0": 0.3, "share": 0.4}
 MODEL = jb.LearningRace(trial="trial", run="block")
@@ -40,9 +40,10 @@ def following(x, people=1, seed=0):
     design = pd.concat([DESIGN.assign(subject=i) for i in range(people)], ignore_index=True)
     design["true_state"] = x[design["trial"] - 1]
     values = {n: np.full((len(design), 1), x) for n, x in (TRUE | {"contaminant": 0}).items()}
-    return answered(
-        MODEL, design, design["true_state"].to_numpy(), values, np.random.default_rng(seed)
-    )
+    trials = MODEL.response.planned_trials(MODEL, Table(design), {})
+    trials = MODEL.dynamics.over(trials, ["subject"], design["trial"].to_numpy())
+    states, rows = design["true_state"].to_numpy(), np.arange(len(design))
+    return trials.draw_at(states, rows, values, np.random.default_rng(seed))
 
 
 def filter_errors(q, runs=20):

@@ -1,23 +1,27 @@
 """How often a profile limit is too narrow, judged by searching at it again from every start."""
 
+from functools import partial
+
 import jax
 import numpy as np
 
-from benchmarks import study
+from benchmarks import problems, study
+from jaxbeh.core import ridges
 from jaxbeh.inference.mle import maxima as mle
+from jaxbeh.inference.mle.engine import searcher_of
 from jaxbeh.inference.mle.peaks import curvature
 from jaxbeh.inference.mle.quantity import on_link_scale
 from jaxbeh.numerics.trees import take
-from jaxbeh.race.bound import BoundRace
 
 jax.config.update("jax_enable_x64", True)
 print("trials each  finite limits  under 94%  under 90%  noted as rough")
 for trials in (800, 300, 120):
     data, _ = study.simulate(40, trials, contaminant=0.02)
-    race = BoundRace(study.model(), data, ["subject"], ("left", "right"))
-    searcher, (groups, _, size) = race.searcher, race.starts.shape
+    race = problems.bound(study.model(), data, ["subject"])
+    is_at_pole = partial(ridges.is_at_pole, race)
+    searcher, (groups, _, size) = searcher_of(race), race.starts.shape
     cells = on_link_scale(np.eye(size))
-    found = mle.estimate(searcher, race.starts, cells, np.ones((groups, size), bool), race.singular)
+    found = mle.estimate(searcher, race.starts, cells, np.ones((groups, size), bool), is_at_pole)
     limits = np.stack([found.intervals.lower, found.intervals.upper])
     side, group, cell = np.nonzero(np.isfinite(limits))
     spring = take(cells, cell), limits[side, group, cell], np.full(len(group), 3e5)
@@ -28,7 +32,7 @@ for trials in (800, 300, 120):
         near = searcher.run(group, start, whitener, anchor=anchor, **options).point
         whitener, _ = curvature(searcher, group, near, whitener, floor=0.1, anchor=anchor)
         point = searcher.run(group, near.theta, whitener, **options).point
-        fair = ~race.singular(group, point.theta) & (np.abs(point.quantity - spring[1]) < 0.01)
+        fair = ~is_at_pole(group, point.theta) & (np.abs(point.quantity - spring[1]) < 0.01)
         best[fair] = np.minimum(best, point.loss)[fair]
     peak = searcher.run(group, found.peaks[group, 1]).point.loss
     z = np.sqrt(2 * np.maximum(best - peak, 0))

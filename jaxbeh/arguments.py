@@ -42,6 +42,7 @@ _ONE = _Rule(_is_no_array, "one value")
 _RULES = {
     **dict.fromkeys(("rt", "choice", "stimulus", "correct", "between"), _COLUMN),
     **dict.fromkeys(("by", "subject", "trial", "run", "within", "learner", "rt_bounds"), _COLUMNS),
+    **dict.fromkeys(("outcomes", "inputs"), _COLUMNS),
     **dict.fromkeys(("method", "precision", "rt_unit", "kind", "quantity"), _WORD),
     **dict.fromkeys(("correlate", "variance", "family", "encoding"), _WORD),
     **dict.fromkeys(("path", "checkpoint"), _PATH),
@@ -77,3 +78,9 @@ def checked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
 def names(columns: str | Iterable[str] | None) -> tuple[str, ...]:
     """One column name, several or none, as a tuple without repeats."""
     return (columns,) if isinstance(columns, str) else tuple(dict.fromkeys(columns or ()))
+
+
+def fold_name(name: Any) -> str:
+    """A column's name without its case, padding, choice of word separator or comment mark."""
+    words = str(name).casefold().removeprefix("# ").replace("_", " ").replace("-", " ").split()
+    return "_".join(words)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxbeh.arguments import fold_name
 from jaxbeh.cli.terminal import show, show_notes
 from jaxbeh.data import numbers, screens
-from jaxbeh.data.headers import fold_name
 from jaxbeh.data.labels import levels
 from jaxbeh.data.reading import read_table
 from jaxbeh.data.table import Table

@@ -14,13 +14,16 @@ from scipy.special import expit, logit
 from jaxbeh import shell
 from jaxbeh.cli.output import SIMULATED, require_folder, show_fit, write_fit
 from jaxbeh.cli.terminal import show
+from jaxbeh.core.model import Model
 from jaxbeh.errors import require_whole
 from jaxbeh.joint.model import LearningRace
 from jaxbeh.learning.fit import LearningFit
 from jaxbeh.learning.model import Learning
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.model import Mixture
-from jaxbeh.race.model import LBA, RDM, Race, Wiener
+from jaxbeh.race.lba_model import LBA
+from jaxbeh.race.rdm_model import RDM
+from jaxbeh.race.wiener_model import Wiener
 from jaxbeh.results.fit import Fit
 from jaxbeh.sdt.model import SDT
 from jaxbeh.workflow.fitting import fit
@@ -54,7 +57,7 @@ def run_demo(model: str, seed: int, out: Path) -> int:
     return status
 
 
-def _race(kind: type[Race], generator: np.random.Generator, seed: int) -> Demo:
+def _race(kind: type[Model], generator: np.random.Generator, seed: int) -> Demo:
     formula = f"{'a' if kind is Wiener else 'k'} ~ emphasis"
     model, people, truth = kind(formula, choice="response", stimulus="stimulus"), [], []
     for i, pace in enumerate(np.linspace(0.9, 1.2, 4)):

@@ -5,6 +5,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from jaxbeh.data.labels import positions
+from jaxbeh.data.numbers import numbers
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, listing
 
@@ -27,3 +28,10 @@ def checked_scores(table: Table, name: str, remedy: str) -> Float[np.ndarray, " 
             f"{listing(column[unknown].unique())} in {table.rows(unknown)}. {remedy}"
         )
     return found
+
+
+def scores_or_numbers(table: Table, column: str) -> Float[np.ndarray, " rows"]:
+    """Words for right and wrong as 1 and 0, or else the column's numbers."""
+    scored = scores(table.frame[column])
+    are_words = (np.isnan(scored) == table.frame[column].isna()).all()
+    return scored if are_words else numbers(table, column)

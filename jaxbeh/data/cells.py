@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxbeh.arguments import fold_name
 from jaxbeh.data import rows, selection
-from jaxbeh.data.headers import fold_name, no_column
+from jaxbeh.data.headers import no_column
 from jaxbeh.data.numbers import GAPS
 from jaxbeh.data.table import Table, stack
 from jaxbeh.data.wanted import Wanted

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int, UInt
 
+from jaxbeh.arguments import fold_name
 from jaxbeh.data import numbers
-from jaxbeh.data.headers import fold_name
 from jaxbeh.data.table import Table, stack
 from jaxbeh.errors import DataError, listing
 

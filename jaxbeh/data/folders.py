@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from jaxbeh.arguments import fold_name
 from jaxbeh.data import cells, copies, files, numbers, selection, walking
-from jaxbeh.data.headers import fold_name, name_columns
+from jaxbeh.data.headers import name_columns
 from jaxbeh.data.table import Table, stack
 from jaxbeh.data.wanted import Wanted
 from jaxbeh.errors import DataError, count, listing

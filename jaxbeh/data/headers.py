@@ -6,14 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from jaxbeh.arguments import fold_name
 from jaxbeh.columns import unused
 from jaxbeh.errors import DataError, listing, suggest
-
-
-def fold_name(name: Any) -> str:
-    """A column's name without its case, padding, choice of word separator or comment mark."""
-    words = str(name).casefold().removeprefix("# ").replace("_", " ").replace("-", " ").split()
-    return "_".join(words)
 
 
 def no_column(name: str, available: Iterable[Any]) -> str:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
+from jaxbeh.arguments import fold_name
 from jaxbeh.data import numbers, rows
-from jaxbeh.data.headers import fold_name
 from jaxbeh.data.labels import levels
 from jaxbeh.data.table import Table
 from jaxbeh.data.unanswered import timeouts

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from jaxbeh.arguments import fold_name
 from jaxbeh.data.groups import split
-from jaxbeh.data.headers import fold_name
 
 _PEOPLE = re.compile(r"^(subj(ect)?|participant|animal|rat|mouse|monkey)(_?(id|nr))?$")
 

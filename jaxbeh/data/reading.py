@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from jaxbeh.arguments import checked, names
+from jaxbeh.arguments import checked, fold_name, names
 from jaxbeh.data import cells, folders, labels, marks, numbers, rows, selection, values
-from jaxbeh.data.headers import fold_name, name_columns
+from jaxbeh.data.headers import name_columns
 from jaxbeh.data.table import Table
 from jaxbeh.data.times import in_seconds
 from jaxbeh.data.wanted import Options, Wanted

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from jaxbeh.data.headers import fold_name
+from jaxbeh.arguments import fold_name
 from jaxbeh.data.numbers import parse
 from jaxbeh.data.table import Table
 from jaxbeh.data.wanted import Wanted

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from jaxbeh import shell
+from jaxbeh.arguments import fold_name
 from jaxbeh.data import labels
-from jaxbeh.data.headers import fold_name
 from jaxbeh.data.numbers import GAPS
 from jaxbeh.data.table import Table
 from jaxbeh.data.wanted import Wanted

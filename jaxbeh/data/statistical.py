@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxbeh.arguments import fold_name
 from jaxbeh.data import cells, labels
-from jaxbeh.data.headers import fold_name
 from jaxbeh.data.table import Table
 from jaxbeh.data.wanted import Wanted
 from jaxbeh.errors import DataError, listing

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int
 
+from jaxbeh.arguments import fold_name
 from jaxbeh.data.groups import split
-from jaxbeh.data.headers import fold_name, name_columns
+from jaxbeh.data.headers import name_columns
 from jaxbeh.data.wanted import Wanted
 from jaxbeh.errors import DataError, count, listing, quote
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
+from jaxbeh.arguments import fold_name
 from jaxbeh.data import accuracy
-from jaxbeh.data.headers import fold_name
 from jaxbeh.data.labels import positions
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, count

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from jaxbeh.data.headers import fold_name
+from jaxbeh.arguments import fold_name
 from jaxbeh.errors import DataError, suggest
 
 _CHOICES = {

@@ -15,31 +15,10 @@ import pandas as pd
 import scipy.linalg
 from jaxtyping import Float, Int
 
-from jaxbeh.design.formula import Formula
 from jaxbeh.design.links import IDENTITY, Link
 from jaxbeh.design.matrix import Matrix
+from jaxbeh.design.parameter import LinkedParameter
 from jaxbeh.errors import ModelError, listing, suggest
-
-
-@dataclass(frozen=True)
-class Parameter:
-    """What a model declares about one of its parameters."""
-
-    formula: Formula
-    meaning: str
-    link: Link
-    fixed: float | None = None
-
-    @property
-    def name(self) -> str:
-        return self.formula.parameter
-
-    def __str__(self) -> str:
-        """Its formula, with the link."""
-        name, link = self.name, self.link
-        ratio = f" / {link.ceiling:g}" if link.floor == 0 and link.scale != 1 else ""
-        linked = name if link == IDENTITY else f"{link.name}({name}{ratio})"
-        return str(self.formula).replace(name, linked, 1)
 
 
 class Linear(NamedTuple):
@@ -58,7 +37,7 @@ class Linear(NamedTuple):
 class Block:
     """One parameter's share of `theta`. Its coefficients are `basis @ theta[span] + held`."""
 
-    parameter: Parameter
+    parameter: LinkedParameter
     matrix: Matrix
     names: list[str]
     free: list[int]
@@ -82,7 +61,7 @@ class Coefficients:
     """The blocks of every parameter, in the model's order."""
 
     def __init__(
-        self, parts: Sequence[tuple[Parameter, Matrix]], fixed: Mapping[str, float]
+        self, parts: Sequence[tuple[LinkedParameter, Matrix]], fixed: Mapping[str, float]
     ) -> None:
         self.blocks: dict[str, Block] = {}
         self.size = 0
@@ -136,20 +115,14 @@ class Coefficients:
         return np.concatenate(parts, axis=-1)
 
     def per_trial(
-        self,
-        theta: Float[np.ndarray, "points theta"],
-        point: Int[np.ndarray, " n"],
-        trial: Int[np.ndarray, " n"],
-    ) -> dict[str, Float[np.ndarray, "n width"]]:
-        """Each parameter's natural value on each of these trials, at its own point."""
+        self, theta: Float[np.ndarray, "draws theta"], trials: Int[np.ndarray, " some"]
+    ) -> dict[str, Float[np.ndarray, "draws some #options"]]:
+        """Each parameter's natural value on these trials."""
         values = {}
         for name, block in self.blocks.items():
-            coefficients = theta[:, block.span] @ block.basis.T + block.held
-            cells = block.matrix.index[trial]
-            linear = np.zeros(cells.shape)
-            for column, coefficient in zip(block.matrix.values.T, coefficients.T, strict=True):
-                linear += column[cells] * coefficient[point, None]
-            values[name] = block.parameter.link.inverse(linear)
+            used, cells = np.unique(block.matrix.index[trials], return_inverse=True)
+            linear = self.linear(block, block.matrix.values[used]).at(theta)
+            values[name] = block.parameter.link.inverse(linear)[:, cells.reshape(len(trials), -1)]
         return values
 
     def reported(
@@ -193,7 +166,9 @@ def coefficient_names(matrix: Matrix) -> list[str]:
     return [f"{name}_{column}" for column in matrix.columns] if matrix.formula.variables else [name]
 
 
-def _block(parameter: Parameter, matrix: Matrix, fixed: Mapping[str, float], start: int) -> Block:
+def _block(
+    parameter: LinkedParameter, matrix: Matrix, fixed: Mapping[str, float], start: int
+) -> Block:
     names = coefficient_names(matrix)
     held = np.array([fixed.get(name, math.nan) for name in names], dtype=float)
     if parameter.fixed is not None:

@@ -1,95 +1,15 @@
-"""What every model shares, and the checks that it makes of its formulas, columns and numbers."""
+"""The checks that a model makes of its formulas, columns and numbers."""
 
-import inspect
 import math
 import numbers
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from types import MappingProxyType
 from typing import Any
 
-import equinox as eqx
 import numpy as np
 
-from jaxbeh.data.headers import fold_name
-from jaxbeh.design import priors, structure
+from jaxbeh.arguments import fold_name
 from jaxbeh.design.formula import Formula, parse
 from jaxbeh.errors import ModelError, listing, mapping, suggest
-
-
-class Model(eqx.Module):
-    """A declaration. It keeps each argument of its `__init__` under the same name."""
-
-    formulas: tuple[Formula, ...]
-    subject: tuple[str, ...]
-    _priors: tuple[tuple[str, Any], ...]
-    _fixed: tuple[tuple[str, float], ...]
-
-    @property
-    def fixed(self) -> Mapping[str, float]:
-        return MappingProxyType(dict(self._fixed))
-
-    @property
-    def priors(self) -> Mapping[str, Any]:
-        return MappingProxyType(dict(self._priors))
-
-    @property
-    def variables(self) -> tuple[str, ...]:
-        """What the formulas read, apart from what only names a group."""
-        return structure.predictors(self.formulas)
-
-    @property
-    def predictors(self) -> tuple[str, ...]:
-        """The `variables` that are columns."""
-        return self.variables
-
-    @property
-    def groupings(self) -> tuple[str, ...]:
-        """What names people, items and so on."""
-        return structure.groupings(self.formulas, self.subject)
-
-    @property
-    def people(self) -> tuple[str, ...]:
-        """`subject`, or else the groups that are named like people, or that have most terms."""
-        return self.subject or structure.people(self.formulas)
-
-    def to_plain(self) -> dict[str, Any]:
-        """The arguments that rebuild this model, as JSON can hold them."""
-        _, *arguments = inspect.signature(type(self).__init__).parameters
-        converted = {
-            "formulas": [str(formula) for formula in self.formulas],
-            "priors": {name: priors.to_plain(name, prior) for name, prior in self._priors},
-            "fixed": dict(self._fixed),
-        }
-        return {x: converted[x] if x in converted else getattr(self, x) for x in arguments}
-
-    @classmethod
-    def from_plain(cls: Any, plain: Mapping[str, Any]) -> Any:
-        options = dict(plain)
-        if isinstance(plain["priors"], Mapping):
-            options["priors"] = {name: priors.from_plain(p) for name, p in plain["priors"].items()}
-        return cls(*options.pop("formulas", ()), **options)
-
-    def _printed(self, title: str, *lines: str, after: Sequence[str] = ()) -> str:
-        """The `lines`, then what is fixed and the priors."""
-        held = [f"Fixed: {name} = {value:g}" for name, value in self.fixed.items()]
-        given = [f"Prior: {name} ~ {priors.describe(name, x)}" for name, x in self.priors.items()]
-        return "\n  ".join([title, *lines, *held, *given, *after])
-
-
-class Contaminated(Model):
-    """A model with stray trials, whose share is fixed or has a default prior."""
-
-    contaminant: float | str
-
-    @property
-    def fixed(self) -> Mapping[str, float]:
-        share = {} if isinstance(self.contaminant, str) else {"contaminant": self.contaminant}
-        return MappingProxyType(dict(self._fixed) | share)
-
-    @property
-    def priors(self) -> Mapping[str, Any]:
-        default = {"contaminant": priors.STRAYS} if self.contaminant == "estimate" else {}
-        return MappingProxyType(default | dict(self._priors))
 
 
 def on_columns(roles: Iterable[tuple[str, Any]]) -> str:
@@ -180,3 +100,22 @@ def label_list(name: str, given: Any, *, least: int, most: int) -> tuple[Any, ..
             f"`{name}` must list from {least} to {most} different labels, not {shown!r}."
         )
     return labels
+
+
+CORRELATE = {
+    "within": "correlated within each parameter",
+    "all": "all correlated",
+    "none": "uncorrelated",
+}
+
+
+def one_of(name: str, value: Any, known: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in known:
+        raise ModelError(f"`{name}` cannot be {value!r}. {suggest(value, known)}")
+    return value
+
+
+def probability(name: str, value: Any) -> float:
+    if not 0 < number(name, value) < 1:
+        raise ModelError(f"`{name}` must be a probability between 0 and 1, not {value!r}.")
+    return float(value)

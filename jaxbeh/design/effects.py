@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Shaped
 
 from jaxbeh.data.groups import Groups
 from jaxbeh.design import matrix
@@ -149,15 +149,18 @@ class Factor:
         return coefficients.constants(sds), coefficients.constants(partials)
 
     def lay_out(
-        self, coefficients: Coefficients, rows: Int[np.ndarray, "*width rows"], levels: int
+        self, coefficients: Coefficients, rows: Int[np.ndarray, "*options rows"], levels: int
     ) -> "Layer":
         """For compiled code, on these `rows`, and with spare `levels` if that shares a program."""
         sd, partial = self._spread(coefficients)
         units = np.array([effect.unit for effect in self.effects])
-        level = self.levels.codes[rows].astype(np.int32)
+        designs = (
+            None if effect.values is None else _once_if_equal(effect.values[rows] / effect.unit)
+            for effect in self.effects
+        )
         return Layer(
-            level[0] if level.ndim > 1 and (level == level[0]).all() else level,
-            tuple(None if e.values is None else e.values[rows] / e.unit for e in self.effects),
+            _once_if_equal(self.levels.codes[rows].astype(np.int32)),
+            tuple(designs),
             sd._replace(offsets=sd.offsets + np.log(units)),
             partial,
             tuple(effect.parameter for effect in self.effects),
@@ -167,11 +170,16 @@ class Factor:
         )
 
 
+def _once_if_equal(values: Shaped[np.ndarray, "*options rows"]) -> Shaped[np.ndarray, "..."]:
+    """Without the axis of options, if a trial's options all have the same value."""
+    return values[0] if values.ndim > 1 and (values == values[0]).all() else values
+
+
 class Layer(eqx.Module):
     """A factor inside compiled code. Its effects have shape `(q, levels)`."""
 
-    level: Int[Any, "*width rows"]
-    design: tuple[Float[Any, "*width rows"] | None, ...]
+    level: Int[Any, "*options rows"]
+    design: tuple[Float[Any, "*options rows"] | None, ...]
     log_sd: Linear
     partial: Linear
     parameters: tuple[str, ...] = eqx.field(static=True)

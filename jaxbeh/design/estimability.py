@@ -12,8 +12,8 @@ class Estimability:
     """A group that lacks a level is still fitted; only what depends on that level is missing."""
 
     def __init__(self, coefficients: Coefficients, groups: Groups) -> None:
-        self._flat: list[tuple[int, slice, Float[np.ndarray, "free flat"]]] = []
-        self._groups = len(groups)
+        self._flat: list[list[tuple[slice, Float[np.ndarray, "free flat"]]]]
+        self._flat = [[] for _ in range(len(groups))]
         members = groups.members()
         for block in coefficients:
             if block.is_constant or not block.free or len(groups) == 1:
@@ -21,20 +21,27 @@ class Estimability:
             design = block.matrix.values @ block.basis
             flat = [null_space(design[np.unique(block.matrix.index[rows])]) for rows in members]
             _require_some_variation(block, flat, groups)
-            self._flat += [(i, block.span, part) for i, part in enumerate(flat) if part.size]
+            for of_group, directions in zip(self._flat, flat, strict=True):
+                if directions.size:
+                    of_group.append((block.span, directions))
 
     @property
     def undetermined(self) -> int:
         """The number of such directions, over all groups."""
-        return sum(flat.shape[1] for _, _, flat in self._flat)
+        return sum(flat.shape[1] for of_group in self._flat for _, flat in of_group)
 
     def of(
         self, rows: Float[np.ndarray, "quantities theta"]
     ) -> Bool[np.ndarray, "groups quantities"]:
         """Whether each group's trials determine each linear quantity."""
-        known = np.ones((self._groups, len(rows)), dtype=bool)
-        for group, span, flat in self._flat:
-            known[group] &= np.abs(rows[:, span] @ flat).max(axis=1) <= 1e-6 * np.abs(rows).max(1)
+        return np.array([self.in_group(group, rows) for group in range(len(self._flat))])
+
+    def in_group(
+        self, group: int, rows: Float[np.ndarray, "quantities theta"]
+    ) -> Bool[np.ndarray, " quantities"]:
+        known = np.ones(len(rows), dtype=bool)
+        for span, flat in self._flat[group]:
+            known &= np.abs(rows[:, span] @ flat).max(axis=1) <= 1e-6 * np.abs(rows).max(1)
         return known
 
 

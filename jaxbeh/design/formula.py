@@ -1,13 +1,13 @@
-"""A parameter's formula, checked so that it can name only columns and a few functions."""
+"""A parameter's formula, checked so that it can name only columns and a few functions.
+
+formulae is imported where it is used. It loads pandas, which a file of pure functions that also
+declares a model must not.
+"""
 
 import re
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
-
-import formulae
-from formulae.scanner import Scanner
-from formulae.terms.call_resolver import LazyValue
 
 from jaxbeh.errors import ModelError, quote, suggest
 
@@ -118,6 +118,8 @@ def parse(text: str) -> Formula:
 
 def description(terms: str) -> Any:
     """What formulae makes of some terms, ready to be evaluated."""
+    import formulae
+
     described = formulae.model_description(terms)
     # It codes terms in the order given, and fails if `a:b` comes before `b`.
     described.common_terms.sort(key=lambda term: len(getattr(term, "components", ())))
@@ -132,6 +134,8 @@ def description(terms: str) -> Any:
 
 def _take_reference(call: Any) -> None:
     """`C(x, 'b')` and `C(x, ref='b')` are `T(x, 'b')`, under the name that the user wrote."""
+    from formulae.terms.call_resolver import LazyValue
+
     if "reference" in call.kwargs and call.callee in ("C", "T"):
         call.kwargs["ref"] = call.kwargs.pop("reference")
     is_level = len(call.args) > 1 and isinstance(call.args[1], LazyValue)
@@ -159,6 +163,9 @@ def _summands(terms: str) -> list[str]:
 
 
 def _parse_terms(text: str, parameter: str, terms: str) -> Formula:
+    import formulae
+    from formulae.scanner import Scanner
+
     unreadable = ModelError(
         f"Cannot read the formula {quote(text)}. Join terms with +, : or *, and put backticks "
         "round a column name with spaces or symbols."

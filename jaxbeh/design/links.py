@@ -1,11 +1,18 @@
 """The link between a parameter's natural units and the scale on which its effects add."""
 
 import math
+import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
+
+from jaxbeh.errors import ModelError
+
+LinkName = str | Sequence[float]  # As a user gives one.
+_MARGIN = 0.02
 
 
 @dataclass(frozen=True)
@@ -14,6 +21,33 @@ class Link:
 
     ceiling: float = math.inf
     floor: float = 0.0
+
+    @classmethod
+    def named(cls, name: "Link | LinkName") -> "Link":
+        if isinstance(name, Link):
+            return name
+        known = {"identity": IDENTITY, "log": cls(), "logit": cls(1.0)}
+        if isinstance(name, str) and name in known:
+            return known[name]
+        is_pair = isinstance(name, tuple | list) and len(name) == 2
+        if is_pair and all(isinstance(limit, numbers.Real) for limit in name):
+            floor, ceiling = map(float, name)
+            if -math.inf < floor < ceiling:
+                return cls(ceiling, floor)
+        raise ModelError(
+            "A link is 'identity', 'log', 'logit', or a pair of limits such as (0.1, 0.5), "
+            f"not {name!r}."
+        )
+
+    def to_plain(self) -> LinkName:
+        """What `named` takes."""
+        return self.name if self == Link.named(self.name) else [self.floor, self.ceiling]
+
+    def inside(self, value: Any) -> Float[np.ndarray, "..."]:
+        """Starting values, with those that the link cannot reach moved a little inside it."""
+        margin = _MARGIN * self.scale
+        value = np.where(value <= self.floor, self.floor + margin, value)
+        return np.where(value >= self.ceiling, self.ceiling - margin, value)
 
     @property
     def name(self) -> str:

@@ -1,8 +1,9 @@
 """Parameters per trial, inside compiled code."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
@@ -10,56 +11,60 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from jaxbeh.design.coefficients import Block
 
 
-class Predictor(NamedTuple):
-    """One parameter's design on a chunk of trials. Axes that it does not vary along have size 1.
+class Predictor(eqx.Module):
+    """One parameter's design on some rows. Axes that it does not vary along have size 1.
 
-    Trials come last, so that XLA vectorises along them.
+    Rows come last, so that XLA vectorises along them. The limits of the link are numbers and not
+    part of the program, so that models which differ only in those share one.
     """
 
-    design: Float[Array, "free width trials"]
-    offset: Float[Array, "width trials"]
-    ceiling: Float[Array, ""] | None
+    design: Float[Any, "free options rows"]
+    offset: Float[Any, "options rows"]
+    floor: Float[Any, ""] | None  # Unless it is 0, or the link has none.
+    scale: Float[Any, ""] | None  # The width of a logit's range.
+    name: str = eqx.field(static=True)
+    link: str = eqx.field(static=True)
+
+    def natural(self, linear: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+        """From the link scale."""
+        if self.link == "identity":
+            return linear
+        value = jnp.exp(linear) if self.scale is None else inverse_link(linear, self.scale, 1.0)
+        return value if self.floor is None else self.floor + value
 
 
-def lay_out(block: Block, cells: Int[np.ndarray, "chunks width trials"]) -> Predictor:
-    """Gather a block's design for chunks of trials. Every array gains a first axis of chunks."""
-    if block.is_constant:
-        cells = cells[:, :1, :1]
-    values, link = block.matrix.values, block.parameter.link
-    design = np.empty((len(cells), len(block.free), *cells.shape[1:]))
-    for i, column in enumerate((values @ block.basis).T):
-        design[:, i] = column[cells]
-    offset = (values @ block.held)[cells if block.held.any() else cells[:, :1, :1]]
-    ceiling = jnp.full(len(cells), link.ceiling) if link.bounded else None
-    return Predictor(jnp.asarray(design), jnp.asarray(offset), ceiling)
+def lay_out(name: str, block: Block, cells: Int[np.ndarray, "*chunks options rows"]) -> Predictor:
+    """A block's design in these of its cells. Every array begins with the axes of any chunks."""
+    chunks = cells.shape[:-2]
+    first_cell = cells[..., :1, :1]
+    cells = first_cell if block.is_constant else cells
+    design = np.empty((*chunks, len(block.free), *cells.shape[-2:]))
+    for i, column in enumerate((block.matrix.values @ block.basis).T):
+        design[..., i, :, :] = column[cells]
+    offset = (block.matrix.values @ block.held)[cells if block.held.any() else first_cell]
+    link = block.parameter.link
+    floor = None if link.floor in (0, -np.inf) else np.full(chunks, link.floor)
+    scale = np.full(chunks, link.scale) if link.bounded else None
+    return Predictor(design, offset, floor, scale, name, link.name)
 
 
 def linear_values(
     theta: Float[Array, " theta"], predictors: Sequence[Predictor]
-) -> list[Float[Array, "width trials"]]:
+) -> dict[str, Float[Array, "options rows"]]:
     """Each parameter on its link scale. The predictors take their shares of `theta` in turn."""
-    values, start = [], 0
-    for design, offset, _ in predictors:
-        values.append(offset + jnp.tensordot(theta[start : start + len(design)], design, 1))
-        start += len(design)
+    values = {}
+    start = 0
+    for predictor in predictors:
+        end = start + len(predictor.design)
+        effects = jnp.tensordot(theta[start:end], predictor.design, 1)
+        values[predictor.name] = predictor.offset + effects
+        start = end
     return values
-
-
-def natural_values(
-    theta: Float[Array, " theta"], predictors: Sequence[Predictor]
-) -> list[Float[Array, "width trials"]]:
-    """Each parameter in its natural units, where every link is a logarithm or a logit."""
-    return [
-        jnp.exp(linear) if ceiling is None else inverse_link(linear, ceiling, 1.0)
-        for linear, (_, _, ceiling) in zip(
-            linear_values(theta, predictors), predictors, strict=True
-        )
-    ]
 
 
 def inverse_link(
     linear: Float[Array, "*batch"], scale: ArrayLike, bounded: ArrayLike
 ) -> Float[Array, "*batch"]:
-    """`Link.inverse`, for traced values."""
+    """`Link.inverse` above its floor, for traced values."""
     odds = jnp.exp(linear)
     return odds * scale / (1 + odds * bounded)

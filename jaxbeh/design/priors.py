@@ -1,4 +1,4 @@
-"""Priors on the rows of a summary. Under maximum likelihood they act as penalties."""
+"""A prior as plain values, for printing and saving."""
 
 import inspect
 from collections.abc import Mapping
@@ -6,12 +6,9 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
-from jaxbeh.design.coefficients import Coefficients
-from jaxbeh.design.predictors import inverse_link
-from jaxbeh.errors import ModelError, suggest
+from jaxbeh.errors import ModelError
 
 
 class Beta(NamedTuple):
@@ -27,45 +24,7 @@ class Beta(NamedTuple):
         return jax.random.beta(key, self.a, self.b, shape)
 
 
-STRAYS = Beta(2.0, 51.0)  # The default for a contaminant's share.
-
-
-class Prior(NamedTuple):
-    """A distribution for `row @ theta`, or for its inverse link where the row is natural."""
-
-    distribution: Any
-    row: Float[Array, " theta"]
-    link: tuple[float, float, float] | None  # Its floor, `scale` and `bounded`.
-
-
-def bind(priors: Mapping[str, Any], coefficients: Coefficients) -> tuple[Prior, ...]:
-    table, linear = coefficients.free()
-    names, bound = table["parameter"].tolist(), []
-    for name, distribution in priors.items():
-        if name not in names:
-            raise ModelError(f"There is no free {name!r} to put a prior on. {suggest(name, names)}")
-        i = names.index(name)
-        link = coefficients.blocks[table["block"][i]].parameter.link
-        natural = table["scale"][i] == "natural" and link.name != "identity"
-        # A wall inside the range would stop the search, or leave it with no way to start.
-        extremes = link.inverse([-30, 30]) if natural else np.array([-1e30, 1e30])
-        if not isinstance(distribution, Beta) and not np.all(distribution.support(extremes)):
-            raise ModelError(
-                f"The prior on {name!r} rules out some of its values, which maximum likelihood "
-                "cannot follow. Use a prior with full support, or method='nuts'."
-            )
-        ends = (link.floor, link.scale, link.bounded) if natural else None
-        bound.append(Prior(distribution, jnp.asarray(linear.rows[i]), ends))
-    return tuple(bound)
-
-
-def log_prior(theta: Float[Array, " theta"], priors: tuple[Prior, ...]) -> Float[Array, ""]:
-    total = jnp.zeros((), theta.dtype)
-    for distribution, row, link in priors:
-        value = row @ theta
-        value = value if link is None else link[0] + inverse_link(value, *link[1:])
-        total += distribution.log_prob(value)
-    return total
+CONTAMINANT = Beta(2.0, 51.0)  # The default for a contaminant's share.
 
 
 def to_plain(name: str, distribution: Any) -> dict[str, Any]:

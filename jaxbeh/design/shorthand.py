@@ -12,12 +12,6 @@ from jaxbeh.data.groups import split
 from jaxbeh.design.formula import Formula, GroupTerm, parse
 from jaxbeh.design.matrix import is_factor
 
-CORRELATE = {
-    "within": "correlated within each parameter",
-    "all": "all correlated",
-    "none": "uncorrelated",
-}
-
 
 def by_person(
     formulas: Sequence[Formula],

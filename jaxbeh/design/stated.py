@@ -1,5 +1,6 @@
 """Default priors, with the words in which a fit states them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,18 @@ def spread_priors(factors: Sequence[Factor], scales: Mapping[str, float]) -> dic
         defaults |= {e.sd: half_t(scales[e.parameter] / e.unit) for e in factor.effects}
         for pair in factor.pairs():
             defaults[pair.parameter] = Stated("LKJ(2)", PartialCorrelation(pair.shape))
+    return defaults
+
+
+def in_common(of_groups: Sequence[Mapping[str, Stated]]) -> dict[str, Stated]:
+    """The defaults of several groups, in words that are true of each."""
+    defaults = dict(of_groups[0])
+    for name, first in defaults.items():
+        if any(other[name].text != first.text for other in of_groups):
+            kind = first.text.partition("(")[0]
+            scales = {re.sub(r".*, ", "", other[name].text) for other in of_groups}
+            scale = scales.pop() if len(scales) == 1 else "a scale from them too)"
+            defaults[name] = first._replace(text=f"{kind}(a centre from the group's times, {scale}")
     return defaults
 
 

@@ -1,6 +1,5 @@
 """A model's parameters and group effects on one design, before any responses."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -12,17 +11,20 @@ from jaxtyping import Float, Int
 from jaxbeh.arguments import names
 from jaxbeh.columns import unused
 from jaxbeh.data.groups import split
-from jaxbeh.design import matrix
-from jaxbeh.design.coefficients import Block, Coefficients, Parameter, null_space
+from jaxbeh.design import matrix, variables
+from jaxbeh.design.coefficients import Block, Coefficients, Linear, null_space
 from jaxbeh.design.effects import Factor
 from jaxbeh.design.formula import Formula, GroupTerm
 from jaxbeh.design.links import CORRELATION, Link
-from jaxbeh.design.predictors import Predictor
+from jaxbeh.design.parameter import LinkedParameter
+from jaxbeh.design.predictors import Predictor, lay_out
+from jaxbeh.design.rows import Design
 from jaxbeh.design.values import cell_values
 from jaxbeh.errors import ModelError
 
 Effects = Sequence[Float[np.ndarray, "q levels"]]  # One array for each factor.
-_PERSON = re.compile(r"^(sub|part|person|observer|animal|pp?n?$|p?id$|s$)", re.IGNORECASE)
+
+_EVERY = slice(None)
 
 
 class Structure:
@@ -33,23 +35,38 @@ class Structure:
 
     def __init__(
         self,
-        parameters: Mapping[str, Parameter],
+        parameters: Mapping[str, LinkedParameter],
         factors: Sequence[Factor],
-        frame: pd.DataFrame,
+        design: Design,
         fixed: Mapping[str, float],
         subject: Sequence[str] = (),
     ) -> None:
-        self.frame, self.factors, self.fixed, self.subject = frame, list(factors), fixed, subject
+        self.design = design
+        self.factors = list(factors)
+        self.fixed = fixed
+        self.subject = subject
         self._names = list(parameters)
-        self.parts = [(p, matrix.build(p.formula, frame, len(frame))) for p in parameters.values()]
+        self._in_conditions: dict[tuple[str, ...], tuple[pd.DataFrame, dict[str, Linear]]] = {}
+        self.parts = [(each, self._matrix(each.formula)) for each in parameters.values()]
         for factor in factors:
             for name in dict.fromkeys(effect.sd for effect in factor.effects):
                 self.add_constant(name, Link())
             for pair in factor.pairs():
                 self.add_constant(pair.parameter, CORRELATION)
 
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The trials."""
+        return self.design.frame
+
+    def _matrix(self, formula: Formula) -> matrix.Matrix:
+        # Group effects are built on every option's row, and poly() must have one scale in both.
+        is_by_row = self.factors or self.design.tells_options_apart(formula.variables)
+        rows = self.design.by_row if is_by_row else self.design.by_trial
+        return matrix.build(formula, rows(formula.variables), self.design.trials)
+
     def add_constant(self, name: str, link: Link) -> None:
-        parameter = Parameter(Formula(name, "1"), name, link, self.fixed.get(name))
+        parameter = LinkedParameter(Formula(name, "1"), name, link, self.fixed.get(name))
         self.parts.append((parameter, matrix.build(parameter.formula, self.frame, 0)))
 
     @cached_property
@@ -67,47 +84,97 @@ class Structure:
         return dict(zip(self._names, self.coefficients, strict=False))
 
     @property
+    def free_sds(self) -> list[str]:
+        sds = (effect.sd for factor in self.factors for effect in factor.effects)
+        return [name for name in sds if name not in self.fixed]
+
+    @property
     def predictors(self) -> tuple[str, ...]:
         """The columns that the formulas read, apart from those that only name a group."""
-        return predictors([parameter.formula for parameter, _ in self.parts])
+        return variables.predictors([parameter.formula for parameter, _ in self.parts])
 
     @property
     def trials(self) -> Float[np.ndarray, " rows"]:
         """How many each row stands for."""
-        return np.ones(len(self.frame))
+        return np.ones(self.design.trials * self.design.options)
 
     def conditions(self, parameters: Sequence[str]) -> pd.DataFrame:
         """The cells to report, of every predictor that any of these parameters depends on."""
         formulas = [self.blocks[name].matrix.formula for name in parameters]
-        variables = names(name for formula in formulas for name in formula.variables)
+        used = names(name for formula in formulas for name in formula.variables)
         factors = frozenset().union(*(formula.factors for formula in formulas))
-        joint = Formula("cells", "1", variables, factors)
-        return matrix.build(joint, self.frame, len(self.frame)).reported()[0]
+        return self._matrix(Formula("cells", "1", used, factors)).reported()[0]
+
+    def in_conditions(self, parameters: tuple[str, ...]) -> tuple[pd.DataFrame, dict[str, Linear]]:
+        """Their `conditions`, and each one's value in those. Every group of a fit asks for it."""
+        if parameters not in self._in_conditions:
+            conditions = self.conditions(parameters)
+            blocks = {name: self.blocks[name] for name in parameters}
+            self._in_conditions[parameters] = (
+                conditions,
+                {
+                    name: self.coefficients.linear(block, block.matrix.at(conditions))
+                    for name, block in blocks.items()
+                },
+            )
+        return self._in_conditions[parameters]
+
+    def cells_of_rows(self, block: Block) -> Int[np.ndarray, " rows"]:
+        """The cell of this block that each row of the design is in."""
+        shape = self.design.trials, self.design.options
+        return np.broadcast_to(block.matrix.index, shape).ravel()
 
     def per_row(
-        self, theta: Float[np.ndarray, " theta"], effects: Effects
+        self,
+        theta: Float[np.ndarray, " theta"],
+        effects: Effects,
+        trials: Int[np.ndarray, " some"] | slice = _EVERY,
     ) -> dict[str, Float[np.ndarray, " rows"]]:
-        """Each parameter on its link scale."""
+        """Each parameter on its link scale, on the rows of these trials."""
+
+        def chosen(of_rows: np.ndarray) -> np.ndarray:
+            return of_rows.reshape(-1, self.design.options)[trials].ravel()
+
         values = {}
         for name, block in self.blocks.items():
             cells = self.coefficients.linear(block, block.matrix.values).at(theta)
-            values[name] = cells[block.matrix.index[:, 0]]
-        for factor, own in zip(self.factors, effects, strict=True):
-            for effect, x in zip(factor.effects, own, strict=True):
+            values[name] = cells[block.matrix.index[trials]].repeat(
+                self.design.options // block.matrix.index.shape[1]
+            )
+        for factor, of_factor in zip(self.factors, effects, strict=True):
+            level = chosen(factor.levels.codes)
+            for effect, by_level in zip(factor.effects, of_factor, strict=True):
                 if effect.parameter in values:
-                    design = 1 if effect.values is None else effect.values
-                    values[effect.parameter] += x[factor.levels.codes] * design
+                    design = 1 if effect.values is None else chosen(effect.values)
+                    values[effect.parameter] += by_level[level] * design
         return values
 
-    def lay_out(self, rows: Int[np.ndarray, "*width rows"]) -> list[Predictor]:
+    def at_draws(
+        self,
+        draws: Sequence[tuple[Float[np.ndarray, " theta"], Effects]],
+        trials: Int[np.ndarray, " some"],
+    ) -> dict[str, Float[np.ndarray, "draws some #options"]]:
+        """Each parameter's natural value on these trials, at each draw of theta and the effects."""
+        if not self.factors:
+            return self.coefficients.per_trial(np.array([theta for theta, _ in draws]), trials)
+        each = [self.per_row(theta, effects, trials) for theta, effects in draws]
+        values = {}
+        for name, block in self.blocks.items():
+            linear = np.reshape([one[name] for one in each], (len(draws), len(trials), -1))
+            values[name] = block.parameter.link.inverse(linear)
+        return values
+
+    def lay_out(self, rows: Int[np.ndarray, "*chunks options rows"]) -> list[Predictor]:
         """The parameters' designs on these rows, for compiled code."""
-        laid = []
-        for block in self.blocks.values():
-            cells = block.matrix.index[np.atleast_2d(rows), 0] if not block.is_constant else [[0]]
-            free, held = (block.matrix.values @ x for x in (block.basis, block.held))
-            free = np.ascontiguousarray(free.T[:, cells])
-            laid.append(Predictor(free, held[np.asarray(cells)], None))  # pyright: ignore
-        return laid
+        trial, option = np.divmod(np.atleast_2d(rows), self.design.options)
+        predictors = []
+        for name, block in self.blocks.items():
+            if self.design.tells_options_apart(block.matrix.formula.variables):
+                cells = block.matrix.index[trial, option]
+            else:
+                cells = block.matrix.index[trial[..., :1, :], 0]
+            predictors.append(lay_out(name, block, cells))
+        return predictors
 
     def new_effects(
         self, theta: Float[np.ndarray, " theta"], generator: np.random.Generator
@@ -145,26 +212,19 @@ class Structure:
         """From values as `jb.simulate` takes them. A correlation is 0 unless it is given."""
         pairs = (pair.parameter for factor in self.factors for pair in factor.pairs())
         unrelated = {name: 0.0 for name in pairs if name not in self.fixed}
-        values = cell_values(self.parts, unrelated | dict(given), self.fixed)
+        given = for_every_sd(given, self.free_sds)
+        values = cell_values(self.parts, unrelated | given, self.fixed)
         pivots = {name: values[name][b.pivots] for name, b in self.coefficients.blocks.items()}
         # An SD of 0 is minus infinity on its link scale, which no sum could hold.
         return self.coefficients.theta_from_pivots(pivots).clip(-700)
 
 
-def predictors(formulas: Sequence[Formula]) -> tuple[str, ...]:
-    """The columns that the formulas read, apart from those that only name a group."""
-    return names(name for f in formulas for part in f.parts for name in part.variables)
-
-
-def groupings(formulas: Sequence[Formula], subject: Sequence[str]) -> tuple[str, ...]:
-    """The columns that name people, items and so on."""
-    return names([*subject, *(name for f in formulas for term in f.groups for name in term.by)])
-
-
-def people(formulas: Sequence[Formula], never: Collection[str] = ()) -> tuple[str, ...]:
-    """The groups that are named like people, or else that have most terms."""
-    terms = [term.by for f in formulas for term in f.groups if set(term.by).isdisjoint(never)]
-    return max(terms, key=lambda by: (bool(_PERSON.search(by[-1])), terms.count(by)), default=())
+def for_every_sd(given: Mapping[str, Any], sds: Sequence[str]) -> dict[str, Any]:
+    """What is given for `sd` holds for each of `sds` that has nothing of its own."""
+    if "sd" not in given or not sds:
+        return dict(given)
+    others = {name: value for name, value in given.items() if name != "sd"}
+    return dict.fromkeys(sds, given["sd"]) | others
 
 
 def group_factors(

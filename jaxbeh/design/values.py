@@ -11,9 +11,10 @@ from jaxbeh.columns import beside
 from jaxbeh.data.labels import positions
 from jaxbeh.data.reading import Source, read_table
 from jaxbeh.data.table import Table
-from jaxbeh.design.coefficients import Parameter, coefficient_names
+from jaxbeh.design.coefficients import coefficient_names
 from jaxbeh.design.formula import Formula
 from jaxbeh.design.matrix import Matrix, check_predictors
+from jaxbeh.design.parameter import LinkedParameter
 from jaxbeh.errors import DataError, ModelError, listing, suggest
 
 
@@ -48,7 +49,9 @@ def read_design(
 
 
 def cell_values(
-    parts: Sequence[tuple[Parameter, Matrix]], given: Mapping[str, Any], fixed: Mapping[str, float]
+    parts: Sequence[tuple[LinkedParameter, Matrix]],
+    given: Mapping[str, Any],
+    fixed: Mapping[str, float],
 ) -> dict[str, Float[np.ndarray, " cells"]]:
     """Each parameter's natural value in each of its cells. See `jb.simulate` for the forms."""
     known = [name for p, matrix in parts for name in (p.name, *coefficient_names(matrix))]
@@ -61,7 +64,7 @@ def cell_values(
 
 
 def _values(
-    parameter: Parameter, matrix: Matrix, given: Mapping[str, Any]
+    parameter: LinkedParameter, matrix: Matrix, given: Mapping[str, Any]
 ) -> Float[np.ndarray, " cells"]:
     name, link, names = parameter.name, parameter.link, coefficient_names(matrix)
     if name not in given:

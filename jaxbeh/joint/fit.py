@@ -1,34 +1,35 @@
 """A fitted race that learns."""
 
-from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 
 from jaxbeh.arguments import names
 from jaxbeh.columns import beside
+from jaxbeh.core.draws import standard_error
+from jaxbeh.core.simulation import fitted_values
 from jaxbeh.data.groups import group_label, group_labels
+from jaxbeh.design.declaration import probability
 from jaxbeh.design.values import with_repeats
+from jaxbeh.dynamics.hidden_state import HiddenStateTrials
 from jaxbeh.errors import ModelError, suggest
 from jaxbeh.inference.progress import progress
 from jaxbeh.inference.threads import in_threads
-from jaxbeh.joint import simulation
-from jaxbeh.joint.bound import BoundLearningRace
-from jaxbeh.joint.write_up import describe
 from jaxbeh.learning.events import CURVES, EVENTS, first_staying, in_words, learning_trials
-from jaxbeh.learning.model import probability
+from jaxbeh.learning.model import Learning
 from jaxbeh.numerics import precision
-from jaxbeh.results.criteria import Observations
+from jaxbeh.responses.times.fit import on_observation
+from jaxbeh.responses.times.trials import TimedTrials
 from jaxbeh.results.fit import Fit
-from jaxbeh.results.intervals import standard_error
-from jaxbeh.trialwise.fit import ESTIMATES
-from jaxbeh.trialwise.separate_fit import SeparateFit
+from jaxbeh.results.formula_fit import ESTIMATES, FormulaFit
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
+
+    from jaxbeh.learning.plots import Learner
 
 _CAPTIONS = {
     "overview": (
@@ -42,9 +43,18 @@ _CAPTIONS = {
     "estimates": ESTIMATES,
 }
 _MOST_SHOWN = 6
+_WORDS = (
+    "Answers and response times were modelled jointly, as a racing diffusion (Tillman et al., "
+    "2020) between the correct and the wrong response whose drifts follow a hidden learning "
+    "state (cf. Prerau et al., 2009). The state x is a Gaussian random walk from x0, with "
+    "variance q < 1 per trial, and the drifts are v exp(share x) and v exp((share - 1) x). "
+    "Each accumulator starts at a point uniform on (0, A), has a noise SD of 1 per square root "
+    "of a second, and responds on reaching A + k; the response time adds a non-decision time, "
+    "ndt. The state was integrated out by a Gaussian filter with numerical quadrature."
+)
 
 
-class LearningRaceFit(SeparateFit):
+class LearningRaceFit(FormulaFit):
     """The result of fitting `jb.LearningRace`."""
 
     def curves(self) -> pd.DataFrame:
@@ -60,8 +70,8 @@ class LearningRaceFit(SeparateFit):
         """The trials from which each run is `above_chance` and `improved`; missing if never."""
         level = self.model.certainty if certainty is None else probability("certainty", certainty)
         trial = self.model.trial
-        labels = self._bound.frame[trial[0]] if len(trial) == 1 else self._curves["trial"]
-        runs = self._bound.runs
+        labels = self._linked.frame[trial[0]] if len(trial) == 1 else self._curves["trial"]
+        runs = self._linked.runs
         found = learning_trials(self._curves, labels.convert_dtypes(), runs.members(), level)
         return beside(runs.keys, found)
 
@@ -72,10 +82,12 @@ class LearningRaceFit(SeparateFit):
         if known is None:
             return self._notes
         lacking = self._usable & (np.bincount(self._groups.codes, known["state"].isna()) > 0)
-        return *self._notes, *[
+        if not lacking.any():
+            return self._notes
+        return *self._notes, (
             f"There are no curves{self._groups.phrase(lacking)}: the posterior is too far from "
             "normal to integrate quickly. Use method='nuts'."
-        ] * bool(lacking.any())
+        )
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return super().tables() | {x.__name__: x() for x in (self.learning_trials, self.curves)}
@@ -90,27 +102,16 @@ class LearningRaceFit(SeparateFit):
         every = np.tile(rows, repeats)
         band = self._curves[["state", "state_lower", "state_upper"]]
         state, lower, upper = band.to_numpy()[every].T
-        x, values = (
-            generator.normal(state, standard_error(lower, upper)),
-            self._values(rows, repeats, generator),
-        )
-        table = simulation.answered(
-            self.model, self._tables["data"].iloc[every], x, values, generator
-        )
-        return with_repeats(table, repeats)
-
-    def observations(self, *, by_trial: bool = False) -> Observations:
-        if self.method == "nuts":
-            raise ModelError(
-                "A run's trials depend on each other, so none can be left out alone. To compare "
-                "races that learn, fit them with method='mle'."
-            )
-        return super().observations()
+        x = generator.normal(state, standard_error(lower, upper))
+        values = fitted_values(self._estimates, rows, repeats, generator)
+        return with_repeats(self._linked.draw_at(x, every, values, generator), repeats)
 
     _main_plot = "curves"
 
     def _captions(self) -> dict[str, str]:
-        kinds = {k: x for k, x in _CAPTIONS.items() if k != "overview" or len(self._bound.runs) > 1}
+        kinds = {
+            k: x for k, x in _CAPTIONS.items() if k != "overview" or len(self._linked.runs) > 1
+        }
         return kinds if self._usable.any() else {}
 
     def _plot(self, kind: str, group: Any) -> "Figure":
@@ -118,67 +119,93 @@ class LearningRaceFit(SeparateFit):
 
         if kind == "estimates":
             return self._plot_estimates()
-        runs, level = self._bound.runs, self.model.certainty
+        runs = self._linked.runs
+        labels = group_labels(runs.keys) or [""]
         wanted = group_label(group)
-        shown, labels = [], group_labels(runs.keys) or [""]
+        shown = []
         for label, rows in zip(labels, runs.members(), strict=True):
-            own = self._curves[[*CURVES, "observed_correct", "observed_rt"]].iloc[rows]
-            if kind == "overview":  # It counts trials by their rows.
-                places = self._bound.places[rows]
-                own = own.set_axis(places).reindex(range(1, places[-1] + 1))
-                own = own.astype(float).interpolate(limit_area="inside").bfill()
-            own = own.assign(n_correct=own["observed_correct"], n_answered=1, chance=0.5)
-            if self._usable[self._groups.codes[rows[0]]] and (
-                group is None or f"{label}/".startswith(f"{wanted}/")
-            ):
-                events = (first_staying(own[f"p_{name}"].to_numpy(), level) for name in EVENTS)
-                shown.append(plots.Learner(label, self._bound.frame.iloc[rows], own, *events))
+            is_wanted = group is None or f"{label}/".startswith(f"{wanted}/")
+            if is_wanted and self._usable[self._groups.codes[rows[0]]]:
+                shown.append(self._learner(label, rows, with_gaps=kind == "overview"))
         if not shown:
             raise ModelError(f"No fitted run is called {wanted!r}. {suggest(wanted, labels)}")
+        model = self.model
+        as_curve = Learning(0.5, model.correct, model.rt, model.trial, model.certainty)
         if kind == "overview":
-            return plots.plot_overview(self.model.learning, shown)
-        return plots.plot_curves(self.model.learning, shown[:_MOST_SHOWN])
+            return plots.plot_overview(as_curve, shown)
+        return plots.plot_curves(as_curve, shown[:_MOST_SHOWN])
+
+    def _learner(self, label: str, rows: np.ndarray, *, with_gaps: bool) -> "Learner":
+        """`with_gaps` gives it a row for each place, as a plot that counts trials by rows needs."""
+        from jaxbeh.learning.plots import Learner
+
+        curves = self._curves[[*CURVES, "observed_correct", "observed_rt"]].iloc[rows]
+        if with_gaps:
+            places = self._linked.places[rows]
+            curves = curves.set_axis(places).reindex(range(1, places[-1] + 1))
+            curves = curves.astype(float).interpolate(limit_area="inside").bfill()
+        correct = curves["observed_correct"]
+        curves = curves.assign(
+            n_correct=correct.fillna(0), n_answered=1 * correct.notna(), chance=0.5
+        )
+        level = self.model.certainty
+        events = (first_staying(curves[f"p_{name}"].to_numpy(), level) for name in EVENTS)
+        return Learner(label, self._linked.frame.iloc[rows], curves, *events)
+
+    def _on_likelihood(self) -> list[str]:
+        return [_WORDS]
+
+    def _on_observation(self) -> list[str]:
+        how = "with a random answer and a half-Cauchy time scaled by the median response time"
+        return on_observation(self.model.response, how)
 
     def _describe(self) -> tuple[list[str], list[str]]:
-        return describe(self.model, self.method)
+        on_model, on_estimation = super()._describe()
+        how = (
+            ", integrated over the parameters by importance sampling under jaxbeh's default priors"
+        )
+        on_curves = (
+            "Learning curves are posterior medians with 95% intervals"
+            f"{how if self.method == 'mle' else ''}. A run was above chance from the first trial "
+            f"at which the probability that x exceeded 0 stayed at {self.model.certainty:g} or "
+            "more."
+        )
+        return on_model, [*on_estimation, on_curves]
 
     def _tree(self) -> "xr.DataTree":
-        return Fit._tree(replace(self, _tables={**self._tables, "curves": self._curves}))
+        return Fit._tree(self._with(curves=self._curves))
 
     @property
-    def _signatures(self) -> np.ndarray:
-        return self._bound.trials.signatures
-
-    @cached_property
-    def _bound(self) -> BoundLearningRace:
-        places = self._tables["scores"]["place"].to_numpy()
-        return BoundLearningRace(self.model, self._tables["data"], self.by, places)
+    def _linked(self) -> HiddenStateTrials:
+        return cast(HiddenStateTrials, self._trials)
 
     @cached_property
     def _curves(self) -> pd.DataFrame:
         if "curves" in self._tables:
             return self._tables["curves"]
+        trials = self._linked
+        timed = cast(TimedTrials, trials.unlinked)
+        curves = self._estimated_curves().reindex(range(len(trials.frame)))
+        if len(self.model.trial) != 1:
+            curves.insert(0, "trial", trials.places)
+        correct = pd.Series(1 - timed.won).where(timed.won >= 0)
+        curves = curves.assign(observed_correct=correct, observed_rt=timed.rt)
+        labels = trials.frame[list(names([*trials.runs.by, *self.model.trial]))]
+        return beside(labels.reset_index(drop=True), curves)
+
+    def _estimated_curves(self) -> pd.DataFrame:
         from jaxbeh.joint import curves  # Here, since NumPyro is slow to import.
 
-        bound, theta, usable = self._bound, self._theta, np.flatnonzero(self._usable).tolist()
-        generators = self._generator(1, None).spawn(len(bound.groups))
+        usable = np.flatnonzero(self._usable).tolist()
+        if not usable:
+            return pd.DataFrame(columns=CURVES, dtype=float)
+        generators = self._generator(1, None).spawn(len(self._groups))
 
-        def one(i: int) -> pd.DataFrame:
-            if self.method == "nuts":
-                drawn, effective = generators[i].choice(theta[i], curves.DRAWS), np.inf
-            else:
-                drawn, effective = curves.posterior_draws(bound, i, theta[i, 0], generators[i])
-            found = curves.curves(bound, i, drawn, generators[i])
+        def of_group(i: int) -> pd.DataFrame:
+            table = curves.of_estimate(self._estimates[i], generators[i])
             advance(1 / len(usable))
-            return found if effective > curves.LEAST_EFFECTIVE else found * np.nan
+            return table
 
         with precision.scope(), progress("Curves") as advance:
             # One goes first, or each thread would compile for itself.
-            parts = [*map(one, usable[:1]), *in_threads(one, usable[1:])]
-        blank = pd.DataFrame(columns=CURVES, dtype=float)
-        found = (pd.concat(parts) if parts else blank).reindex(range(len(bound.frame)))
-        if len(self.model.trial) != 1:
-            found.insert(0, "trial", bound.places)
-        found = found.assign(observed_correct=1 - bound.trials.won, observed_rt=bound.trials.rt)
-        labels = bound.frame[list(names([*bound.runs.by, *self.model.trial]))]
-        return beside(labels.reset_index(drop=True), found)
+            return pd.concat([of_group(usable[0]), *in_threads(of_group, usable[1:])])

@@ -11,11 +11,14 @@ from jaxtyping import Array, Float, Int
 from scipy.special import expit, ndtr, ndtri
 
 from jaxbeh.core.compiled.objective import Objective
+from jaxbeh.core.notes import WHERE
 from jaxbeh.data.groups import Groups
-from jaxbeh.design import matrix, priors
-from jaxbeh.design.coefficients import Coefficients, Linear, Parameter
+from jaxbeh.design import matrix
+from jaxbeh.design.coefficients import Coefficients, Linear
 from jaxbeh.design.formula import Formula
 from jaxbeh.design.links import IDENTITY, Link
+from jaxbeh.design.parameter import LinkedParameter
+from jaxbeh.design.penalties import bind_penalties
 from jaxbeh.inference.mle import maxima as mle
 from jaxbeh.inference.mle.quantity import on_link_scale
 from jaxbeh.inference.mle.searcher import Searcher
@@ -24,8 +27,7 @@ from jaxbeh.learning.learners import Steps
 from jaxbeh.learning.likelihood import Parameters, Run, Smoothed, filter_run, smooth_filtered
 from jaxbeh.learning.model import Learning
 from jaxbeh.learning.outcome import LEVELS, Outcome
-from jaxbeh.results.estimates import Reported
-from jaxbeh.results.notes import WHERE
+from jaxbeh.results.profiles import ProfileTables
 
 _LINKS = Parameters(Link(1.0), Link(), IDENTITY, IDENTITY, IDENTITY, Link())
 
@@ -123,7 +125,10 @@ def by_likelihood(
     fixed = ({} if model.rt else {"alpha": 0.0, "beta": 0.0, "r": 1.0}) | held(model)
     formulas = [Formula(name, "1") for name in Parameters._fields]
     parts = [
-        (Parameter(f, f.parameter, link, fixed.get(f.parameter)), matrix.build(f, groups.keys, 0))
+        (
+            LinkedParameter(f, f.parameter, link, fixed.get(f.parameter)),
+            matrix.build(f, groups.keys, 0),
+        )
         for f, link in zip(formulas, _LINKS, strict=True)
     ]
     coefficients, n = Coefficients(parts, {}), len(learners)
@@ -137,7 +142,7 @@ def by_likelihood(
         lambda *x: jnp.asarray(np.array(x)), *[(x.padded(size), linear) for x in learners]
     )
     real = jnp.asarray(np.arange(size) < np.array([[x.length] for x in learners]))
-    problem = Objective(_log_prob, chunks, real, priors.bind(model.priors, coefficients))
+    problem = Objective(_log_prob, chunks, real, bind_penalties(model.priors, coefficients))
     level = np.array([[x.level] for x in learners])
     sd = np.array([[x.run.y[x.run.timed > 0].std() + 1e-3 if x.timed else 1.0] for x in learners])
     tries = Parameters(
@@ -147,7 +152,7 @@ def by_likelihood(
         {name: np.broadcast_to(x, (n, 3)) for name, x in tries._asdict().items()}
     )
     searcher = Searcher(problem, np.arange(n)[:, None] + [0, 1], starts[:, 0], cost=10 * size)
-    reported = Reported(coefficients, groups)
+    reported = ProfileTables(coefficients, groups)
     of_times = np.abs(reported.rows @ linear.rows[3:].T).sum(1) > 0
     wanted = np.array([(x.timed | ~of_times) & (x.timed or x.answered) for x in learners])
     found = mle.estimate(searcher, starts, on_link_scale(reported.rows), wanted)

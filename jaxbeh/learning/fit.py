@@ -12,6 +12,7 @@ from jaxtyping import Float, Int
 from jaxbeh.arguments import checked
 from jaxbeh.columns import apart, beside, make_room
 from jaxbeh.data.groups import Groups, group_labels, split
+from jaxbeh.design.declaration import probability
 from jaxbeh.design.values import with_repeats
 from jaxbeh.errors import ModelError, require_whole, suggest
 from jaxbeh.inference.progress import progress
@@ -19,7 +20,6 @@ from jaxbeh.learning import estimated, groups, integrated, simulation
 from jaxbeh.learning.events import CURVES, first_staying, in_words, learning_trials
 from jaxbeh.learning.learners import Steps, separate
 from jaxbeh.learning.likelihood import Parameters
-from jaxbeh.learning.model import probability
 from jaxbeh.learning.preparation import Trials
 from jaxbeh.learning.write_up import describe
 from jaxbeh.numerics import precision

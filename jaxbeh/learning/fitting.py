@@ -8,6 +8,8 @@ import pandas as pd
 from scipy.special import expit
 
 from jaxbeh.columns import beside
+from jaxbeh.core.notes import WHERE, merged
+from jaxbeh.core.request import Request
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.design import priors
 from jaxbeh.errors import DataError, ModelError
@@ -19,8 +21,7 @@ from jaxbeh.learning.learners import LEAST_TIMES, Steps, each, separate
 from jaxbeh.learning.model import Learning
 from jaxbeh.learning.outcome import Outcome
 from jaxbeh.learning.preparation import OBSERVED, Trials, prepare, wild
-from jaxbeh.results.notes import WHERE, merged, on_fixed, on_penalty
-from jaxbeh.results.request import Request
+from jaxbeh.results.notes import on_fixed, on_penalty
 
 _FAILURES = {
     "grid": "the grid could not follow the posterior. Loosen any priors, or use method='nuts'",
@@ -69,7 +70,7 @@ def fit(model: Learning, request: Request) -> LearningFit:
     }
     every = (*table.notes, *merged(groups, said), *notes, *_on_method(model, method))
     draws = tuple(x.draws for x in outcomes) if method == "nuts" else ()
-    return request.result(LearningFit, model, every, tables, draws)
+    return LearningFit.made(request, model, every, tables, draws)
 
 
 def posterior(model: Learning, request: Request) -> "Posterior":

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from jaxbeh.arguments import names
+from jaxbeh.arguments import fold_name, names
 from jaxbeh.data.groups import split
-from jaxbeh.data.headers import fold_name
 from jaxbeh.data.labels import levels
 from jaxbeh.errors import ModelError, listing, suggest
 from jaxbeh.results.contrasts import crossed_columns, difference_name

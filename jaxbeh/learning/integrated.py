@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxbeh.core.draws import standard_error
 from jaxbeh.errors import ModelError
 from jaxbeh.learning import fixed_grid, grid
 from jaxbeh.learning.density import Assumptions
@@ -13,7 +14,6 @@ from jaxbeh.learning.likelihood import Parameters, Run
 from jaxbeh.learning.model import Learning
 from jaxbeh.learning.outcome import LEVELS, Outcome
 from jaxbeh.numerics.precision import fetch
-from jaxbeh.results.intervals import standard_error
 
 _FREE = Parameters(*[np.float64("nan")] * 6)
 _LEAST_EFFECTIVE = 0.2  # Of the nodes. A sound fit has over half.

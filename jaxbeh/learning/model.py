@@ -6,13 +6,13 @@ from typing import Any
 from jaxbeh.arguments import checked, names
 from jaxbeh.design import priors as priors_
 from jaxbeh.design.declaration import (
-    Model,
-    number,
     on_columns,
+    probability,
     require_distinct,
     stated_priors,
     stated_values,
 )
+from jaxbeh.design.old_model import Model
 from jaxbeh.errors import ModelError, suggest
 
 _OF_TIMES = ("alpha", "beta", "r")
@@ -111,9 +111,3 @@ class Learning(Model):
             *((r, name) for r, name in roles if name is not None),
             *(("trial", x) for x in self.trial),
         ]
-
-
-def probability(name: str, value: Any) -> float:
-    if not 0 < number(name, value) < 1:
-        raise ModelError(f"`{name}` must be a probability between 0 and 1, not {value!r}.")
-    return float(value)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from jaxbeh.results.draws import Draws
+from jaxbeh.core.draws import Draws
 
 LEVELS = (0.5, 0.025, 0.975)
 

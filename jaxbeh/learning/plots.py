@@ -13,7 +13,7 @@ from jaxbeh.columns import restored
 from jaxbeh.data.groups import split
 from jaxbeh.learning.model import Learning
 from jaxbeh.results import style
-from jaxbeh.results.estimates import cell_name
+from jaxbeh.results.labelled import cell_name
 
 _TITLES = {"accuracy": "Probability correct", "rt": "Time (s)", "state": "State"}
 _MOST_LINES, _MOST_PANELS = 100, 6

@@ -7,25 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
-from jaxbeh.arguments import names
+from jaxbeh.arguments import fold_name, names
+from jaxbeh.core.request import Request
 from jaxbeh.data import numbers
 from jaxbeh.data.accuracy import checked_scores
 from jaxbeh.data.groups import split
-from jaxbeh.data.headers import fold_name
-from jaxbeh.data.labels import as_factor
+from jaxbeh.data.order import APART, places
 from jaxbeh.data.people import unnamed_people
 from jaxbeh.data.screens import require_trials_only
 from jaxbeh.data.table import Table
 from jaxbeh.data.times import require_one_unit
 from jaxbeh.errors import DataError, count, listing
 from jaxbeh.learning.model import Learning
-from jaxbeh.results.request import Request
 
-MOST_STEPS, MOST_IN_ALL = 50_000, 20_000_000
 OBSERVED = ["n_correct", "n_answered", "observed_rt", "chance"]
-APART = "Each value of {!r} was fitted apart, since no learning carries over between them."
 _WILD = 12  # Median deviations of the log times.
 _TIME = re.compile(r"(^|[_.])(rt|latency|(response|reaction|run)_?time)($|[_.])")
 
@@ -65,7 +62,7 @@ def prepare(model: Learning, request: Request) -> tuple[Table, Trials, Request]:
     if model.rt and request.method in ("grid", "nuts"):
         table = _without_wild_times(table, model.rt, by)
     observed = _observed(model, table)
-    table, order, place = places(model, table, by)
+    table, order, place = places(table, model.trial, by)
     # A gap takes its labels from the trial before it.
     source_row = np.repeat(np.arange(len(order)), np.diff(place, append=place[-1] + 1))
     beyond = np.arange(len(source_row)) - place[source_row]
@@ -141,59 +138,6 @@ def chances(model: Learning, table: Table) -> Float[np.ndarray, " rows"]:
             f"{listing(np.unique(values[bad]), most=3)} in {table.rows(bad)}."
         )
     return values
-
-
-def places(
-    model: Learning, table: Table, by: Sequence[str]
-) -> tuple[Table, Int[np.ndarray, " rows"], Int[np.ndarray, " rows"]]:
-    """The rows' order, and the step at which each then stands."""
-    groups = split(table.frame, by)
-    keys, number = [groups.codes], np.arange(len(groups.codes))
-    for name in model.trial[:-1]:
-        table, codes = _days(table, name)
-        keys.append(codes)
-    if model.trial:
-        number = numbers.numbers(table, model.trial[-1])
-        if (number % 1 != 0).any():
-            raise DataError(
-                f"The column {model.trial[-1]!r} must number the trials, but is not a whole number "
-                f"in {table.rows(number % 1 != 0)}."
-            )
-    order = np.lexsort([number, *keys[::-1]])
-    continues = (np.diff(np.array(keys)[:, order]) == 0).all(0) & bool(model.trial)
-    moves = np.append(0, np.where(continues, np.diff(number[order]), 1))
-    repeated = np.isin(np.arange(len(order)), order[1:][moves[1:] == 0])
-    if repeated.any():
-        raise DataError(
-            f"The trial number in {model.trial[-1]!r} repeats in {table.rows(repeated)}. If those "
-            "are separate learners or problems, name their column in `by`. If one learner goes on "
-            f"over days or blocks, put that column first, as in trial=['day', {model.trial[-1]!r}]."
-        )
-    lengths = np.bincount(groups.codes[order], np.maximum(moves, 1))
-    if lengths.max() > MOST_STEPS or lengths.sum() > MOST_IN_ALL:
-        raise DataError(
-            f"A learner has {lengths.max():,.0f} trials, counting gaps, of {lengths.sum():,.0f} in "
-            f"all. The limits are {MOST_STEPS:,} and {MOST_IN_ALL:,}. Name the learners with `by`, "
-            "check the trial numbers, or count right answers in blocks."
-        )
-    if (order != np.argsort(groups.codes, kind="stable")).any():
-        table = table.note(f"Sorted the rows by {listing(model.trial)}.")
-    return table, order, np.cumsum(moves).astype(int)
-
-
-def _days(table: Table, name: str) -> tuple[Table, Int[np.ndarray, " rows"]]:
-    """Each row's day, in order. Only labels whose sorting is sure to be in time are sorted."""
-    column = table.frame[name]
-    texts = pd.Series(column.unique()).astype(str)
-    numbered = texts.str.replace(r"\d+", "0", n=1, regex=True).nunique() == 1
-    dated = texts.str.match(r"\d{4}-\d\d-\d\d").all() or (
-        numbered and texts.str.count(r"\d+").max() == 1
-    )
-    if column.dtype == "category" or column.dtype.kind in "iufM" or dated:
-        return table, as_factor(column).cat.codes.to_numpy()
-    return table.note(f"Took {name!r} in the order {listing(column.unique())}."), pd.factorize(
-        column
-    )[0]
 
 
 def _on_unused(model: Learning, table: Table) -> Table:

@@ -9,9 +9,11 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array
 
+from jaxbeh.core.draws import Draws, Varying, standard_error
+from jaxbeh.core.notes import WHERE
+from jaxbeh.core.request import Sampling
 from jaxbeh.inference.nuts import sampler as nuts
 from jaxbeh.inference.nuts.mode import find_mode
-from jaxbeh.inference.nuts.options import Sampling
 from jaxbeh.inference.progress import Advance
 from jaxbeh.inference.target import Target
 from jaxbeh.learning import chain, integrated
@@ -21,9 +23,6 @@ from jaxbeh.learning.learners import Steps
 from jaxbeh.learning.likelihood import log_orders
 from jaxbeh.learning.model import Learning
 from jaxbeh.learning.outcome import LEVELS, Outcome
-from jaxbeh.results.draws import Draws, Varying
-from jaxbeh.results.intervals import standard_error
-from jaxbeh.results.notes import WHERE
 
 _SD = 0.4  # A typical sqrt(q).
 

@@ -11,12 +11,13 @@ from scipy.special import expit, logit
 from jaxbeh.arguments import names
 from jaxbeh.columns import assigned, beside
 from jaxbeh.data import numbers
+from jaxbeh.data.order import places
 from jaxbeh.data.reading import Source, read_table
 from jaxbeh.design.declaration import number
 from jaxbeh.design.values import numbered
 from jaxbeh.errors import ModelError, listing, suggest
 from jaxbeh.learning.model import Learning
-from jaxbeh.learning.preparation import Trials, chances, places
+from jaxbeh.learning.preparation import Trials, chances
 
 
 def simulate(
@@ -41,7 +42,7 @@ def simulate(
         design = numbered(design, model.trial)
     columns = [*model.trial, *names(model.count), *[model.chance] * isinstance(model.chance, str)]
     table = read_table(design, columns=list(map(str, columns)), is_design=True)
-    _, order, place = places(model, table, ())
+    _, order, place = places(table, model.trial, ())
     generator, path = np.random.default_rng(seed), [p["x0"]]
     for step in generator.normal(0, np.sqrt(p["q"]), place[-1] + 1):
         path.append(p["rho"] * path[-1] + step)

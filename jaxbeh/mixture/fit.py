@@ -27,7 +27,8 @@ from jaxbeh.results import contrasts
 from jaxbeh.results.criteria import Observations, evenly
 from jaxbeh.results.fit import Fit
 from jaxbeh.results.labelled import Labelled
-from jaxbeh.results.studies import require_one_baseline, stacked
+from jaxbeh.results.studies import require_one_baseline
+from jaxbeh.results.tables import stacked
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from jaxbeh.core.notes import WHERE
+from jaxbeh.core.request import Request
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.errors import ModelError, suggest
 from jaxbeh.inference.progress import progress, share_of
@@ -20,15 +22,9 @@ from jaxbeh.mixture.outcome import Outcome
 from jaxbeh.mixture.samples import Sample
 from jaxbeh.mixture.study import Study
 from jaxbeh.mixture.weights import split_name
-from jaxbeh.results.notes import WHERE, on_fixed, on_penalty, on_strays
-from jaxbeh.results.request import Request
-from jaxbeh.results.studies import (
-    NO_BASELINE,
-    Findings,
-    each,
-    joined,
-    share_a_baseline,
-)
+from jaxbeh.results.comparisons import share_a_baseline
+from jaxbeh.results.notes import NO_BASELINE, on_contaminants, on_fixed, on_penalty
+from jaxbeh.results.studies import Findings, each, joined
 
 if TYPE_CHECKING:
     from jaxbeh.inference.nuts.sampler import Posterior
@@ -85,13 +81,13 @@ def fit(model: Mixture, request: Request) -> MixtureFit:
         groups, findings, failures, frame[list(model.predictors)], n=groups.sizes
     )
     notes = [*table.notes, *said, *on_fixed(model.held, ("contaminant", 0))]
-    notes += on_strays(p_stray, groups, "mixture") if model.contaminant != 0 else []
+    notes += on_contaminants(p_stray, groups, "mixture") if model.contaminant != 0 else []
     notes += on_penalty(model.priors) if method != "nuts" else []
     notes += [NO_BASELINE] if studies and not share_a_baseline(studies) else []
     components, unit = _units(outcomes, groups)
     scores = pd.DataFrame({"unit": unit, "place": table.places})
     tables |= {"data": frame, "components": components, "scores": scores}
-    return request.result(MixtureFit, model, notes, tables, draws)
+    return MixtureFit.made(request, model, notes, tables, draws)
 
 
 def posterior(model: Mixture, request: Request) -> "Posterior":

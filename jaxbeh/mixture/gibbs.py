@@ -6,7 +6,7 @@ The priors are about those of NUTS, which would take far longer to compile than 
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jaxbeh.design.priors import STRAYS
+from jaxbeh.design.priors import CONTAMINANT
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.maxima import held
 from jaxbeh.mixture.model import Mixture
@@ -58,5 +58,5 @@ def _given_classes(
     precision = n / sds**2 + 1 / (2 * sample.spread) ** 2
     means = centre + generator.normal(first / sds**2 / precision, precision**-0.5)
     weights = generator.gamma(n + 2)
-    share = generator.beta(STRAYS.a + len(sample.x) - n.sum(0), STRAYS.b + n.sum(0))
+    share = generator.beta(CONTAMINANT.a + len(sample.x) - n.sum(0), CONTAMINANT.b + n.sum(0))
     return Components(weights / weights.sum(0), means, sds, share)

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxbeh.core.compiled.packing import round_up
-from jaxbeh.design.priors import STRAYS
+from jaxbeh.design.priors import CONTAMINANT
 from jaxbeh.inference.threads import in_threads
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.expectation import Contaminant, Estimate, em
@@ -79,7 +79,7 @@ def _run(model: Mixture, rows: list[np.ndarray], stopping: Mapping[str, Any]) ->
         x, counts, stray, *start, share, least_sd = take(rows, np.minimum(chosen, n - 1))
         options = {"tolerance": 1e-10, "max_steps": 5000.0, **stopping}
         options["max_steps"] = options["max_steps"] * (chosen < n)
-        contaminant = Contaminant(stray, share, STRAYS, not estimated)
+        contaminant = Contaminant(stray, share, CONTAMINANT, not estimated)
         made = em(
             x,
             *start,
@@ -142,7 +142,7 @@ def _ranked(model: Mixture, sample: Sample, peaks: Peaks) -> Peaks:
     weights, means, sds, share = peaks.components
     height = peaks.log_likelihood + 1e-6 * peaks.converged
     if model.contaminant == "estimate":
-        height += (STRAYS.a - 1) * np.log(share) + (STRAYS.b - 1) * np.log1p(-share)
+        height += (CONTAMINANT.a - 1) * np.log(share) + (CONTAMINANT.b - 1) * np.log1p(-share)
     height -= _COLLAPSE * (sds < 1.001 * sample.least_sd).any(0)
     thin = (weights * len(sample.x) < LEAST_TRIALS).any(0) & (model.contaminant != 0)
     order = np.lexsort((-height, thin, (np.diff(means, axis=0) < 0).any(0)))

@@ -11,8 +11,10 @@ from jaxbeh.columns import beside, make_room
 from jaxbeh.core.compiled.hierarchy import Hierarchy, row_log_prob
 from jaxbeh.core.compiled.objective import Objective
 from jaxbeh.core.compiled.packing import pack
+from jaxbeh.core.draws import Draws
+from jaxbeh.core.notes import WHERE
 from jaxbeh.data.groups import split
-from jaxbeh.design import priors
+from jaxbeh.design.penalties import bind_penalties
 from jaxbeh.errors import ModelError
 from jaxbeh.inference.mle import maxima as mle
 from jaxbeh.inference.mle.peaks import polish
@@ -24,10 +26,8 @@ from jaxbeh.mixture.outcome import REPLICATES, Outcome
 from jaxbeh.mixture.quantities import Fitted, population
 from jaxbeh.mixture.samples import Sample
 from jaxbeh.mixture.study import Study
-from jaxbeh.results.draws import Draws
-from jaxbeh.results.estimates import Reported
 from jaxbeh.results.labelled import Labelled
-from jaxbeh.results.notes import WHERE
+from jaxbeh.results.profiles import ProfileTables
 
 _DIFFERENCE = 1e-3  # In standard errors.
 _LIMITS = ["lower", "upper"]
@@ -45,13 +45,13 @@ def maximise(
     generator: np.random.Generator,
 ) -> Outcome:
     everyone = split(study.frame, ())
-    packing, reported = pack(everyone), Reported(study.coefficients, everyone)
+    packing, reported = pack(everyone), ProfileTables(study.coefficients, everyone)
     chunks = [
         study.hierarchy(sample, own[:, None]) for own in packing.trials[: packing.spans[0, 1]]
     ]
     chunks += chunks[:1] * (len(packing.trials) - len(chunks))
     stacked = jax.device_put(jax.tree.map(lambda *x: np.stack(x), *chunks))
-    penalties = priors.bind(study.model.priors, study.coefficients)
+    penalties = bind_penalties(study.model.priors, study.coefficients)
     problem = Objective(_log_prob, stacked, jax.device_put(packing.real), penalties)
     # Peaks that are no better than a spurious one would only mislead the profiles.
     sound: Any = (peaks.components.weights * len(sample.x) >= LEAST_TRIALS).all(0)
@@ -118,7 +118,7 @@ def _profiled(
     study: Study,
     summary: pd.DataFrame,
     cells: Labelled,
-    reported: Reported,
+    reported: ProfileTables,
     found: mle.Estimates,
 ) -> tuple[pd.DataFrame, Labelled]:
     """Profile limits replace those of the normal draws, wherever there are any."""

@@ -5,12 +5,9 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Literal
 
-from jaxbeh.arguments import checked, names
-from jaxbeh.data.headers import fold_name
+from jaxbeh.arguments import checked, fold_name, names
 from jaxbeh.design import priors as priors_
-from jaxbeh.design.coefficients import Parameter
 from jaxbeh.design.declaration import (
-    Contaminated,
     declared,
     number,
     on_columns,
@@ -20,6 +17,8 @@ from jaxbeh.design.declaration import (
 )
 from jaxbeh.design.formula import Formula
 from jaxbeh.design.links import IDENTITY, Link
+from jaxbeh.design.old_model import Contaminated
+from jaxbeh.design.parameter import LinkedParameter
 from jaxbeh.errors import ModelError, require_whole, suggest
 from jaxbeh.mixture.weights import as_splits, split_name
 
@@ -142,7 +141,7 @@ class Mixture(Contaminated):
         return [*weights, *(f"{name}[{k}]" for name in ("mean", "sd") for k in numbers)]
 
     @property
-    def parameters(self) -> tuple[Parameter, ...]:
+    def parameters(self) -> tuple[LinkedParameter, ...]:
         """Those of `names`, and the contaminant's share."""
         given, found = {f.parameter: f for f in self.formulas}, {}
         for name in (*self.names, "contaminant"):
@@ -154,7 +153,7 @@ class Mixture(Contaminated):
             ]
             formula = replace(formula, parameter=name, groups=tuple(groups))
             link = _LINKS.get(kind(name), Link(1.0))
-            found[name] = Parameter(formula, name, link, self.fixed.get(name))
+            found[name] = LinkedParameter(formula, name, link, self.fixed.get(name))
         return tuple(found.values())
 
     @property

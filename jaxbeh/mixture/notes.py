@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
+from jaxbeh.core.notes import WHERE
 from jaxbeh.mixture.maxima import LEAST_TRIALS
 from jaxbeh.mixture.model import Mixture
 from jaxbeh.mixture.outcome import Outcome
 from jaxbeh.mixture.samples import Sample
-from jaxbeh.results.notes import WHERE
 
 
 def on_group(

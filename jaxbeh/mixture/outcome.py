@@ -7,8 +7,8 @@ import pandas as pd
 import scipy.special
 from jaxtyping import Int
 
+from jaxbeh.core.draws import Draws
 from jaxbeh.mixture.classes import Components
-from jaxbeh.results.draws import Draws
 from jaxbeh.results.labelled import Labelled
 
 REPLICATES = 1000

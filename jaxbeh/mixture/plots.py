@@ -16,8 +16,7 @@ from jaxbeh.mixture import preparation, scores
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.model import Mixture
 from jaxbeh.results import style
-from jaxbeh.results.estimates import cell_name
-from jaxbeh.results.labelled import Labelled
+from jaxbeh.results.labelled import Labelled, cell_name
 
 _MOST_PANELS, _MOST_LEVELS = 18, 6
 _MOST_MARKS, _MOST_LINES, _MOST_UNITS = 3000, 200, 5000

@@ -7,6 +7,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from jaxbeh.arguments import names
+from jaxbeh.core.request import Request
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.data.numbers import numbers
 from jaxbeh.data.people import unnamed_people
@@ -16,7 +17,6 @@ from jaxbeh.data.times import require_one_unit
 from jaxbeh.design.matrix import check_predictors
 from jaxbeh.errors import DataError, ModelError, count
 from jaxbeh.mixture.model import Mixture
-from jaxbeh.results.request import Request
 
 _MOST_LEVELS = 12
 _SLOW = 30  # Seconds. A larger cutoff or cycle, beyond all the times, was meant in milliseconds.

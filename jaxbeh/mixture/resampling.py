@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from jaxbeh.core.draws import Draws
+from jaxbeh.core.notes import WHERE
 from jaxbeh.design.links import IDENTITY, Link
-from jaxbeh.design.priors import STRAYS
+from jaxbeh.design.priors import CONTAMINANT
 from jaxbeh.inference.progress import Advance
 from jaxbeh.inference.threads import in_threads
 from jaxbeh.mixture import gibbs, outcome
@@ -18,9 +20,7 @@ from jaxbeh.mixture.maxima import Climb, Peaks, climb
 from jaxbeh.mixture.model import Mixture
 from jaxbeh.mixture.outcome import REPLICATES, Outcome
 from jaxbeh.mixture.samples import Sample
-from jaxbeh.results.draws import Draws
 from jaxbeh.results.labelled import Labelled
-from jaxbeh.results.notes import WHERE
 
 _MOST_CLUSTERS = 1000  # More people are resampled in teams, which are as independent.
 _ROUGH = {"tolerance": 1e-5, "max_steps": 600.0}
@@ -128,7 +128,7 @@ def _with_unseen(
 ) -> Float[np.ndarray, " n"]:
     """Resamples of data with no stray all agree, so the curvature sets the least spread."""
     x, counts, stray = sample.coarse
-    information = STRAYS.a - 1 + counts @ best.responsibilities(x, stray)[1][-1] ** 2
+    information = CONTAMINANT.a - 1 + counts @ best.responsibilities(x, stray)[1][-1] ** 2
     odds = Link(1.0).forward(shares)
     odds[1:] += generator.normal(0, np.sqrt(max(1 / information - odds.var(), 0)), len(odds) - 1)
     return Link(1.0).inverse(odds)

@@ -8,13 +8,15 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array, Float
 
+from jaxbeh.core.draws import Draws
+from jaxbeh.core.notes import WHERE
+from jaxbeh.core.request import Sampling
 from jaxbeh.design import stated
 from jaxbeh.design.coefficients import Linear
 from jaxbeh.design.distributions import Stated
 from jaxbeh.design.sampled_priors import SampledPriors
 from jaxbeh.inference.nuts import hierarchical as hierarchical_nuts
 from jaxbeh.inference.nuts import sampler as nuts
-from jaxbeh.inference.nuts.options import Sampling
 from jaxbeh.inference.progress import Advance
 from jaxbeh.mixture.maxima import Peaks
 from jaxbeh.mixture.model import kind
@@ -22,9 +24,8 @@ from jaxbeh.mixture.outcome import Outcome
 from jaxbeh.mixture.quantities import Fitted, population
 from jaxbeh.mixture.samples import Sample
 from jaxbeh.mixture.study import Study
-from jaxbeh.results.draws import Draws
 from jaxbeh.results.fitted import Watch
-from jaxbeh.results.notes import WHERE, on_centring
+from jaxbeh.results.notes import on_centring
 
 _SOFTNESS = 0.05  # Of the wall that keeps the means in order, as a share of the times' SD.
 

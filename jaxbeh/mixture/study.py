@@ -19,6 +19,7 @@ from jaxbeh.design import structure
 from jaxbeh.design.effects import Factor
 from jaxbeh.design.links import Link
 from jaxbeh.design.predictors import Predictor, linear_values
+from jaxbeh.design.rows import Design
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.likelihood import apportion, log_term
 from jaxbeh.mixture.model import Mixture, kind
@@ -48,7 +49,7 @@ class Study(structure.Structure):
             varied if personal and len(people.levels) > 1 else (),
         )
         subject = factors[0].levels.by if factors else ()
-        super().__init__(parameters, factors, frame, model.fixed, subject)
+        super().__init__(parameters, factors, Design(frame), model.fixed, subject)
         # Trials whose parameters are the same.
         self.units = split(
             frame, names([*model.predictors, *(x for f in factors for x in f.levels.by)])
@@ -129,7 +130,7 @@ class _Score(NamedTuple):
         self, hierarchy: Hierarchy, theta: Float[Array, " theta"], effects: Effects
     ) -> Float[Array, " rows"]:
         data, k = hierarchy.data, len(hierarchy.data.floors)
-        common = (x[0] for x in linear_values(theta, data.predictors))
+        common = (x[0] for x in linear_values(theta, data.predictors).values())
         values = dict(zip(self.names, common, strict=True))
         for layer, own in zip(hierarchy.layers, effects, strict=True):
             values = layer.add(values, own)

@@ -14,7 +14,8 @@ from jaxbeh.columns import beside
 from jaxbeh.core.compiled.objective import Objective
 from jaxbeh.core.compiled.packing import round_up
 from jaxbeh.data.groups import Groups
-from jaxbeh.design.priors import STRAYS, Prior
+from jaxbeh.design.penalties import Penalty
+from jaxbeh.design.priors import CONTAMINANT
 from jaxbeh.errors import DataError
 from jaxbeh.inference.mle import peaks as maximum
 from jaxbeh.inference.mle.searcher import Searcher
@@ -158,7 +159,7 @@ def _rivals(model: Mixture, samples: Sequence[Sample]) -> Float[np.ndarray, "sam
                 offsets.append((3 + estimated + _CUT * cut) * np.log(n) + 2 * n * np.log(scale))
     chunks += chunks[:1] * (round_up(len(chunks), least=32) - len(chunks))
     stacked = jax.device_put(_Chunk._make(map(np.array, zip(*chunks, strict=True))))
-    priors = (Prior(STRAYS, jnp.eye(4)[3], (0.0, 1.0, 1.0)),) * estimated
+    priors = (Penalty(CONTAMINANT, jnp.eye(4)[3], (0.0, 1.0, 1.0)),) * estimated
     starts = np.tile(_STARTS, (2 * len(samples), 1, 1))
     starts = np.insert(starts, 3, odds, axis=2) if estimated else starts
     problem = Objective(_log_prob, stacked, stacked.counts > 0, priors)
@@ -167,7 +168,7 @@ def _rivals(model: Mixture, samples: Sequence[Sample]) -> Float[np.ndarray, "sam
     best = np.arange(len(starts)), peaks.loss.argmin(1)
     heights = (peaks.anchor - peaks.loss)[best]
     if estimated:
-        heights -= np.asarray(STRAYS.log_prob(jax.nn.sigmoid(peaks.theta[best][:, 3])))
+        heights -= np.asarray(CONTAMINANT.log_prob(jax.nn.sigmoid(peaks.theta[best][:, 3])))
     return (offsets - 2 * heights).reshape(-1, 2, 2).min(1)
 
 

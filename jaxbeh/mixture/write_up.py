@@ -27,7 +27,7 @@ def describe(
         *["People's trials were pooled, and each person was scored by the common fit."]
         * (pooled and method != "nuts"),
         *methods.on_fixed(model.held, ["contaminant"]),
-        *methods.on_strays(
+        *methods.on_contaminants(
             model.contaminant,
             "uniform over the cycle"
             if model.cycle

@@ -4,6 +4,9 @@ from .lba import lba_sample as lba_sample
 from .likelihood import rdm_log_prob as rdm_log_prob
 from .likelihood import rdm_log_survival as rdm_log_survival
 from .likelihood import rdm_sample as rdm_sample
+from .lnr import lnr_log_prob as lnr_log_prob
+from .lnr import lnr_log_survival as lnr_log_survival
+from .lnr import lnr_sample as lnr_sample
 from .wald import wald_log_prob as wald_log_prob
 from .wald import wald_log_survival as wald_log_survival
 from .wiener import wiener_log_prob as wiener_log_prob

@@ -51,6 +51,25 @@ def accumulator(density: Form, survival: Form, out_of_range: Callable[..., Array
     )
 
 
+def masked_accumulator(
+    log_density: Callable[..., Values],
+    log_survival: Callable[..., Values],
+    out_of_range: Callable[..., Array],
+) -> Accumulator:
+    """From functions that JAX differentiates, and that need hold only on the support."""
+
+    def masked(function: Callable[..., Values], at_start: float) -> Callable[..., Values]:
+        def anywhere(t: Values, *parameters: Values) -> Values:
+            is_impossible = out_of_range(*parameters) | (t == jnp.inf)
+            is_outside = is_impossible | (t <= 0)
+            value = function(*(jnp.where(is_outside, 1, x) for x in (t, *parameters)))
+            return jnp.where(is_impossible, -jnp.inf, jnp.where(is_outside, at_start, value))
+
+        return anywhere
+
+    return Accumulator(masked(log_density, -jnp.inf), masked(log_survival, 0.0))
+
+
 def line_up(
     rt: ArrayLike, ndt: ArrayLike, race: Sequence[ArrayLike], shape: tuple[int, ...] = ()
 ) -> tuple[Values, Each]:

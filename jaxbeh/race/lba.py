@@ -16,6 +16,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from jaxbeh.numerics.fusion import shared
 from jaxbeh.numerics.logarithm import log
 from jaxbeh.numerics.normal import Tail, tail
+from jaxbeh.numerics.peaked import log_integral
 from jaxbeh.numerics.slopes import Slopes, Values
 from jaxbeh.race.accumulators import accumulator, line_up
 
@@ -52,6 +53,28 @@ def lba_log_prob(
     choice = jnp.asarray(choice)
     t, race = line_up(rt, ndt, (v, A, k, sv), choice.shape)
     return BALLISTIC.log_prob(t, choice, race)
+
+
+def lba_log_survival(
+    rt: ArrayLike, v: ArrayLike, A: ArrayLike, k: ArrayLike, ndt: ArrayLike, sv: ArrayLike = 1.0
+) -> Values:
+    """Log probability of no response by `rt`."""
+    return BALLISTIC.log_none_finished(*line_up(rt, ndt, (v, A, k, sv)))
+
+
+def lba_log_interval(
+    lower: Values, upper: Values, choice: Array, v: Array, A: Array, k: Array, ndt: Array, sv: Array
+) -> Values:
+    """Log probability of `choice` between two times. The parameters have one batch axis."""
+    peak = ((k + A / 2) / (jnp.maximum(v, 0) + sv)).min(-1)
+    turns = corners(v.T, A.T, k.T, sv.T).reshape(-1, *[1] * (lower.ndim - 1), len(peak))
+    return log_integral(
+        lambda t: lba_log_prob(t, choice, v, A, k, 0.0, sv),
+        lower - ndt,
+        upper - ndt,
+        peak,
+        jnp.broadcast_to(turns, (len(turns), *lower.shape)),
+    )
 
 
 def lba_sample(

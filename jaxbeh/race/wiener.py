@@ -10,6 +10,7 @@ from jaxbeh.numerics.arrays import as_floats
 from jaxbeh.numerics.fusion import in_one_pass, shared
 from jaxbeh.numerics.logarithm import log
 from jaxbeh.numerics.normal import tail
+from jaxbeh.numerics.peaked import log_integral
 from jaxbeh.numerics.polynomial import polynomial
 from jaxbeh.numerics.slopes import Slopes, Values, on_support
 from jaxbeh.race.accumulators import of_a_choice
@@ -53,6 +54,19 @@ def wiener_log_prob(
     upper = choice == 1
     v, w, rest = jnp.where(upper, -v, v), jnp.where(upper, 1 - z, z), jnp.where(upper, z, 1 - z)
     return of_a_choice(_log_lower(*jnp.broadcast_arrays(rt - ndt, v, a, w, rest, sv)), choice, 2)
+
+
+def wiener_log_interval(
+    lower: Values, upper: Values, choice: Array, v: Array, a: Array, z: Array, ndt: Array, sv: Array
+) -> Values:
+    """Log probability of reaching the bound `choice` between two times."""
+    distance = a * jnp.where(choice == 1, 1 - z, z)
+    peak = 1 / (1 / distance**2 + jnp.hypot(v, sv) / distance + 2 / a**2)
+    # The density falls as exp(-distance² / 2t) before the peak, and exp(-π² t / 2a²) after it.
+    latest = jax.lax.stop_gradient(jnp.maximum(lower - ndt, 0) + 6 * a**2)
+    last = jnp.minimum(upper - ndt, latest)
+    first = jnp.maximum(lower - ndt, jax.lax.stop_gradient(jnp.clip(last, 0, peak) / 60))
+    return log_integral(lambda t: wiener_log_prob(t, choice, v, a, z, 0.0, sv), first, last, peak)
 
 
 def _out_of_range(v: Values, a: Values, w: Values, rest: Values, sv: Values) -> Array:

@@ -57,10 +57,8 @@ def _plain(value: Any) -> Any:
 
 def as_python(model: Any, call: Mapping[str, Any], options: Mapping[str, Any]) -> str:
     """A program that makes the fit again. `data` stands for a table, if one was passed."""
-    plain, defaults = model.to_plain(), inspect.signature(type(model).__init__).parameters
-    arguments = [repr(text) for text in plain.pop("formulas", ()) if not text.endswith("~ 1")]
-    # A constant is the default, except where a formula would otherwise be implied.
-    arguments += [repr(x) for x in model.to_plain().get("formulas", ()) if _needed(model, x)]
+    plain, defaults = model.to_plain(), _arguments(model)
+    arguments = [repr(text) for text in plain.pop("formulas", ()) if _is_needed(model, text)]
     arguments[:0] = ["likelihood"] * bool(plain.pop("likelihood", None))
     for name, value in plain.items():
         one = value[0] if isinstance(value, tuple | list) and len(value) == 1 else value
@@ -79,9 +77,16 @@ def as_python(model: Any, call: Mapping[str, Any], options: Mapping[str, Any]) -
     return "\n".join(lines)
 
 
-def _needed(model: Any, formula: str) -> bool:
+def _arguments(model: Any) -> Mapping[str, inspect.Parameter]:
+    if hasattr(model, "likelihood"):
+        return model.arguments(model.likelihood)
+    return inspect.signature(type(model).__init__).parameters
+
+
+def _is_needed(model: Any, formula: str) -> bool:
+    """A constant is the default, except where another formula would be implied."""
     if not formula.endswith("~ 1"):
-        return False
+        return True
     plain = model.to_plain()
     others = [text for text in plain["formulas"] if text != formula]
     return repr(model.from_plain(plain | {"formulas": others})) != repr(model)

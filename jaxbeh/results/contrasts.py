@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from jaxbeh.arguments import fold_name
 from jaxbeh.columns import assigned, beside, make_room, unused
+from jaxbeh.core.draws import Draws
 from jaxbeh.data.groups import split
-from jaxbeh.data.headers import fold_name
 from jaxbeh.data.labels import levels
 from jaxbeh.errors import ModelError, listing, suggest
-from jaxbeh.results.draws import Draws
 from jaxbeh.results.intervals import difference, t_interval
 from jaxbeh.results.labelled import Labelled, in_order
 

@@ -3,7 +3,7 @@
 import abc
 import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
@@ -14,12 +14,14 @@ import pandas as pd
 
 from jaxbeh.arguments import checked, names
 from jaxbeh.columns import apart
+from jaxbeh.core.draws import Draws
+from jaxbeh.core.request import Request
 from jaxbeh.data.groups import group_label, group_labels, split
 from jaxbeh.errors import ModelError, count, require_whole, suggest
 from jaxbeh.results import calls, contrasts, display, methods
 from jaxbeh.results.criteria import Observations
-from jaxbeh.results.draws import Draws, to_nodes
 from jaxbeh.results.labelled import Labelled
+from jaxbeh.results.nodes import to_nodes
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -66,6 +68,18 @@ class Fit(abc.ABC):
     _draws: tuple[Draws, ...] = ()  # For each group, where the method makes any.
     _call: Mapping[str, Any] = field(default_factory=dict)  # See docs/stored-format.md.
     _main_plot: ClassVar[str]
+
+    @classmethod
+    def made(
+        cls,
+        request: Request,
+        model: Any,
+        notes: Iterable[str],
+        tables: Mapping[str, pd.DataFrame],
+        draws: tuple[Draws, ...],
+    ) -> Self:
+        asked = request.method, request.by, request.seed
+        return cls(model, *asked, tuple(notes), versions(), tables, draws)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -189,7 +203,7 @@ class Fit(abc.ABC):
     def methods(self) -> str:
         """A paragraph for a paper's methods section, and after it the works that it cites."""
         paragraph = self._paragraph()
-        return "\n\n".join([paragraph, *methods.references(paragraph)])
+        return "\n\n".join([paragraph, *methods.references(paragraph, self.model)])
 
     def code(self) -> str:
         """Python that makes this fit again. In it, `data` stands for a table that was passed."""

@@ -9,31 +9,14 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from jaxbeh.arguments import names
-from jaxbeh.data.groups import Groups, group_labels, split
-from jaxbeh.design.effects import Effect, Factor
+from jaxbeh.core.draws import Draws, Varying, effect_name, varying
+from jaxbeh.data.groups import Groups, split
+from jaxbeh.design.effects import Factor
 from jaxbeh.design.structure import Effects, Structure
-from jaxbeh.results.draws import Draws, Varying
 from jaxbeh.results.labelled import Labelled
 
 _MOST_VALUES = 12  # A numeric predictor with more is averaged over, in the table of people.
 _AT_ONCE = 2**18
-
-
-def effect_name(factor: Factor, effect: Effect) -> str:
-    return f"{effect.name}|{factor.name}"
-
-
-def varying(
-    structure: Structure, layers: Sequence[Float[np.ndarray, "chains draws q padded"]]
-) -> dict[str, Varying]:
-    """Each effect in its own units, as a departure from the population's value."""
-    found = {}
-    for factor, values in zip(structure.factors, layers, strict=True):
-        labels = group_labels(factor.levels.keys)
-        for i, effect in enumerate(factor.effects):
-            own = values[:, :, i, : len(labels)].astype(np.float32) / np.float32(effect.unit)
-            found[effect_name(factor, effect)] = Varying(factor.name, labels, own)
-    return found
 
 
 class Watch:

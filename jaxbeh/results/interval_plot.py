@@ -11,8 +11,7 @@ from matplotlib.figure import Figure
 
 from jaxbeh.data.groups import group_labels, split
 from jaxbeh.results import style
-from jaxbeh.results.estimates import cell_name
-from jaxbeh.results.labelled import Labelled
+from jaxbeh.results.labelled import Labelled, cell_name
 
 _MOST_SERIES = 8
 _MOST_TICKS, _MOST_NAMED = 30, 60

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.special
 from jaxtyping import Float
 
-Z = 1.96
+from jaxbeh.core.draws import Z
 
 
 def t_interval(
@@ -38,8 +38,3 @@ def difference(
     (a, a_low, a_high), (b, b_low, b_high) = first, second
     below, above = np.hypot(b - b_low, a_high - a), np.hypot(b_high - b, a - a_low)
     return np.array([b - a, b - a - below, b - a + above])
-
-
-def standard_error(lower: Any, upper: Any) -> Any:
-    """That of a normal distribution with these limits."""
-    return (upper - lower) / (2 * Z)

@@ -99,3 +99,11 @@ def _with_gaps(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
         elif pd.api.types.is_bool_dtype(kinds[name]):
             kinds[name] = pd.CategoricalDtype([False, True], ordered=True)  # A gap is not true.
     return stacked.astype(kinds)
+
+
+def cell_name(cell: pd.Series) -> str:
+    """`match=True, E=speed`."""
+    return ", ".join(
+        f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in cell.dropna().items()
+    )

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from jaxbeh.data.table import LEFT_OUT
+from jaxbeh.design.declaration import CORRELATE
 from jaxbeh.design.formula import Formula
-from jaxbeh.design.shorthand import CORRELATE
 from jaxbeh.errors import count, listing
 
 PROFILE = "95% profile-likelihood intervals (Venzon & Moolgavkar, 1988)"
@@ -36,10 +36,6 @@ _REFERENCES = {
         "G., Paszke, A., VanderPlas, J., Wanderman-Milne, S., & Zhang, Q. (2018). JAX: Composable "
         "transformations of Python+NumPy programs [Computer software]."
     ),
-    "Brown & Heathcote, 2008": (
-        "Brown, S. D., & Heathcote, A. (2008). The simplest complete model of choice response "
-        "time: Linear ballistic accumulation. Cognitive Psychology, 57(3), 153–178."
-    ),
     "Dempster et al., 1977": (
         "Dempster, A. P., Laird, N. M., & Rubin, D. B. (1977). Maximum likelihood from incomplete "
         "data via the EM algorithm. Journal of the Royal Statistical Society B, 39(1), 1–38."
@@ -65,9 +61,6 @@ _REFERENCES = {
         "A. M., & Brown, E. N. (2009). Characterizing learning by simultaneous analysis of "
         "continuous and binary measures of performance. Journal of Neurophysiology, 102(5), "
         "3060–3072."
-    ),
-    "Ratcliff, 1978": (
-        "Ratcliff, R. (1978). A theory of memory retrieval. Psychological Review, 85(2), 59–108."
     ),
     "Ratcliff & Tuerlinckx, 2002": (
         "Ratcliff, R., & Tuerlinckx, F. (2002). Estimating parameters of the diffusion model: "
@@ -95,8 +88,10 @@ _REFERENCES = {
 }
 
 
-def references(paragraph: str) -> list[str]:
-    return [work for citation, work in _REFERENCES.items() if citation in paragraph]
+def references(paragraph: str, model: Any) -> list[str]:
+    likelihood = getattr(model, "likelihood", None)
+    known = {**_REFERENCES, **(likelihood.references if likelihood else {})}
+    return sorted(work for citation, work in known.items() if citation in paragraph)
 
 
 def on_formulas(formulas: Sequence[Formula], scales: str) -> list[str]:
@@ -123,7 +118,7 @@ def on_fixed(fixed: Mapping[str, float], spoken_of: Sequence[str] = ()) -> list[
     return [f"We fixed {listing(held, most=len(held), quoted=False)}."] * bool(held)
 
 
-def on_strays(share: Any, how: str) -> list[str]:
+def on_contaminants(share: Any, how: str) -> list[str]:
     amount = "An estimated share" if share == "estimate" else f"A fixed share of {share:g}"
     return [
         f"{amount} of trials was taken to be contaminants (cf. Ratcliff & Tuerlinckx, 2002), {how}."

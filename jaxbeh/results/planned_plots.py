@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from jaxbeh.results import style
-from jaxbeh.results.estimates import cell_name
+from jaxbeh.results.labelled import cell_name
 
 _MOST_PANELS = 24
 

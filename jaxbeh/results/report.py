@@ -72,7 +72,7 @@ def write_report(
         ],
         open_up_to=_OPEN_UP_TO,
         paragraph=paragraph,
-        references=methods.references(paragraph),
+        references=methods.references(paragraph, fit.model),
         commands=[(line, listing(places, quoted=False)) for line, places in commands.items()],
         code=fit.code(),
         **{name: getattr(fit, name) for name in ("versions", "seed", "computed")},

@@ -3,21 +3,17 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from jaxbeh.columns import beside
+from jaxbeh.core.draws import Draws
+from jaxbeh.core.notes import WHERE, merged
 from jaxbeh.data.groups import Groups
 from jaxbeh.design.structure import Structure
 from jaxbeh.errors import DataError, ModelError
-from jaxbeh.results.draws import Draws
+from jaxbeh.results.comparisons import share_a_baseline
 from jaxbeh.results.labelled import Labelled
-from jaxbeh.results.notes import WHERE, merged
-
-NO_BASELINE = (
-    "The groups differ in their levels or their centring, so their coefficients and averages are "
-    "not comparable. Compare their cells."
-)
+from jaxbeh.results.tables import stacked
 
 
 def each(
@@ -73,27 +69,6 @@ def joined(
     }
     draws = tuple(found[i].draws if i in found else Draws() for i in everyone)
     return tables, merged(groups, said), draws
-
-
-def stacked(groups: Groups, parts: Mapping[int, Labelled], predictors: pd.DataFrame) -> Labelled:
-    """Each group's rows, after its labels."""
-    numbers = np.repeat(list(parts), [len(part.values) for part in parts.values()])
-    rows = Labelled.end_to_end(parts.values())
-    return rows.within(groups.keys.iloc[numbers], list(predictors.columns))
-
-
-def share_a_baseline(studies: Sequence[Structure]) -> bool:
-    """Whether coefficients of one name mean the same in every study."""
-    matrices = [[block.matrix for block in study.blocks.values()] for study in studies]
-    levels = {
-        tuple(
-            tuple(m.cells[x].cat.categories) for m in own for x in m.cells.select_dtypes("category")
-        )
-        for own in matrices
-    }
-    return len(studies) == 1 or (
-        len(levels) == 1 and not any(m.formula.stateful for m in matrices[0])
-    )
 
 
 def require_one_baseline(studies: Sequence[Structure], name: str) -> None:

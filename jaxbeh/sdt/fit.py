@@ -16,7 +16,8 @@ from jaxbeh.results import contrasts
 from jaxbeh.results.criteria import Observations
 from jaxbeh.results.fit import Fit
 from jaxbeh.results.labelled import Labelled
-from jaxbeh.results.studies import require_one_baseline, stacked
+from jaxbeh.results.studies import require_one_baseline
+from jaxbeh.results.tables import stacked
 from jaxbeh.sdt import scoring, simulation
 from jaxbeh.sdt.quantities import Fitted
 from jaxbeh.sdt.study import Study, separate, share_programs

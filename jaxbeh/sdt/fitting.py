@@ -4,20 +4,16 @@ import numpy as np
 import pandas as pd
 
 from jaxbeh.columns import apart, beside
+from jaxbeh.core.request import Request
 from jaxbeh.data.groups import split
 from jaxbeh.errors import ModelError
 from jaxbeh.inference.nuts.sampler import Posterior
 from jaxbeh.inference.progress import progress, share_of
+from jaxbeh.results.comparisons import share_a_baseline
 from jaxbeh.results.labelled import stack_cells
-from jaxbeh.results.request import Request
-from jaxbeh.results.studies import (
-    NO_BASELINE,
-    Findings,
-    each,
-    joined,
-    share_a_baseline,
-    stacked,
-)
+from jaxbeh.results.notes import NO_BASELINE
+from jaxbeh.results.studies import Findings, each, joined
+from jaxbeh.results.tables import stacked
 from jaxbeh.sdt import methods, notes
 from jaxbeh.sdt.fit import SDTFit
 from jaxbeh.sdt.model import SDT
@@ -81,7 +77,7 @@ def fit(model: SDT, request: Request) -> SDTFit:
     }
     if not share_a_baseline([studies[i] for i in outcomes]):
         table = table.note(NO_BASELINE)
-    return request.result(SDTFit, model, [*table.notes, *said], tables, draws)
+    return SDTFit.made(request, model, [*table.notes, *said], tables, draws)
 
 
 def posterior(model: SDT, request: Request) -> Posterior:

@@ -7,23 +7,22 @@ import pandas as pd
 from jaxtyping import Float
 
 from jaxbeh.core.compiled.hierarchy import Hierarchy, draw_effects
+from jaxbeh.core.draws import Draws, standard_error, varying
+from jaxbeh.core.notes import WHERE
+from jaxbeh.core.request import Sampling
 from jaxbeh.data.groups import split
-from jaxbeh.design import priors
+from jaxbeh.design.penalties import bind_penalties
 from jaxbeh.design.sampled_priors import SampledPriors
 from jaxbeh.errors import ModelError, count
 from jaxbeh.inference.mle import marginal as marginal_mle
 from jaxbeh.inference.mle import quadrature
 from jaxbeh.inference.nuts import hierarchical as hierarchical_nuts
 from jaxbeh.inference.nuts import sampler as nuts
-from jaxbeh.inference.nuts.options import Sampling
 from jaxbeh.inference.progress import Advance
 from jaxbeh.numerics.trees import take
-from jaxbeh.results.draws import Draws
-from jaxbeh.results.estimates import Reported
-from jaxbeh.results.fitted import Watch, varying
-from jaxbeh.results.intervals import standard_error
+from jaxbeh.results.fitted import Watch
 from jaxbeh.results.labelled import Labelled
-from jaxbeh.results.notes import WHERE
+from jaxbeh.results.profiles import ProfileTables
 from jaxbeh.sdt import moments, quantities, scoring
 from jaxbeh.sdt.quantities import WIDENED, Fitted
 from jaxbeh.sdt.study import Study
@@ -74,8 +73,8 @@ def maximise(study: Study, generator: np.random.Generator) -> Outcome:
             "Maximum likelihood integrates over people alone, with at most two effects correlated "
             "with each other. Use method='nuts', or `||` for effects that are not correlated."
         )
-    reported = Reported(study.coefficients, split(study.frame, ()))
-    penalties = priors.bind(study.model.priors, study.coefficients)
+    reported = ProfileTables(study.coefficients, split(study.frame, ()))
+    penalties = bind_penalties(study.model.priors, study.coefficients)
     rows, elements = reported.with_elements()
     best = marginal_mle.maximise(study.hierarchy, study.first_guess(), penalties, rows)
     spreads = {b.span.start: b.parameter.link for b in list(study.coefficients)[3:] if b.free}

@@ -4,11 +4,9 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Literal
 
-from jaxbeh.arguments import checked, names
-from jaxbeh.data.headers import fold_name
+from jaxbeh.arguments import checked, fold_name, names
 from jaxbeh.design import priors as priors_
 from jaxbeh.design.declaration import (
-    Model,
     declared,
     label_list,
     on_columns,
@@ -16,6 +14,7 @@ from jaxbeh.design.declaration import (
     stated_values,
 )
 from jaxbeh.design.formula import Formula
+from jaxbeh.design.old_model import Model
 from jaxbeh.errors import ModelError, listing
 
 MOST_RATINGS = 101

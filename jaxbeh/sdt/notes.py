@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Float
 
+from jaxbeh.core.notes import WHERE
 from jaxbeh.design import priors
-from jaxbeh.results.notes import WHERE, on_centring, on_fixed, on_penalty
+from jaxbeh.results.notes import on_centring, on_fixed, on_penalty
 from jaxbeh.sdt.methods import Outcome
 from jaxbeh.sdt.model import MEANS
 from jaxbeh.sdt.quantities import CORRELATION_SD, WIDENED, Fitted

@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from jaxbeh.data.groups import split
 from jaxbeh.results import style
-from jaxbeh.results.estimates import cell_name
+from jaxbeh.results.labelled import cell_name
 from jaxbeh.sdt import simulation
 from jaxbeh.sdt.quantities import Fitted
 

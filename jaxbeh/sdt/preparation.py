@@ -8,6 +8,7 @@ import pandas as pd
 from jaxtyping import Bool, Int
 
 from jaxbeh.arguments import names
+from jaxbeh.core.request import Request
 from jaxbeh.data import numbers
 from jaxbeh.data.groups import group_labels, split
 from jaxbeh.data.labels import levels, positions
@@ -15,7 +16,6 @@ from jaxbeh.data.screens import require_trials_only
 from jaxbeh.data.table import Table
 from jaxbeh.design.matrix import check_predictors
 from jaxbeh.errors import DataError, count, listing
-from jaxbeh.results.request import Request
 from jaxbeh.sdt import coding
 from jaxbeh.sdt.model import COUNTS, SDT
 

@@ -46,7 +46,7 @@ def _evidence(
 ) -> tuple[Float[Array, " rows"], Float[Array, " rows"]]:
     """How far the mean evidence is above `c`, and the inverse of its SD."""
     data = hierarchy.data
-    common = [x[0] for x in linear_values(theta, data.predictors)]
+    common = [x[0] for x in linear_values(theta, data.predictors).values()]
     values: dict[str, Array] = dict(zip(("d", "c", "sigma_s"), common, strict=True))
     for layer, own in zip(hierarchy.layers, effects, strict=False):
         values = layer.add(values, own)

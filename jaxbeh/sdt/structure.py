@@ -11,9 +11,10 @@ from jaxtyping import Float
 
 from jaxbeh.data.groups import split
 from jaxbeh.design import structure
-from jaxbeh.design.coefficients import Parameter
 from jaxbeh.design.effects import Effect, Factor
 from jaxbeh.design.links import IDENTITY, Link
+from jaxbeh.design.parameter import LinkedParameter
+from jaxbeh.design.rows import Design
 from jaxbeh.design.stated import Stated, spread_priors
 from jaxbeh.errors import ModelError
 from jaxbeh.sdt.model import MEANS, SDT
@@ -33,17 +34,19 @@ class Structure(structure.Structure):
     def __init__(
         self, model: SDT, frame: pd.DataFrame, scale: Sequence[Any], *, correlated: bool = False
     ) -> None:
-        self.model, self.frame, self.scale = model, frame, list(scale)
+        self.model, self.design, self.scale = model, Design(frame), list(scale)
         self.widths = [f"width[{label}]" for label in scale[1:-1]]
         if model.fixed.get("sigma_s", 1) <= 0:
             raise ModelError(f"sigma_s cannot be {model.fixed['sigma_s']:g}.")
         parameters = {}
         for f in model.formulas:
             own = f.parameter if f.variables else MEANS[f.parameter]
-            parameters[f.parameter] = Parameter(
+            parameters[f.parameter] = LinkedParameter(
                 replace(f, parameter=own), f.parameter, _LINKS[f.parameter], model.fixed.get(own)
             )
-        super().__init__(parameters, self._factors(correlated), frame, model.fixed, model.subject)
+        super().__init__(
+            parameters, self._factors(correlated), Design(frame), model.fixed, model.subject
+        )
         self.people = self.factors[0].levels
         for name in self.widths:
             self.add_constant(name, Link())

@@ -10,16 +10,18 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxbeh.arguments import checked
+from jaxbeh.core.preparation import one_problem
+from jaxbeh.core.request import Request
 from jaxbeh.data.reading import Source
 from jaxbeh.data.wanted import Options
 from jaxbeh.errors import ModelError
 from jaxbeh.inference.nuts.chain import Metric
+from jaxbeh.inference.nuts.engine import posterior
 from jaxbeh.inference.nuts.mode import contenders
 from jaxbeh.inference.nuts.sampler import Watch
 from jaxbeh.inference.target import Target
 from jaxbeh.numerics import precision
 from jaxbeh.numerics.arrays import as_floats
-from jaxbeh.results.request import Request
 from jaxbeh.workflow.models import AnyModel, kind_of
 
 
@@ -84,11 +86,13 @@ def bind(
     The arguments are those of `jb.fit`, and `reading` any other option of `jb.read`. For a
     learning model, the data are one learner's.
     """
-    fitting = kind_of(model).module("fitting")
+    kind = kind_of(model)
+    request = Request(data, Options(where, rt_unit, **reading))
     with precision.scope():
-        target, modes, watch = fitting.posterior(
-            model, Request(data, Options(where, rt_unit, **reading))
-        )
+        if kind:
+            target, modes, watch = kind.module("fitting").posterior(model, request)
+        else:
+            target, modes, watch = posterior(one_problem(model, request), 0, lambda _: None)
     if not any(np.isfinite(mode.log_density) for mode in modes):
         raise ModelError("No starting values make the data possible. Check the fixed values.")
     mode = contenders(modes)[0]

@@ -2,18 +2,25 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from jaxbeh.arguments import checked
+from jaxbeh.core.estimate import Estimate
+from jaxbeh.core.model import Model
+from jaxbeh.core.notes import merged
+from jaxbeh.core.preparation import prepare
+from jaxbeh.core.request import Request, Sampling
+from jaxbeh.data.groups import Groups, split
 from jaxbeh.data.reading import Source, name_list
 from jaxbeh.data.wanted import Options
-from jaxbeh.errors import ModelError, suggest
+from jaxbeh.errors import DataError, ModelError, suggest
 from jaxbeh.inference.checkpoints import saving_in
-from jaxbeh.inference.nuts.options import Sampling
+from jaxbeh.inference.methods import engine_of
 from jaxbeh.numerics.devices import describe
-from jaxbeh.numerics.precision import PRECISIONS, current, scope
+from jaxbeh.numerics.precision import PRECISIONS, scope
 from jaxbeh.results import calls
-from jaxbeh.results.request import Request
+from jaxbeh.results.fit import Fit
 from jaxbeh.workflow.models import AnyModel, choose_method, kind_of
 
 
@@ -89,10 +96,8 @@ def fit(
         raise ModelError(f"`checkpoint` goes with 'mle' or 'nuts', not {method!r}.")
     reading = Options(where, rt_unit, names, encoding, decimal, recode, negative_rt)
     with scope(precision), saving_in(checkpoint, repr(model.to_plain()) if checkpoint else ""):
-        if method == "laplace" and current() == "float32":
-            raise ModelError("Laplace's differences need double precision. Use method='nuts'.")
         request = Request(data, reading, name_list(by), method, seed, sampling)
-        result = kind.module("fitting").fit(model, request)
+        result = kind.module("fitting").fit(model, request) if kind else _fit(model, request)
         computed = describe()
     options = {
         "precision": precision,
@@ -102,3 +107,23 @@ def fit(
         "draws": draws,
     }
     return result._with_call(**calls.record(data, options), computed=computed)
+
+
+def _fit(model: Model, request: Request) -> Fit:
+    prepared = prepare(model, request)
+    request = replace(request, by=prepared.by)
+    groups = split(prepared.trials.frame, prepared.by)
+    problems = model.problem_type().for_groups(prepared.trials, groups)
+    estimates = engine_of(model, request.method)(problems, request)
+    _require_some(estimates, groups)
+    return model.fit_type().of(request, prepared, estimates)
+
+
+def _require_some(estimates: Sequence[Estimate], groups: Groups) -> None:
+    """One group's failure is a note, but that of all of them is an error."""
+    if any(estimate.is_fitted for estimate in estimates):
+        return
+    for estimate in estimates:
+        if estimate.error:
+            raise estimate.error
+    raise DataError(" ".join(merged(groups, [estimate.notes for estimate in estimates])))

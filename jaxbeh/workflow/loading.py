@@ -4,10 +4,12 @@ import os
 from typing import Any
 
 from jaxbeh.arguments import checked
-from jaxbeh.custom.likelihood import Likelihood
+from jaxbeh.catalogue import MODELS, ModelEntry
+from jaxbeh.core.likelihood import Likelihood
 from jaxbeh.errors import DataError, ModelError
-from jaxbeh.results import draws, storage
-from jaxbeh.workflow.models import KINDS
+from jaxbeh.results import nodes as draws
+from jaxbeh.results import storage
+from jaxbeh.workflow.models import kind_of
 
 
 @checked
@@ -25,14 +27,14 @@ def load(path: str | os.PathLike[str], *, likelihood: Likelihood | None = None) 
 
 def _load(path: str | os.PathLike[str], *likelihood: Likelihood) -> Any:
     header, tables, arrays = storage.read(path)
-    known = {model.__name__: model for model in KINDS}
+    known = {**MODELS, "Custom": ModelEntry("Custom", "core.custom", "", "")}
     if header["model"] not in known:
         raise DataError(f"{path} holds a {header['model']} fit. Upgrade jaxbeh to open it.")
     if likelihood and "likelihood" not in header["arguments"]:
         raise ModelError(f"{path} holds a {header['model']} fit, which takes no `likelihood`.")
-    model = known[header["model"]].from_plain(header["arguments"], *likelihood)
-    kind = KINDS[type(model)]
-    fit = getattr(kind.module("fit"), kind.fits[-1 if model.groupings else 0])
+    model = known[header["model"]].load().from_plain(header["arguments"], *likelihood)
+    kind = kind_of(model)
+    fit = getattr(kind.module("fit"), kind.fit) if kind else model.fit_type()
     return fit(
         model,
         header["method"],

@@ -1,54 +1,49 @@
-"""Every kind of model, and where its code is."""
+"""The models that are not yet declared as likelihoods, and where their code is."""
 
 import importlib
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from jaxbeh.custom.model import Custom
+from jaxbeh.core.model import Model
 from jaxbeh.errors import ModelError, require_whole, suggest
-from jaxbeh.joint.model import LearningRace
-from jaxbeh.learning.model import Learning
-from jaxbeh.mixture.model import Mixture
-from jaxbeh.race.model import LBA, RDM, Race, Wiener
-from jaxbeh.sdt.model import SDT
+from jaxbeh.inference import methods
 
-AnyModel = Race | SDT | Learning | Mixture | LearningRace | Custom
+AnyModel = Any
 
 
 class Kind(NamedTuple):
-    package: str  # Its `fitting` has `fit` and `posterior`, and its `simulation` has `simulate`.
-    methods: tuple[str, ...]  # The default comes first.
-    fits: tuple[str, ...]  # The classes in its `fit`: the usual one, and any for group effects.
+    package: str
+    methods: tuple[str, ...]
+    fit: str
 
     def module(self, name: str) -> Any:
-        """Loaded only when needed, since NumPyro is slow to import."""
         return importlib.import_module(f"jaxbeh.{self.package}.{name}")
 
 
-KINDS: dict[Any, Kind] = {
-    **dict.fromkeys(
-        (RDM, LBA, Wiener), Kind("race", ("mle", "nuts", "laplace"), ("RaceFit", "StudyFit"))
-    ),
-    SDT: Kind("sdt", ("nuts", "mle", "moments"), ("SDTFit",)),
-    Learning: Kind("learning", ("grid", "em", "mle", "nuts"), ("LearningFit",)),
-    Mixture: Kind("mixture", ("em", "mle", "nuts"), ("MixtureFit",)),
-    LearningRace: Kind("joint", ("mle", "nuts"), ("LearningRaceFit",)),
-    Custom: Kind("custom", ("mle", "nuts", "laplace"), ("CustomFit", "CustomStudyFit")),
+KINDS = {
+    "SDT": Kind("sdt", ("nuts", "mle", "moments"), "SDTFit"),
+    #
+    #
+    "Learning": Kind("learning", ("grid", "em", "mle", "nuts"), "LearningFit"),
+    #
+    #
+    "Mixture": Kind("mixture", ("em", "mle", "nuts"), "MixtureFit"),
 }
 
 
-def kind_of(model: Any, seed: int = 0) -> Kind:
-    if type(model) not in KINDS:
+def kind_of(model: Any, seed: int = 0) -> Kind | None:
+    if not isinstance(model, Model) and type(model).__name__ not in KINDS:
         raise ModelError(
             f"The first argument must be a model, such as jb.RDM(), not {type(model)}."
         )
     require_whole("seed", seed, least=0)
-    return KINDS[type(model)]
+    return None if isinstance(model, Model) else KINDS[type(model).__name__]
 
 
 def choose_method(model: AnyModel, method: str | None) -> str:
-    known = KINDS[type(model)].methods
-    usable: Sequence[str] = getattr(model, "methods", known)
+    if isinstance(model, Model):
+        return methods.choose_method(model, method)
+    known = KINDS[type(model).__name__].methods
+    usable = getattr(model, "methods", known)
     method = method or usable[0]
     if method not in known:
         raise ModelError(

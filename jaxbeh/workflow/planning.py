@@ -12,10 +12,10 @@ import pandas as pd
 
 from jaxbeh.arguments import checked
 from jaxbeh.columns import assigned
-from jaxbeh.custom.model import Custom
+from jaxbeh.core.custom import Custom
 from jaxbeh.data.groups import split
 from jaxbeh.data.reading import Source
-from jaxbeh.design.coefficients import Parameter
+from jaxbeh.design.parameter import LinkedParameter
 from jaxbeh.errors import DataError, ModelError, listing, require_whole, suggest
 from jaxbeh.results.planned import Power
 from jaxbeh.sdt.model import SDT
@@ -96,7 +96,7 @@ def power(
 def _require_testable(model: AnyModel, effect: Effect, null: float) -> None:
     """No interval of a positive parameter holds 0, whatever the truth."""
     declared = getattr(model, "parameters", ())
-    floors = {p.name: p.link.floor for p in declared if isinstance(p, Parameter)}
+    floors = {p.name: p.link.floor for p in declared if isinstance(p, LinkedParameter)}
     usual = 0 if _POSITIVE.match(str(effect)) and not isinstance(model, Custom) else -np.inf
     if null <= floors.get(str(effect), 0 if str(effect).startswith("sd(") else usual):
         raise ModelError(

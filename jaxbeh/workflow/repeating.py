@@ -13,15 +13,14 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxbeh.arguments import fold_name
 from jaxbeh.columns import assigned
-from jaxbeh.custom.model import Custom
-from jaxbeh.data.headers import fold_name
+from jaxbeh.core.model import Model
 from jaxbeh.design import priors
 from jaxbeh.errors import DataError, ModelError, require_whole
 from jaxbeh.inference import checkpoints
 from jaxbeh.inference.progress import progress
 from jaxbeh.numerics import devices
-from jaxbeh.race.model import Race
 from jaxbeh.results import storage
 from jaxbeh.results.fit import versions
 from jaxbeh.workflow.fitting import fit
@@ -85,7 +84,9 @@ class Experiment:
                 raise ModelError(
                     f"A fit numbers components fastest first, but the means are {means}."
                 )
-        independent = isinstance(self.model, Race | Custom) and not self.model.groupings
+        independent = isinstance(self.model, Model) and not (
+            self.model.groupings or self.model.dynamics
+        )
         if independent and not _distributions(self.parameters):
             rows = np.tile(np.arange(len(self.design)), len(block))
             data = simulate(self.model, self.parameters, self.design.iloc[rows], seeds[block[0]][1])
@@ -96,7 +97,11 @@ class Experiment:
             numbers = np.repeat(block, [len(x) for x in each])
         by = _spare_name(data)
         data = assigned(data, {by: numbers})
-        timed = getattr(self.model, "rt", None) or "rt" in getattr(self.model, "columns", ())
+        timed = (
+            self.model.response.columns().rt
+            if isinstance(self.model, Model)
+            else getattr(self.model, "rt", None)
+        )
         options = {"method": self.method, "rt_unit": "s" if timed else None, "by": by}
         return fit(
             self.model, data.reset_index(drop=True), seed=seeds[block[0]][2], **options

@@ -6,14 +6,15 @@ from typing import Any
 import pandas as pd
 
 from jaxbeh.arguments import checked
+from jaxbeh.core import simulation
+from jaxbeh.core.model import Model
+from jaxbeh.core.preparation import one_problem
+from jaxbeh.core.request import Request
 from jaxbeh.data.reading import Source
 from jaxbeh.data.wanted import Options
 from jaxbeh.errors import ModelError, mapping, require_whole
 from jaxbeh.numerics import precision
-from jaxbeh.race.model import Race
-from jaxbeh.race.preparation import prepare
 from jaxbeh.results.fit import Fit
-from jaxbeh.results.request import Request
 from jaxbeh.workflow.models import AnyModel, kind_of
 
 
@@ -47,7 +48,9 @@ def simulate(
     adds `true_d` and `true_c`, learning `true_state`, and a mixture `true_component`.
     """
     kind = kind_of(model, seed)
-    return kind.module("simulation").simulate(model, true_values(parameters), design, seed)
+    return (kind.module("simulation") if kind else simulation).simulate(
+        model, true_values(parameters), design, seed
+    )
 
 
 def true_values(parameters: Any) -> dict[str, Any]:
@@ -62,7 +65,7 @@ def true_values(parameters: Any) -> dict[str, Any]:
 
 @checked
 def prior_predictive(
-    model: Race,
+    model: Model,
     data: Source,
     *,
     repeats: int = 100,
@@ -71,7 +74,7 @@ def prior_predictive(
     seed: int = 0,
     **reading: Any,
 ) -> pd.DataFrame:
-    """Simulate the data's design from a race's priors, with new people in each `repeat`.
+    """Simulate the data's design from a model's priors, with new people in each `repeat`.
 
     The data's times only set the scale of the default priors, as they do in `jb.fit`.
     `attrs["parameters"]` lists each row of the summary's value in each repeat. `reading` is any
@@ -79,10 +82,8 @@ def prior_predictive(
     """
     kind_of(model, seed)
     require_whole("repeats", repeats, least=1)
-    if not isinstance(model, Race):
+    if not isinstance(model, Model):
         raise ModelError("Prior predictive draws are for race models.")
-    from jaxbeh.race import prior  # Here, since NumPyro is slow to import.
-
-    table, labels = prepare(model, Request(data, Options(where, rt_unit, **reading)))
     with precision.scope():
-        return prior.prior_predictive(model, table.frame, labels, repeats, seed)
+        problem = one_problem(model, Request(data, Options(where, rt_unit, **reading)))
+        return simulation.prior_predictive(problem, repeats, seed)

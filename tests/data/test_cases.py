@@ -11,19 +11,18 @@ import pytest
 
 import jaxbeh as jb
 from jaxbeh.cli.main import main
+from jaxbeh.core.preparation import prepare
+from jaxbeh.core.request import Request
 from jaxbeh.data.wanted import Options
 from jaxbeh.mixture import preparation as mixtures
-from jaxbeh.race import outcomes
-from jaxbeh.race.preparation import prepare
-from jaxbeh.results.request import Request
 
 FILES = Path(__file__).parent / "files"
 
 
 def race(source, model, **options):
     """The rows that a race is fitted to, and how many of them are censored."""
-    frame = prepare(model, Request(source, Options(**options)))[0].frame
-    return frame, (~outcomes.times(model, frame).answered).sum()
+    trials = prepare(model, Request(source, Options(**options))).trials
+    return trials.frame, (~trials.timing.answered).sum()
 
 
 @pytest.mark.parametrize(

@@ -241,7 +241,7 @@ def test_a_matlab_matrix_takes_names_and_a_single_value_belongs_to_every_trial(t
 
 def test_a_compressed_file_stops_at_the_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MOST_BYTES", 10_000)
-    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"rt\n" + b"500\n" * 10_000))
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"rt\n" + b"500\n" * 10_000, mtime=0))
     with pytest.raises(jb.DataError, match=r"unpacked.*the limit is"):
         jb.read(tmp_path / "a.csv.gz", rt="rt")
 
@@ -280,7 +280,7 @@ def test_an_e_prime_block_s_response_counts_once(tmp_path):
         ("a.parquet", b"PAR1 and no more", "cannot be opened as Parquet"),
         ("a.dta", b"rt\n500\n", "cannot be opened as a Stata file"),
         ("a.mat", b"MATLAB 7.3".ljust(124) + b"\x00\x02IM", "version 7.3.*-v7"),
-        ("a.csv.gz", gzip.compress(b"rt\n500\n")[:-9], "Cannot read"),
+        ("a.csv.gz", gzip.compress(b"rt\n500\n", mtime=0)[:-9], "Cannot read"),
         ("a.edat3", b"\xd0\xcf\x11\xe0", "E-DataAid"),
         ("a.csv", bytes(range(256)), "not a text table"),
         ("a.csv", b"n,rt_raw,,rt,order\n2,0.5,0.6,0.55,1\n", "PsychoPy's summary"),

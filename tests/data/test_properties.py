@@ -12,11 +12,10 @@ from hypothesis import strategies as st
 
 import jaxbeh as jb
 from jaxbeh.cli.flags import Reading
+from jaxbeh.core.preparation import prepare
+from jaxbeh.core.request import Request
 from jaxbeh.data.table import LEFT_OUT
 from jaxbeh.data.wanted import Options
-from jaxbeh.race import outcomes
-from jaxbeh.race.preparation import prepare
-from jaxbeh.results.request import Request
 
 WORDS = [
     *("total", "Mean", "sum", "media", "average", "median", "M", "SD", "n", "min", "max", "count"),
@@ -112,11 +111,9 @@ def test_every_row_is_in_the_table_or_counted_for_its_true_reason(tmp_path_facto
 
 def as_fitted(source, model, **options):
     """All that a race's likelihood is given."""
-    table, labels = prepare(model, Request(source, Options(**options)))
-    times = outcomes.times(model, table.frame)
-    winners = np.where(times.answered, outcomes.winners(model, table.frame, labels), -1)
-    predictors = table.frame[list(model.predictors)].astype(str).to_numpy().tolist()
-    return np.nan_to_num(times.lower, nan=-1).tolist(), winners.tolist(), predictors
+    trials = prepare(model, Request(source, Options(**options))).trials
+    predictors = trials.frame[list(model.predictors)].astype(str).to_numpy().tolist()
+    return np.nan_to_num(trials.timing.lower, nan=-1).tolist(), trials.won.tolist(), predictors
 
 
 @given(untidy=untidy_files(), deadline=st.sampled_from([None, 1.0]))
@@ -251,7 +248,7 @@ def test_a_suggested_where_keeps_exactly_the_trials(tmp_path_factory, program, r
     pd.DataFrame(rows).to_csv(path := tmp_path_factory.mktemp("screens") / "a.csv", index=False)
     model = jb.RDM(rt=rt, deadline=deadline)
     try:
-        table, _ = prepare(model, Request(path))
+        table = prepare(model, Request(path)).trials
     except jb.DataError as error:
         if "where={" not in str(error):  # A cue is a word that no rule knows.
             assert program is generic
@@ -260,6 +257,6 @@ def test_a_suggested_where_keeps_exactly_the_trials(tmp_path_factory, program, r
         where = suggested(error)
         trials = [i for i, kind in enumerate(kinds) if kind in ("answered", "late")]
         assert jb.read(path, where=where)["number"].tolist() == trials
-        table, _ = prepare(model, Request(path, Options(where)))
+        table = prepare(model, Request(path, Options(where))).trials
     fitted = ("answered", "late") if deadline else ("answered",)
     assert table.frame["number"].tolist() == [i for i, kind in enumerate(kinds) if kind in fitted]

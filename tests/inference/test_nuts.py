@@ -17,11 +17,11 @@ from hypothesis import strategies as st
 from scipy import signal, stats
 
 from jaxbeh.core.compiled.quadratic import Quadratic, Straightened
+from jaxbeh.core.request import Sampling
 from jaxbeh.inference.nuts import chain
 from jaxbeh.inference.nuts import sampler as nuts
 from jaxbeh.inference.nuts.convergence import mixing
 from jaxbeh.inference.nuts.mode import find_mode
-from jaxbeh.inference.nuts.options import Sampling
 from jaxbeh.inference.nuts.verdict import judge
 from jaxbeh.inference.target import Target
 from jaxbeh.numerics.gaussian import condition

@@ -4,10 +4,11 @@ import pandas as pd
 import pytest
 
 import jaxbeh as jb
+from benchmarks import problems
 from benchmarks.joint_recovery import following, on_a_fine_grid
 from jaxbeh.cli import main as cli
-from jaxbeh.joint import curves, likelihood
-from jaxbeh.joint.bound import BoundLearningRace
+from jaxbeh.dynamics import filtering
+from jaxbeh.joint import curves
 
 TRUE = {"v": 1.5, "A": 0.5, "k": 1.0, "ndt": 0.3, "q": 0.05, "x0": 0.3, "share": 0.4}
 MODEL = jb.LearningRace(trial="trial", run="block")
@@ -24,8 +25,11 @@ def learner():
 def test_the_filter_and_smoother_follow_an_exact_grid(double, learner):
     """To within the error that docs/calibration.md states for the filter."""
     model = jb.LearningRace(trial="trial", run="block", contaminant=0, fixed=TRUE)
-    bound = BoundLearningRace(model, (seen := learner.dropna()), (), seen["trial"].to_numpy())
-    found = curves.curves(bound, 0, np.empty((400, 0)), np.random.default_rng(0)).sort_index()
+    bound = problems.bound(model, learner)
+    seen = learner.dropna()
+    found = curves.curves(
+        bound, 0, [(np.empty(0), ())] * 400, np.random.default_rng(0)
+    ).sort_index()
     total = 0
     for block, run in learner.groupby("block"):
         exact, mean, sd = on_a_fine_grid(run, TRUE)
@@ -37,14 +41,14 @@ def test_the_filter_and_smoother_follow_an_exact_grid(double, learner):
         np.testing.assert_allclose(
             (own["state_upper"] - own["state_lower"]) / 3.92, sd[timed], rtol=0.05
         )
-    assert bound.score(np.empty((1, 0)))[0].sum() == pytest.approx(total, abs=1e-8)
+    assert problems.scores(bound)[0].sum() == pytest.approx(total, abs=1e-8)
 
 
 def test_a_state_that_takes_long_steps_is_not_lost_between_the_nodes(double, learner, monkeypatch):
     run, p = learner[learner["block"] == 1][["correct", "rt"]].to_numpy().T, TRUE | {"q": 1.0}
     usual = jb.joint.log_likelihood(*run, **p)
-    monkeypatch.setattr(likelihood, "NODES", z := np.linspace(-8, 8, 400))
-    monkeypatch.setattr(likelihood, "_WEIGHTS", np.exp(-z * z / 2))
+    monkeypatch.setattr(filtering, "NODES", z := np.linspace(-8, 8, 400))
+    monkeypatch.setattr(filtering, "WEIGHTS", np.exp(-z * z / 2))
     assert float(usual) == pytest.approx(float(jb.joint.log_likelihood(*run, **p)), abs=0.1)
 
 

@@ -8,12 +8,10 @@ import pytest
 from scipy import integrate, stats
 
 import jaxbeh as jb
+from benchmarks import problems
 from jaxbeh.cli import main as cli
-from jaxbeh.data.wanted import Options
-from jaxbeh.race import outcomes
-from jaxbeh.race.bound import BoundRace
-from jaxbeh.race.preparation import prepare
-from jaxbeh.results.request import Request
+from jaxbeh.core.preparation import prepare
+from jaxbeh.core.request import Request
 
 TRUE = {"v": [2.5, 1.5, 2.0], "A": 0.5, "k": 0.8, "ndt": 0.2}
 NAN = np.nan
@@ -44,9 +42,9 @@ def mass(low, high, choices, offered, scale):
 
 
 def scores(model, frame):
-    table, labels = prepare(model, Request(frame, Options(rt_unit="s")))
-    race = BoundRace(model, table.frame, (), labels)
-    return race.score(np.log([[*TRUE["v"], 0.5, 0.8, 0.2]]))[0], race.stray_scale[0]
+    problem = problems.bound(model, frame, rt_unit="s")
+    log_likelihood, _ = problems.scores(problem, np.log([*TRUE["v"], 0.5, 0.8, 0.2]))
+    return log_likelihood, problem.trials.contaminant.scale[0]
 
 
 def test_a_missed_trial_scores_the_race_s_and_the_contaminant_s_survival(double):
@@ -167,8 +165,8 @@ def test_options_that_cannot_be_meant_say_why(options, message):
 
 
 def prepared(frame, **options):
-    table, labels = prepare(jb.RDM(**options), Request(frame))
-    return outcomes.times(jb.RDM(**options), table.frame).answered.tolist(), labels
+    trials = prepare(jb.RDM(**options), Request(frame)).trials
+    return trials.timing.answered.tolist(), trials.labels
 
 
 @pytest.mark.parametrize(

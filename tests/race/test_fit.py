@@ -5,8 +5,9 @@ import pytest
 from scipy.integrate import simpson
 
 import jaxbeh as jb
-from benchmarks import study
-from jaxbeh.race.bound import BoundRace
+from benchmarks import problems, study
+from jaxbeh.core.problem import Problem
+from jaxbeh.responses.choices.trials import ChoiceTrials
 from tests.race import independent
 
 
@@ -55,8 +56,8 @@ def test_limits_hold_where_a_weak_parameter_gives_the_profile_two_branches(doubl
 def test_three_choices_with_a_contaminant_sum_to_one(double):
     rt = np.geomspace(1e-7, 1e7, 3001)
     frame = pd.DataFrame({"choice": np.repeat([0, 1, 2], len(rt)), "rt": np.tile(rt, 3)})
-    race = BoundRace(jb.RDM(contaminant=0.2), frame, [], (0, 1, 2))
-    log_density, _ = race.score(np.log([[3, 2, 1.2, 0.5, 0.5, 0.2]]))
+    race = Problem(ChoiceTrials(jb.RDM(contaminant=0.2), frame, (), (0, 1, 2)))
+    log_density, _ = problems.scores(race, np.log([3, 2, 1.2, 0.5, 0.5, 0.2]))
     total = simpson(np.exp(log_density).reshape(3, -1).sum(0) * rt, x=np.log(rt))
     assert total == pytest.approx(1, abs=1e-5)
 

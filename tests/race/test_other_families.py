@@ -7,13 +7,10 @@ import pytest
 from scipy import integrate
 
 import jaxbeh as jb
-from benchmarks import study
+from benchmarks import problems, study
 from jaxbeh import race
 from jaxbeh.cli import models
-from jaxbeh.race.bound import BoundRace
-from jaxbeh.race.preparation import prepare
-from jaxbeh.results.intervals import standard_error
-from jaxbeh.results.request import Request
+from jaxbeh.core.draws import standard_error
 
 TRUE = {
     jb.LBA: {"v": [-0.5, 2.5], "A": 0.8, "k": 0.5, "ndt": 0.2},
@@ -41,8 +38,7 @@ def test_censoring_and_truncation_match_quadrature(double, kind):
     data = pd.DataFrame(
         [(s, *row) for s in "ab" for row in rows], columns=["S", "choice", "rt", "low", "high"]
     )
-    table, labels = prepare(model, Request(data))
-    bound = BoundRace(model, table.frame, (), labels)
+    bound = problems.bound(model, data)
     theta = bound.coefficients.theta_from_pivots(
         {name: np.atleast_1d(x) for name, x in ({"sv": 1, "contaminant": 0} | TRUE[kind]).items()}
     )
@@ -61,7 +57,7 @@ def test_censoring_and_truncation_match_quadrature(double, kind):
             else f(row.rt, won)
         )
         expected.append(np.log(own / (1 - mass(0.2, 0.3, [0, 1]))))
-    np.testing.assert_allclose(bound.score(theta[None])[0], expected, atol=1e-6)
+    np.testing.assert_allclose(problems.scores(bound, theta)[0], expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", TRUE)
@@ -126,18 +122,25 @@ def test_some_ballistic_accumulator_wins_when_k_is_zero(double):
 @jax.value_and_grad
 def wins(race):
     ends = -np.full(1, np.inf), np.full(1, np.inf)
-    each = (jb.LBA.family.log_interval(*ends, i, race, np.zeros(1)) for i in range(2))
+    v, A, k, sv = (x.T for x in race)
+    log_interval = jb.LBA.likelihood.log_interval
+    each = (log_interval(*ends, np.full(1, i), v, A, k, np.zeros(1), sv) for i in range(2))
     return sum(jax.numpy.exp(x[0]) for x in each)
 
 
 @pytest.mark.parametrize("kind", TRUE)
 def test_the_slopes_in_an_interval_s_ends_are_the_densities_there(double, kind):
-    values = [[2.5, -0.5], 0.8, 0.5, 1] if kind is jb.LBA else [[0, 1], -1.2, 1.6, 0.4, 0.9]
-    each = [np.full((2, 3), np.reshape(x, (-1, 1)), float) for x in values]
+    if kind is jb.LBA:
+        values = {"v": [2.5, -0.5], "A": 0.8, "k": 0.5, "sv": 1.0}
+        each = {name: np.full((3, 2), x) for name, x in values.items()}
+    else:
+        each = {"v": -1.2, "a": 1.6, "z": 0.4, "sv": 0.9}
     ends = np.array([[0.25, 0.3, 1.0], [0.3, 1.5, 1.5]])
 
     def mass(ends):
-        return jax.numpy.exp(kind.family.log_interval(*ends, 0, each, np.full(3, 0.2))).sum()
+        return jax.numpy.exp(
+            kind.likelihood.log_interval(*ends, np.zeros(3, int), ndt=0.2, **each)
+        ).sum()
 
     slopes = jax.jit(jax.grad(mass))(ends) * np.array([[-1], [1]])
     np.testing.assert_allclose(slopes, density(kind, 0)(ends, 0), rtol=1e-4, atol=1e-9)

@@ -6,6 +6,7 @@ import pytest
 
 import jaxbeh as jb
 from benchmarks import study
+from jaxbeh.inference.mle.engine import searcher_of
 from jaxbeh.inference.mle.peaks import find_peaks
 
 pytestmark = pytest.mark.slow
@@ -65,11 +66,11 @@ def test_untrimmed_times_with_a_stray_label(real):
 )
 def test_no_random_start_beats_the_default_ones(double, real, file, model, subjects):
     fit = jb.fit(model, real / file, by="subject", where={"subject": subjects})
-    race = fit._bound
+    race = fit._estimates[0].problem
     noise = np.random.default_rng(0).normal(0, 0.7, (len(subjects), 18, race.coefficients.size))
     noise[..., -1] = -np.abs(noise[..., -1])  # ndt must stay under the fastest response.
     peaks = find_peaks(
-        race.searcher, np.arange(len(subjects)), np.tile(race.starts, (1, 3, 1)) + noise
+        searcher_of(race), np.arange(len(subjects)), np.tile(race.starts, (1, 3, 1)) + noise
     )
     best = np.where(peaks.converged, peaks.point.anchor - peaks.point.loss, -np.inf).max(1)
     assert fit.converged

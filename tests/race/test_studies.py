@@ -9,8 +9,8 @@ from scipy import special, stats
 
 import jaxbeh as jb
 from benchmarks import study, textbook_rdm
-from jaxbeh.race import responses
-from jaxbeh.race.study import Structure
+from jaxbeh.core.structure import factors_of
+from jaxbeh.responses.choices.trials import ChoiceTrials
 
 LABELS = ["s10", "s2", "007", *(f"p{i}" for i in range(17))]
 PRIORS = {"ndt": dist.LogNormal(-1.5, 0.5), "sd": dist.HalfNormal(0.3)}
@@ -161,7 +161,7 @@ def test_what_varies_and_what_correlates(formulas, options, effects, pairs):
     frame = pd.DataFrame({"s": np.repeat(range(4), 4), "E": ["a", "b"] * 8, "x": range(16)})
     frame = frame.assign(g=np.repeat(["p", "q"], 8), **{"x y": frame["x"]})
     model = jb.RDM("v ~ 1", *formulas, **options)
-    (factor,) = Structure(model, responses.accumulators(model, frame, (0, 1))).factors
+    (factor,) = factors_of(model, ChoiceTrials(model, frame, (), (0, 1)).design)
     assert " ".join(factor.names) == effects if effects else len(factor.names) == 5
     assert len(list(factor.pairs())) == pairs
     assert repr(jb.RDM.from_plain(model.to_plain())) == repr(model)

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxbeh as jb
-from jaxbeh.results.request import Request
+from jaxbeh.core.request import Request
 from jaxbeh.sdt.preparation import prepare
 
 YES_NO = {"stimulus": "old", "response": "said"}

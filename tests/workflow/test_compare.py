@@ -5,9 +5,9 @@ import pytest
 import xarray as xr
 
 import jaxbeh as jb
+from jaxbeh.core.draws import Draws
 from jaxbeh.numerics.trees import take
 from jaxbeh.results.criteria import pointwise
-from jaxbeh.results.draws import Draws
 from tests.sdt import oracle
 
 TOP = ["mu_d", "mu_c", "sigma_s", "sigma_d", "sigma_c"]

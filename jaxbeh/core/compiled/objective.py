@@ -1,6 +1,7 @@
 """What a search or a sampler evaluates: a log density over the chunks of a group of trials."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -10,8 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxbeh.core.compiled.packing import Packing
-from jaxbeh.design.priors import Prior, log_prior
-from jaxbeh.numerics import precision
+from jaxbeh.design.penalties import Penalty, log_prior
 
 
 class Objective(eqx.Module):
@@ -22,7 +22,7 @@ class Objective(eqx.Module):
     )
     chunks: Any
     real: Bool[Array, "chunks length"]
-    priors: tuple[Prior, ...]
+    priors: tuple[Penalty, ...]
 
     def value_and_grad(
         self, theta: Float[Array, " theta"], span: Int[Array, " 2"]
@@ -58,39 +58,31 @@ def _log_density_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tup
 
 
 def per_trial(
-    function: Callable[[Float[Array, " theta"], Any], Any],
+    function: Callable[[Float[Array, " theta"], Any], Float[Array, "parts length"]],
     objective: Objective,
     packing: Packing,
     theta: Float[np.ndarray, "groups theta"],
-) -> Any:
-    """Evaluate `function(theta, chunk)` at each group's `theta`, in the trials' own order."""
+) -> Float[np.ndarray, "parts trials"]:
+    """`function(theta, chunk)` at each group's `theta`, in the trials' own order."""
     group = np.searchsorted(packing.spans[:, 1], np.arange(len(packing.trials)), side="right")
-    packed = _map_chunks(function, theta[np.minimum(group, len(theta) - 1)], objective.chunks)
-
-    def unpack(values: Array) -> Float[np.ndarray, " trials"]:
-        result = np.empty(packing.real.sum())
-        result[packing.trials[packing.real]] = np.asarray(values)[packing.real]
-        return result
-
-    return jax.tree.map(unpack, packed)
-
-
-def per_draw(
-    objective: Objective, packing: Packing, theta: Float[np.ndarray, "groups draws theta"]
-) -> Iterator[tuple[Int[np.ndarray, " some"], Float[np.ndarray, "some draws"]]]:
-    """Chunk by chunk: some trials, and the log likelihood of each at each draw of its group."""
-    for own, span in zip(theta, packing.spans, strict=True):
-        for i in range(*span):
-            with precision.scope():
-                values = np.asarray(_map_draws(objective, np.int64(i), own))
-            yield packing.trials[i][packing.real[i]], values.T[packing.real[i]]
-
-
-@jax.jit
-def _map_draws(objective: Objective, i: Int[Any, ""], theta: Float[Any, "draws theta"]) -> Array:
-    return jax.lax.map(lambda one: objective.log_prob(one, objective.chunk(i)), theta)
+    theta_of_chunks = theta[np.minimum(group, len(theta) - 1)]
+    packed = np.asarray(_map_chunks(function, theta_of_chunks, objective.chunks)).swapaxes(0, 1)
+    values = np.empty((len(packed), packing.real.sum()))
+    values[:, packing.trials[packing.real]] = packed[:, packing.real]
+    return values
 
 
 @eqx.filter_jit
-def _map_chunks(function: Callable[..., Any], theta: Any, chunks: Any) -> Any:
+def _map_chunks(function: Callable[..., Array], theta: Any, chunks: Any) -> Array:
     return jax.lax.map(lambda pair: function(*pair), (theta, chunks))
+
+
+@partial(jax.jit, static_argnums=0)
+def per_draw(
+    function: Callable[..., Array],
+    objective: Objective,
+    chunk: Int[Any, ""],
+    theta: Float[Any, "draws theta"],
+) -> Array:
+    """`function(theta, chunk)` on one chunk, at each draw."""
+    return jax.lax.map(lambda one: function(one, objective.chunk(chunk)), theta)

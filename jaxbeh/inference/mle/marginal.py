@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbeh.core.compiled.hierarchy import Hierarchy
+from jaxbeh.core.compiled.objective import Objective
 from jaxbeh.core.estimate import Intervals
 from jaxbeh.design.links import Link
-from jaxbeh.design.priors import Prior
+from jaxbeh.design.penalties import Penalty
 from jaxbeh.inference.mle import maxima as mle
 from jaxbeh.inference.mle.peaks import polish
 from jaxbeh.inference.mle.quadrature import (
@@ -22,7 +23,6 @@ from jaxbeh.inference.mle.quadrature import (
 )
 from jaxbeh.inference.mle.quantity import on_link_scale
 from jaxbeh.inference.mle.searcher import Searcher
-from jaxbeh.inference.objective import Objective
 
 _ROUNDS = 2
 # How much farther than a normal approximation's a profile limit may lie, for that to stand in.
@@ -39,7 +39,7 @@ class Maximised(NamedTuple):
 def maximise(
     hierarchy: Hierarchy,
     start: Float[np.ndarray, " theta"],
-    priors: tuple[Prior, ...],
+    priors: tuple[Penalty, ...],
     rows: Float[np.ndarray, "quantities theta"],
 ) -> Maximised:
     """The nodes follow each person's posterior, so they are placed anew as the estimate moves."""
@@ -96,7 +96,10 @@ def replicates(
 
 
 def _searcher(
-    hierarchy: Hierarchy, rule: Rule, priors: tuple[Prior, ...], centre: Float[np.ndarray, " theta"]
+    hierarchy: Hierarchy,
+    rule: Rule,
+    priors: tuple[Penalty, ...],
+    centre: Float[np.ndarray, " theta"],
 ) -> Searcher:
     people = hierarchy.layers[0]
     chunks = jax.device_put(jax.tree.map(lambda x: np.asarray(x)[None], (hierarchy, rule)))

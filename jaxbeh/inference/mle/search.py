@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxbeh.core.compiled.objective import Objective
 from jaxbeh.inference.mle.quantity import Quantity
-from jaxbeh.inference.objective import Objective
 
 # A maximum at a bound lies at infinity on the link scale. A pull of this strength towards typical
 # values keeps it finite, and costs this much log likelihood for each parameter at a bound.

@@ -8,9 +8,9 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float, Int
 
+from jaxbeh.core.compiled.objective import Objective
 from jaxbeh.inference.mle.quantity import Quantity, on_link_scale
 from jaxbeh.inference.mle.search import ANCHOR, Found, Search, minimise
-from jaxbeh.inference.objective import Objective
 from jaxbeh.inference.threads import cores, in_threads
 from jaxbeh.numerics import devices, precision
 from jaxbeh.numerics.trees import take

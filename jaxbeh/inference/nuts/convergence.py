@@ -4,20 +4,16 @@ The definitions are those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2
 Analysis 16, 667-718. ArviZ has them too, but takes one quantity at a time and a second to import.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.fft
 import scipy.special
 from jaxtyping import Float
 
+from jaxbeh.core.draws import Mixing
+
 _PIECE = 64  # Quantities at a time, so that the work stays in cache.
-
-
-class Mixing(NamedTuple):
-    r_hat: Float[np.ndarray, " n"]
-    bulk: Float[np.ndarray, " n"]
-    tail: Float[np.ndarray, " n"]
 
 
 def mixing(draws: Float[np.ndarray, "chains draws n"]) -> Mixing:

@@ -14,12 +14,12 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from jaxbeh.core.request import Sampling
 from jaxbeh.errors import ModelError, count
 from jaxbeh.inference import checkpoints, threads
 from jaxbeh.inference.nuts import chain
 from jaxbeh.inference.nuts.chain import Effort, Metric, State, Transition
 from jaxbeh.inference.nuts.mode import Mode, contenders
-from jaxbeh.inference.nuts.options import Sampling
 from jaxbeh.inference.nuts.verdict import Verdict, judge
 from jaxbeh.inference.progress import Advance, share_of
 from jaxbeh.inference.target import Target

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxbeh.core.draws import Mixing
 from jaxbeh.errors import count, listing
 from jaxbeh.inference.nuts.chain import MOST_DOUBLINGS
-from jaxbeh.inference.nuts.convergence import Mixing, mixing
+from jaxbeh.inference.nuts.convergence import mixing
 
 # The largest R-hat and the least effective sample size. Among thousands of effects, some would
 # miss the population's limits by chance.

@@ -1,0 +1,307 @@
+"""A declaration: a likelihood, the columns of its response, and a formula for each parameter.
+
+This file and what it imports load no pandas, so one file can hold a model's pure functions and its
+declaration too.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxbeh import catalogue
+from jaxbeh.arguments import checked, names
+from jaxbeh.core import rules
+from jaxbeh.core.likelihood import Likelihood
+from jaxbeh.design import priors as prior_texts
+from jaxbeh.design import variables
+from jaxbeh.design.declaration import CORRELATE, declared, on_columns, stated_priors, stated_values
+from jaxbeh.design.formula import Formula, formula_text, parse
+from jaxbeh.design.links import Link, LinkName
+from jaxbeh.design.parameter import LinkedParameter, Parameter
+from jaxbeh.errors import ModelError, listing, mapping, suggest
+
+if TYPE_CHECKING:
+    from jaxbeh.core.dynamics import Dynamics
+    from jaxbeh.core.problem import Problem
+    from jaxbeh.core.response import Response
+    from jaxbeh.core.trials import Trials
+
+_LEFT_OUT_IF_EMPTY = ("links", "columns")
+
+
+class _Signature:
+    """Makes `help` and notebooks list the response's options among a model's arguments."""
+
+    def __get__(self, _: "Model | None", kind: type["Model"]) -> inspect.Signature | None:
+        likelihood = getattr(kind, "likelihood", None)
+        return likelihood and inspect.Signature(list(kind.arguments(likelihood).values()))
+
+
+class Model:
+    """What every model takes. It holds no data, and cannot be changed.
+
+    Parameters
+    ----------
+    *formulas
+        Such as `"k ~ emphasis"`, at most one per parameter, with any group effects such as
+        `(1 | item)`. A parameter with none is a constant.
+    subject
+        The column that names the person. The parameters then vary by person, in each condition.
+    correlate
+        Which of those effects correlate: those `"within"` each parameter, `"all"` or `"none"`.
+    priors
+        NumPyro distributions for rows of the summary, on each row's own scale. Under `"mle"` they
+        are penalties.
+    fixed
+        Natural values for parameters, or link-scale values for single coefficients.
+    links
+        The scale on which a parameter's effects add, in place of its usual one: `"identity"`,
+        `"log"`, `"logit"`, or a pair of limits for a logit between them.
+    columns
+        The column for each of a likelihood's inputs, or of its outcomes if those are plain
+        numbers, where its name in the data is another.
+    **options
+        Those of its kind of response, which name the columns. Each can be read back as an
+        attribute.
+    """
+
+    likelihood: Likelihood
+    dynamics: "Dynamics | None" = None
+    _is_frozen = False
+    __signature__: ClassVar[Any] = _Signature()
+
+    @checked
+    def __init__(
+        self,
+        *formulas: str,
+        subject: str | Sequence[str] | None = None,
+        correlate: Literal["within", "all", "none"] = "within",
+        priors: Mapping[str, Any] | None = None,
+        fixed: Mapping[str, float] | None = None,
+        links: Mapping[str, LinkName] | None = None,
+        columns: Mapping[str, str] | None = None,
+        **options: Any,
+    ) -> None:
+        known = self.arguments(self.likelihood)
+        for name in options.keys() - known.keys():
+            others = suggest(name, [x for x in known if x not in ("formulas", "likelihood")])
+            raise ModelError(f"{type(self).__name__} has no option {name!r}. {others}")
+        self.written = tuple(formula_text(text) for text in formulas)
+        self.subject = names(subject)
+        self.correlate = correlate
+        self.given_priors = stated_priors(priors)
+        self.given_values = stated_values(fixed)
+        self._given_links = mapping("links", links, "{'v': 'identity'}")
+        self._given_columns = mapping("columns", columns, "{'rt': 'latency'}")
+        self.response: Response = self.response_type(self.likelihood)(self, **options)
+        self._implied_values: Mapping[str, float] = {}
+        formulas_by_name = self._read_formulas()
+        self._implied_values = self.implied(formulas_by_name, self.fixed)
+        self.formulas = tuple(formulas_by_name.get(x, Formula(x, "1")) for x in self.declared)
+        self._is_frozen = True
+        rules.check(self)
+
+    def _read_formulas(self) -> dict[str, Formula]:
+        texts = [self.response.resolved(text) for text in self.written]
+        formulas = declared(texts, self.declared, self.likelihood.aliases, self.fixed)
+        for usual in map(parse, self.usual_formulas()):
+            if usual.parameter not in (*formulas, *self.fixed):
+                formulas[usual.parameter] = usual
+        return formulas
+
+    # What a model of its own kind may override.
+
+    @classmethod
+    def response_type(cls, likelihood: Likelihood) -> type["Response"]:
+        return catalogue.RESPONSES[likelihood.response].load()
+
+    def problem_type(self) -> type["Problem"]:
+        from jaxbeh.core.problem import Problem
+
+        return Problem
+
+    def fit_type(self) -> type[Any]:
+        """The subclass of `Fit` that `jb.fit` returns."""
+        return self.response.fit_type()
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """Those that can fit it as it is declared, the default first."""
+        return ("nuts", "laplace") if self.groupings else ("mle", "nuts")
+
+    def own_engine(self, method: str) -> Callable[..., Any] | None:
+        """The `Engine` of a method that is this model's alone."""
+        return None
+
+    def usual_formulas(self) -> Sequence[str]:
+        """For parameters that are neither fixed nor given a formula."""
+        return self.response.usual_formulas()
+
+    def implied(
+        self, formulas: Mapping[str, Formula], fixed: Mapping[str, float]
+    ) -> Mapping[str, float]:
+        """What must be fixed too, for the model to be identified."""
+        return {}
+
+    def check_values(self, values: Mapping[str, Float[np.ndarray, "..."] | float]) -> None:
+        """Refuse fixed or simulated values that are each in range, but impossible together."""
+
+    def check_likelihood(self, trials: "Trials") -> None:
+        """Try out functions that the package's own tests have not seen."""
+
+    # What follows from the declaration.
+
+    @property
+    def declared(self) -> dict[str, Parameter]:
+        """The likelihood's parameters, then those of any dynamics, then the response's."""
+        of_dynamics = self.dynamics.parameters if self.dynamics else {}
+        return {**self.likelihood.declared, **of_dynamics, **self.response.parameters}
+
+    @property
+    def parameters(self) -> tuple[LinkedParameter, ...]:
+        links = {**self.response.links, **self.links}
+        fixed = self.fixed
+        return tuple(
+            LinkedParameter(
+                formula, parameter.meaning, links.get(name, parameter.range), fixed.get(name)
+            )
+            for formula, (name, parameter) in zip(self.formulas, self.declared.items(), strict=True)
+        )
+
+    @property
+    def fixed(self) -> Mapping[str, float]:
+        return MappingProxyType(
+            {**self._implied_values, **self.given_values, **self.response.fixed}
+        )
+
+    @property
+    def priors(self) -> Mapping[str, Any]:
+        return MappingProxyType({**self.response.priors, **self.given_priors})
+
+    @property
+    def links(self) -> Mapping[str, Link]:
+        """Those that the user chose."""
+        return MappingProxyType({name: Link.named(x) for name, x in self._given_links.items()})
+
+    @property
+    def columns(self) -> Mapping[str, str]:
+        return MappingProxyType(self._given_columns)
+
+    @property
+    def personal(self) -> tuple[str, ...]:
+        """The parameters that `subject` lets vary."""
+        personal = (name for name, parameter in self.declared.items() if parameter.personal)
+        return tuple(name for name in personal if name not in self.fixed)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """What the formulas read, apart from what only names a group."""
+        return variables.predictors(self.formulas)
+
+    @property
+    def predictors(self) -> tuple[str, ...]:
+        """The `variables` that are columns."""
+        return tuple(x for x in self.variables if x not in self.response.own_variables)
+
+    @property
+    def groupings(self) -> tuple[str, ...]:
+        """What names people, items and so on. It is empty if there are no group effects."""
+        return variables.groupings(self.formulas, self.subject)
+
+    @property
+    def grouping_columns(self) -> tuple[str, ...]:
+        return tuple(x for x in self.groupings if x not in self.response.own_variables)
+
+    @property
+    def people(self) -> tuple[str, ...]:
+        """`subject`, or else the groups that are named like people, or that have most terms."""
+        return self.subject or variables.people(self.formulas, self.response.own_variables)
+
+    # Saving and printing.
+
+    @classmethod
+    def arguments(cls, likelihood: Likelihood) -> dict[str, inspect.Parameter]:
+        """Those of the class and of the response, with each `**options` spelled out."""
+        own = _arguments(cls)
+        _, *options = _arguments(cls.response_type(likelihood)).values()
+        every = [*own.values(), *options]
+        in_order = sorted(every, key=lambda argument: argument.kind)
+        return {argument.name: argument for argument in in_order}
+
+    def to_plain(self) -> dict[str, Any]:
+        """The arguments that rebuild this model, as JSON can hold them."""
+        converted = {
+            "formulas": list(self.written),
+            "priors": {n: prior_texts.to_plain(n, x) for n, x in self.given_priors.items()},
+            "fixed": dict(self.given_values),
+            "links": {name: link.to_plain() for name, link in self.links.items()},
+            "columns": dict(self.columns),
+            **self.response.to_plain(),
+        }
+        plain = {}
+        for name in self.arguments(self.likelihood):
+            value = converted[name] if name in converted else getattr(self, name)
+            if value or name not in _LEFT_OUT_IF_EMPTY:
+                plain[name] = value
+        return plain
+
+    @classmethod
+    def from_plain(cls, plain: Mapping[str, Any], *first: Any) -> Self:
+        """`first` are any arguments that come before the formulas."""
+        options = dict(plain)
+        if isinstance(plain["priors"], Mapping):
+            options["priors"] = {n: prior_texts.from_plain(x) for n, x in plain["priors"].items()}
+        return cls(*first, *options.pop("formulas", ()), **options)
+
+    def __repr__(self) -> str:
+        lines = [self.likelihood.name, self.likelihood.equation]
+        lines.append(on_columns(self.response.roles.items()))
+        lines += self.response.printed()
+        lines += self.dynamics.printed() if self.dynamics else []
+        lines += [str(parameter) for parameter in self.parameters if parameter.fixed is None]
+        if self.subject:
+            varied = listing(self.personal, most=len(self.personal), quoted=False)
+            lines.append(f"By {':'.join(self.subject)}: {varied}, {CORRELATE[self.correlate]}")
+        lines += [f"Fixed: {name} = {value:g}" for name, value in self.fixed.items()]
+        lines += [f"Prior: {text}" for text in prior_texts.each_described(self.priors)]
+        stated = {
+            name: parameter.prior
+            for name, parameter in self.declared.items()
+            if parameter.has_stated_prior and name not in (*self.fixed, *self.priors)
+        }
+        lines += [f"Prior, but not under mle: {x}" for x in prior_texts.each_described(stated)]
+        return "\n  ".join(filter(None, lines))
+
+    def __getattr__(self, name: str) -> Any:
+        response = self.__dict__.get("response")
+        if response is None or name not in _arguments(type(response)):
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        return getattr(response, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._is_frozen:
+            raise AttributeError("A model cannot be changed. Declare a new one.")
+        super().__setattr__(name, value)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self.to_plain() == other.to_plain()  # pyright: ignore
+
+    def __hash__(self) -> int:
+        return hash((type(self), self.formulas))
+
+
+def _arguments(kind: type) -> dict[str, inspect.Parameter]:
+    """Those of `__init__`, and of each parent's to which it passes `**options` on."""
+    arguments = {}
+    for parent in kind.__mro__[:-1]:
+        if "__init__" in vars(parent):
+            _, *own = inspect.signature(parent.__init__).parameters.values()
+            named = [argument for argument in own if argument.kind != argument.VAR_KEYWORD]
+            arguments |= {x.name: x for x in named if x.name not in arguments}
+            if len(named) == len(own):
+                break
+    return arguments

@@ -1,0 +1,259 @@
+"""A model bound to data. Engines see nothing else."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxbeh.core.compiled import scoring
+from jaxbeh.core.compiled.hierarchy import Hierarchy, row_log_prob
+from jaxbeh.core.compiled.objective import Objective, per_draw
+from jaxbeh.core.compiled.quadratic import expand
+from jaxbeh.core.starts import FirstGuess, first_guess, natural_starts
+from jaxbeh.core.structure import structure_of
+from jaxbeh.core.trials import Layout, Obstacles, Starts, Trials
+from jaxbeh.data.groups import Groups, split
+from jaxbeh.design.coefficients import Coefficients
+from jaxbeh.design.estimability import Estimability
+from jaxbeh.design.penalties import bind_penalties
+from jaxbeh.design.structure import Structure, for_every_sd
+from jaxbeh.errors import DataError, ModelError
+from jaxbeh.numerics import devices, precision
+
+if TYPE_CHECKING:
+    from jaxbeh.design.distributions import Stated
+    from jaxbeh.design.sampled_priors import SampledPriors
+
+# Above this share of its usual value, a positive parameter is sampled on its natural scale. On
+# real data that gave two to four times the effective draws per second of a logarithm.
+_KNEE = 0.3
+
+# Some of the problem's trials, and the two parts of their `Scores` at each draw.
+Scored = tuple[Int[np.ndarray, " some"], Float[np.ndarray, "2 some draws"]]
+
+
+class Derived(NamedTuple):
+    """A measure that follows from some parameters, which `function` takes in this order."""
+
+    parameters: tuple[str, ...]
+    function: Callable[..., Float[np.ndarray, "..."]]
+
+
+class Problem:
+    """Some of a fit's `by` groups, each with its own `theta`.
+
+    Groups with no group effects share one problem, and so one design and one compiled program. With
+    group effects each has a problem to itself. Use its JAX arrays inside `precision.scope`.
+    """
+
+    derived: Mapping[str, Derived] = {}
+    # With group effects: whether NUTS begins at Laplace's mode. Otherwise it settles the guesses of
+    # `hierarchy` and the mode of `theta` in turn, which is quicker where those guesses are good.
+    samples_from_laplace = True
+
+    def __init__(
+        self,
+        trials: Trials,
+        groups: Groups | None = None,
+        rows: Int[np.ndarray, " trials"] | None = None,
+    ) -> None:
+        self.model = trials.model
+        self.trials = trials
+        self.groups = groups or split(trials.frame, ())
+        self.rows = np.arange(len(trials.frame)) if rows is None else rows  # Among the fit's.
+
+    @classmethod
+    def for_groups(cls, trials: Trials, groups: Groups) -> list[Self]:
+        """Those of a whole fit, with its groups in order."""
+        if not trials.model.groupings:
+            return [cls(trials, groups)]
+        return [cls(trials.subset(rows), rows=rows) for rows in groups.members()]
+
+    # Its unknowns.
+
+    @cached_property
+    def structure(self) -> Structure:
+        return structure_of(self.model, self.trials.design)
+
+    @property
+    def coefficients(self) -> Coefficients:
+        return self.structure.coefficients
+
+    @cached_property
+    def estimability(self) -> Estimability:
+        return Estimability(self.coefficients, self.groups)
+
+    @cached_property
+    def members(self) -> list[Int[np.ndarray, " some"]]:
+        """Each group's trials."""
+        return self.groups.members()
+
+    def population(self, theta: Float[np.ndarray, "draws theta"]) -> dict[str, np.ndarray]:
+        """The rows of the summary in order, with any partial correlations among them."""
+        free = self.coefficients.reported(theta)
+        blocks = self.structure.blocks.values()
+        first = {block.names[i]: free[block.names[i]] for block in blocks for i in block.free}
+        return first | self.structure.spreads(theta) | free
+
+    def check(self) -> None:
+        """Raise an error if no group of this problem can be fitted."""
+        if self.coefficients.size == 0:
+            raise ModelError("Every parameter is fixed, so there is nothing to fit. Free one.")
+        for factor in self.structure.factors:
+            if len(factor.levels) < 2:
+                raise DataError(
+                    f"The data have only one {factor.name}, and a group effect needs at least two. "
+                    "Take that effect out, or do not fit `by` it."
+                )
+
+    def obstacles(self) -> Obstacles:
+        """Reasons not to fit single groups."""
+        if self.structure.factors:
+            return {}
+        return self.trials.obstacles(self.groups, self.coefficients.size)
+
+    # Its log likelihood.
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.trials.lay_out(self.groups)
+
+    @cached_property
+    def objective(self) -> Objective:
+        """With no group effects: the log likelihood."""
+        layout = self.layout
+        chunks = scoring.DesignedChunk(layout.chunks, self.structure.lay_out(layout.rows))
+        chunks, real = jax.device_put((chunks, layout.packing.real))
+        return Objective(scoring.chunk_log_prob, chunks, real, ())
+
+    @cached_property
+    def penalised(self) -> Objective:
+        """The same, plus the priors that a maximum is to heed."""
+        return replace(self.objective, priors=bind_penalties(self.model.priors, self.coefficients))
+
+    @cached_property
+    def hierarchy(self) -> Hierarchy:
+        """With group effects: the log likelihood given them."""
+        return self._hierarchy(scoring.row_sums, slice(None))
+
+    def _hierarchy(self, log_prob: Callable[..., Any], chosen: slice) -> Hierarchy:
+        layout = self.layout
+        chunks, options, rows = layout.rows[chosen].shape
+        end_to_end = layout.rows[chosen].swapaxes(0, 1).reshape(options, -1)
+        data = scoring.Rows(
+            jax.tree.map(lambda x: x[chosen], layout.chunks),
+            layout.packing.real[chosen].reshape(chunks, -1, rows),
+            self.structure.lay_out(end_to_end),
+            devices.mesh(),
+        )
+        layers = tuple(
+            factor.lay_out(self.coefficients, end_to_end, len(factor.levels))
+            for factor in self.structure.factors
+        )
+        return Hierarchy(log_prob, expand, data, layers)
+
+    def scores(
+        self,
+        group: int,
+        theta: Float[np.ndarray, "draws theta"],
+        effects: Sequence[Float[np.ndarray, "draws q levels"]],
+    ) -> Iterator[Scored]:
+        """A group's trials, chunk by chunk, so that memory does not grow with their number."""
+        packing = self.layout.packing
+        with precision.scope():
+            theta, effects = jax.device_put((theta, tuple(effects)))
+        for i in range(*packing.spans[group]):
+            with precision.scope():
+                if effects:
+                    chunk = self._hierarchy(scoring.first_chunk_by_source, slice(i, i + 1))
+                    scores = row_log_prob(chunk, theta, effects)
+                else:
+                    scores = per_draw(scoring.chunk_by_source, self.objective, np.int64(i), theta)
+                scores = np.asarray(scores).transpose(1, 2, 0)
+            yield packing.trials[i][packing.real[i]], scores[:, packing.real[i]]
+
+    # Its starting values.
+
+    @cached_property
+    def natural_starts(self) -> Starts:
+        """For each group, or with group effects for each person."""
+        if not self.structure.factors:
+            return natural_starts(self.trials, self.members)
+        people = self.structure.factors[0].levels.members()
+        options = self.trials.design.options
+        return natural_starts(self.trials, [np.unique(rows // options) for rows in people])
+
+    @cached_property
+    def starts(self) -> Float[np.ndarray, "groups starts theta"]:
+        """With no group effects. The first is the most ordinary."""
+        return self.coefficients.theta(self.natural_starts)
+
+    def first_guess(self) -> FirstGuess:
+        """With group effects."""
+        return first_guess(self.trials, self.structure, self.natural_starts, self.usual_sds)
+
+    def usual_values(self, group: int) -> dict[str, float]:
+        """The most ordinary starting value of each parameter."""
+        chosen = slice(None) if self.structure.factors else group
+        return {name: float(np.median(x[chosen, 0])) for name, x in self.natural_starts.items()}
+
+    @cached_property
+    def usual_sds(self) -> dict[str, float]:
+        """Between people or items, on each parameter's link scale."""
+        likelihood = self.model.likelihood
+        sds = {}
+        for name, parameter in self.model.declared.items():
+            sds[name] = likelihood.usual_sd(name) if name in likelihood.declared else parameter.sd
+        for name, link in self.model.links.items():
+            usual = self.usual_values(0)[name]
+            own_link = self.model.declared[name].range
+            natural_sd = sds[name] * own_link.slope(own_link.forward(usual))
+            sds[name] = float(f"{natural_sd / link.slope(link.forward(usual)):.1g}")
+        return sds
+
+    # Its priors. NumPyro is slow to import, and a maximum needs none of this.
+
+    def default_priors(self, group: int) -> dict[str, "Stated"]:
+        """For each parameter's natural value, and for the SDs and correlations of effects."""
+        from jaxbeh.core.priors import default_prior
+        from jaxbeh.design import stated
+
+        factors = self.structure.factors
+        usual = self.usual_values(group)
+        defaults = {}
+        for parameter in self.model.parameters:
+            name = parameter.name
+            declared = self.model.declared[name]
+            prior = default_prior(
+                declared, parameter.link, usual[name], of_population=bool(factors)
+            )
+            defaults[name] = stated.stated(prior)
+        return defaults | (stated.spread_priors(factors, self.usual_sds) if factors else {})
+
+    @cached_property
+    def given_priors(self) -> dict[str, Any]:
+        return for_every_sd(self.model.priors, self.structure.free_sds)
+
+    def priors(self, group: int) -> "SampledPriors":
+        from jaxbeh.design.sampled_priors import SampledPriors
+
+        given = dict(self.given_priors)
+        defaults = {name: x.distribution for name, x in self.default_priors(group).items()}
+        for name, block in self.structure.blocks.items():
+            if name in given and not block.is_constant:
+                defaults[block.parameter.name] = given.pop(name)
+        return SampledPriors.bind(self.coefficients, given, defaults, self._knees(group))
+
+    def _knees(self, group: int) -> dict[str, float]:
+        """See `SampledPriors.bind`."""
+        if self.structure.factors:
+            effects = (effect for factor in self.structure.factors for effect in factor.effects)
+            return {x.sd: _KNEE * self.usual_sds[x.parameter] / x.unit for x in effects}
+        if self.model.likelihood.starts is None:
+            return {}
+        usual = self.usual_values(group)
+        return {name: _KNEE * usual[name] for name in self.model.likelihood.declared}

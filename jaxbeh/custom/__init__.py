@@ -1,1 +1,0 @@
-"""A likelihood of the user's own, with the formulas, engines and report of any other."""

@@ -1,0 +1,95 @@
+"""A parameter as a likelihood declares it, and as one model has it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from jaxbeh.design.formula import Formula
+from jaxbeh.design.links import IDENTITY, Link, LinkName
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    """What a `jb.Likelihood` says of one parameter, where a prior alone does not say enough.
+
+    Parameters
+    ----------
+    meaning
+        A few words, for the titles of plots.
+    link
+        The scale on which effects add, which also gives the parameter's range: `"identity"`,
+        `"log"`, `"logit"`, or a pair of limits. By default it follows the support of the prior,
+        and is `"log"` if there is none.
+    prior
+        A NumPyro distribution, in natural units. If the likelihood has `starts`, this may be a
+        function from the usual starting value to a distribution. Or it may be left out, and is
+        then normal with an SD of 1 about that value on the link scale, or Beta(3, 3) for a logit.
+    population_prior
+        Such a function for a model with group effects, if that needs another.
+    sd
+        A usual SD between people, on the link scale. By default it is half the prior's, or 0.5.
+    per_option
+        Whether each option of a choice has its own value, as each accumulator has a drift.
+    absent
+        For such a parameter: a value with which an option never wins. `offered=` needs one.
+    directed
+        For a choice between two bounds: whether its sign points to the correct one.
+    personal
+        Whether `subject=` lets it vary between people.
+    may_be_zero
+        Whether it may be fixed or simulated at 0, although its link never gets there.
+    default
+        Its value in a simulation that gives none.
+    """
+
+    meaning: str = "in its natural units"
+    link: Link | LinkName | None = None
+    _: KW_ONLY
+    prior: Any = None
+    population_prior: Callable[[float], Any] | None = None
+    sd: float | None = None
+    per_option: bool = False
+    absent: float | None = None
+    directed: bool = False
+    personal: bool = True
+    may_be_zero: bool = False
+    default: float | None = None
+
+    @property
+    def has_stated_prior(self) -> bool:
+        """Whether its prior is a distribution, and so does not depend on the data."""
+        return hasattr(self.prior, "log_prob")
+
+    @property
+    def range(self) -> Link:
+        """Its own link, whose limits hold whichever link a model gives it."""
+        if self.link is not None:
+            return Link.named(self.link)
+        if not self.has_stated_prior:
+            return Link()
+        support = self.prior.support
+        floor = float(getattr(support, "lower_bound", -math.inf))
+        ceiling = float(getattr(support, "upper_bound", math.inf))
+        return Link(ceiling, floor)
+
+
+@dataclass(frozen=True)
+class LinkedParameter:
+    """A parameter as one model has it: with its formula, its link and any fixed value."""
+
+    formula: Formula
+    meaning: str
+    link: Link
+    fixed: float | None = None
+
+    @property
+    def name(self) -> str:
+        return self.formula.parameter
+
+    def __str__(self) -> str:
+        """Its formula, with the link."""
+        name, link = self.name, self.link
+        ratio = f" / {link.ceiling:g}" if link.floor == 0 and link.scale != 1 else ""
+        linked = name if link == IDENTITY else f"{link.name}({name}{ratio})"
+        return str(self.formula).replace(name, linked, 1)

@@ -1,0 +1,1 @@
+"""What one trial leaves to the next, under any likelihood."""

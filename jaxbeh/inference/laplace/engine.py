@@ -1,0 +1,81 @@
+"""The method "laplace": the mode of the posterior with each person integrated out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from jaxbeh.core.compiled.hierarchy import slopes
+from jaxbeh.core.draws import Draws, varying
+from jaxbeh.core.estimate import Estimate
+from jaxbeh.core.notes import WHERE
+from jaxbeh.core.problem import Problem
+from jaxbeh.core.request import Request
+from jaxbeh.errors import ModelError, count, listing
+from jaxbeh.inference.engine import group_by_group, scored
+from jaxbeh.inference.laplace import approximation
+from jaxbeh.inference.progress import Advance
+from jaxbeh.numerics import precision
+
+_REPLICATES = 2000
+
+
+def estimate(problems: Sequence[Problem], request: Request) -> list[Estimate]:
+    if precision.current() == "float32":
+        raise ModelError("Laplace's differences need double precision. Use method='nuts'.")
+    return group_by_group(_approximate, problems, request.seed, "Fitting")
+
+
+def marginal_mode(problem: Problem, advance: Advance) -> approximation.Laplace:
+    """Any effects but the people's are held at 0."""
+    candidates, effects = problem.first_guess()
+    hierarchy = jax.device_put(problem.hierarchy)
+    theta = candidates[0]
+    if len(candidates) > 1:
+        zeros = tuple(np.zeros(layer.shape) for layer in hierarchy.layers)
+        everyone = np.ones(hierarchy.layers[0].levels)
+        heights = [np.sum(np.asarray(slopes(hierarchy, x, zeros, everyone)[0])) for x in candidates]
+        theta = candidates[np.nan_to_num(heights, nan=-np.inf).argmax()]
+    return approximation.maximise(hierarchy, problem.priors(0), theta, effects, advance)
+
+
+def _approximate(
+    problem: Problem, group: int, generator: np.random.Generator, advance: Advance
+) -> Estimate:
+    factors = problem.structure.factors
+    if len(factors) > 1:
+        raise ModelError(
+            f"Laplace integrates out one kind of group, and this model has "
+            f"{listing(factor.name for factor in factors)}. Use method='nuts'."
+        )
+    mode = marginal_mode(problem, advance)
+    checked = approximation.check(mode, generator)
+    theta, effects = approximation.draw(mode, checked, _REPLICATES, generator)
+    population = {name: x[None] for name, x in problem.population(theta).items()}
+    draws = Draws(population, varying(problem.structure, [effects[None]]))
+    converged = mode.peaked and checked.passed
+    approximated = Estimate(problem, group, converged, draws, notes=[_verdict(mode, checked)])
+    log_likelihood, p_contaminant = scored(approximated)
+    return replace(approximated, log_likelihood=log_likelihood, p_contaminant=p_contaminant)
+
+
+def _verdict(mode: approximation.Laplace, checked: approximation.Check) -> str:
+    if not mode.peaked:
+        return (
+            f"The fit did not converge{WHERE}: the search found no clear mode. Use method='nuts'."
+        )
+    measured = (
+        f"the largest error of an estimate is {checked.moved:.2f} posterior SDs, and "
+        f"{count(checked.scarce, 'participant')} of {len(checked.effective):,} had too few "
+        "effective draws"
+    )
+    if not checked.passed:
+        return (
+            f"The fit did not converge{WHERE}: Laplace's approximation is poor. By importance "
+            f"sampling, {measured}. Use method='nuts'."
+        )
+    return (
+        f"Laplace's approximation{WHERE} was checked and corrected by importance sampling. "
+        f"Before that, {measured}."
+    )

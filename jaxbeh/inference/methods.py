@@ -1,0 +1,29 @@
+"""The engine of each method. It loads only when used, since NumPyro is slow to import."""
+
+import importlib
+
+from jaxbeh.core.model import Model
+from jaxbeh.errors import ModelError, suggest
+from jaxbeh.inference.engine import Engine
+
+SHARED = ("mle", "nuts", "laplace")
+
+
+def choose_method(model: Model, method: str | None) -> str:
+    if method is None:
+        return model.methods[0]
+    if method in model.methods:
+        return method
+    if method not in SHARED and not model.own_engine(method):
+        raise ModelError(
+            f"{type(model).__name__} has no method {method!r}. {suggest(method, model.methods)}"
+        )
+    raise ModelError(
+        f"{method!r} does not suit this model's formulas, group effects or priors. "
+        f"Use {' or '.join(map(repr, model.methods))}."
+    )
+
+
+def engine_of(model: Model, method: str) -> Engine:
+    own = model.own_engine(method)
+    return own or importlib.import_module(f"jaxbeh.inference.{method}.engine").estimate

@@ -1,0 +1,158 @@
+"""The method "mle": every group of a problem at once, with profile intervals."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxbeh.core import ridges
+from jaxbeh.core.compiled.objective import Objective, per_trial
+from jaxbeh.core.compiled.scoring import chunk_by_source
+from jaxbeh.core.estimate import Estimate
+from jaxbeh.core.notes import WHERE
+from jaxbeh.core.problem import Problem
+from jaxbeh.core.request import Request
+from jaxbeh.design.coefficients import Block
+from jaxbeh.design.links import IDENTITY
+from jaxbeh.design.reported import Reported
+from jaxbeh.errors import listing
+from jaxbeh.inference.engine import unfittable
+from jaxbeh.inference.mle import maxima
+from jaxbeh.inference.mle.quantity import Quantity, on_link_scale
+from jaxbeh.inference.mle.searcher import Searcher
+from jaxbeh.numerics.trees import take
+
+_MOST_STARTS = 8  # Of more candidates than this, only the likeliest few are searched from.
+_LIKELIEST = 4
+
+
+def estimate(problems: Sequence[Problem], request: Request) -> list[Estimate]:
+    return [each for problem in problems for each in maximise(problem)]
+
+
+def searcher_of(problem: Problem, objective: Objective | None = None) -> Searcher:
+    """Of the penalised likelihood, unless another `objective` is given."""
+    layout = problem.layout
+    return Searcher(
+        objective or problem.penalised, layout.packing.spans, problem.starts[:, 0], cost=layout.cost
+    )
+
+
+def likeliest_starts(
+    problem: Problem, groups: Int[np.ndarray, " some"]
+) -> Float[np.ndarray, "some starts theta"]:
+    starts = problem.starts[groups]
+    _, candidates, size = starts.shape
+    if candidates <= _MOST_STARTS:
+        return starts
+    searcher = searcher_of(problem, problem.objective)
+    losses = searcher.run(groups.repeat(candidates), starts.reshape(-1, size)).point.loss
+    best = np.argsort(losses.reshape(-1, candidates), kind="stable")[:, :_LIKELIEST]
+    return np.take_along_axis(starts, best[:, :, None], axis=1)
+
+
+def maximise(problem: Problem) -> list[Estimate]:
+    groups = np.arange(len(problem.groups))
+    skipped = unfittable(problem)
+    if len(skipped) == len(groups):
+        return [skipped[group] for group in groups.tolist()]
+    rows = Reported(problem.coefficients).rows
+    wanted = problem.estimability.of(rows)
+    wanted[list(skipped)] = False
+    is_at_pole = partial(ridges.is_at_pole, problem)
+    starts = likeliest_starts(problem, groups)
+    best = maxima.estimate(searcher_of(problem), starts, on_link_scale(rows), wanted, is_at_pole)
+
+    runaway = ridges.runaway(problem, best.theta) * best.converged[:, None]
+    drift = runaway @ rows.T * wanted
+    limits = best.intervals.opened(drift < -1e-6, drift > 1e-6)
+    at_pole = is_at_pole(groups, best.theta)
+    log_likelihoods, p_contaminant = _scores(problem, best.theta)
+
+    estimates = []
+    for group in groups.tolist():
+        converged = bool(best.converged[group])
+        notes = [_on_runaway(problem)] if runaway[group].any() else []
+        if not converged:
+            notes.append(_on_failure(problem, best.theta[group], at_pole=at_pole[group]))
+        estimates.append(
+            Estimate(
+                problem,
+                group,
+                converged,
+                peaks=best.peaks[group],
+                limits=take(limits, group),
+                log_likelihood=log_likelihoods[group],
+                p_contaminant=p_contaminant[problem.members[group]],
+                notes=skipped[group].notes if group in skipped else notes,
+            )
+        )
+    return estimates
+
+
+def _scores(
+    problem: Problem, theta: Float[np.ndarray, "groups theta"]
+) -> tuple[Float[np.ndarray, " groups"], Float[np.ndarray, " trials"]]:
+    """Each group's log likelihood, and each trial's probability of being a contaminant."""
+    packing = problem.layout.packing
+    of_model, of_contaminant = per_trial(chunk_by_source, problem.objective, packing, theta)
+    with np.errstate(invalid="ignore"):  # A group that was not fitted stays NaN.
+        total = np.logaddexp(of_model, of_contaminant)
+        p_contaminant = np.exp(of_contaminant - total)
+    log_likelihoods = np.bincount(problem.groups.codes, total)
+    return np.where(np.isnan(theta).any(1), np.nan, log_likelihoods), p_contaminant
+
+
+def _on_runaway(problem: Problem) -> str:
+    hints = problem.model.likelihood.hints
+    return (
+        f"The best fit{WHERE} has no noise within a trial, so "
+        f"{listing(hints.scaled, quoted=False)} grow together without limit and only their ratios "
+        f"mean anything. They take no part in contrasts. Fixing {hints.weakest} prevents it."
+    )
+
+
+def _on_failure(problem: Problem, theta: Float[np.ndarray, " theta"], *, at_pole: bool) -> str:
+    model = problem.model
+    hints = model.likelihood.hints
+    if np.isnan(theta).any():
+        cause = "no starting values made every trial possible. Check the data and any fixed values"
+    elif at_pole:
+        has_contaminant = model.fixed.get("contaminant") != 0
+        remedy = f"Fix {hints.weakest} or ndt" if has_contaminant else "Use the default contaminant"
+        cause = (
+            f"the likelihood grows without limit as {hints.pole} goes to 0 and ndt closes on one "
+            f"response. {remedy}, or leave out impossibly fast trials"
+        )
+    else:
+        weakest = f"{hints.weakest} at 0" if hints.weakest else "a weak parameter"
+        cause = f"the search did not settle. Try fewer terms, or fix {weakest}"
+    return f"The fit did not converge{WHERE}: {cause}. Do not use these estimates."
+
+
+def sums_of_cells(
+    problem: Problem,
+    peaks: Float[np.ndarray, "groups peaks theta"],
+    block: Block,
+    weights: Float[np.ndarray, "sums cells"],
+    is_wanted: Bool[np.ndarray, " groups"],
+) -> Float[np.ndarray, "groups sums 3"]:
+    """Weighted sums of a parameter's reported cells in natural units, with profile limits."""
+    link = block.parameter.link
+    linear = problem.coefficients.linear(block, block.matrix.reported()[1])
+    is_used = weights != 0
+    terms = np.argsort(~is_used, axis=1, kind="stable")[:, : is_used.sum(1).max()]
+    quantities = Quantity(
+        linear.rows[terms],
+        linear.offsets[terms],
+        link.scale * np.take_along_axis(weights, terms, 1),
+        np.full(len(terms), link != IDENTITY),
+        np.full(len(terms), link.bounded),
+    )
+    is_unknown = ~problem.estimability.of(linear.rows)
+    wanted = ~(is_unknown @ is_used.T) & is_wanted[:, None]
+    sums = maxima.intervals_at(searcher_of(problem), peaks, quantities, wanted)
+    least = np.where((weights >= 0).all(1) & (link.floor == 0), 0, -np.inf)
+    limits = np.stack([sums.estimate, np.maximum(sums.lower, least), sums.upper], axis=-1)
+    return limits if link == IDENTITY else limits + link.floor * weights.sum(1, keepdims=True)

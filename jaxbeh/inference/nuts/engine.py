@@ -1,0 +1,99 @@
+"""The method "nuts". Groups are sampled in turn, and those of one problem share a program."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import numpyro
+from jaxtyping import Array, Int
+
+from jaxbeh.core import ridges
+from jaxbeh.core.compiled.objective import Objective, log_density
+from jaxbeh.core.draws import Draws, Varying, varying
+from jaxbeh.core.estimate import Estimate
+from jaxbeh.core.notes import WHERE
+from jaxbeh.core.problem import Problem
+from jaxbeh.core.request import Request, Sampling
+from jaxbeh.design.sampled_priors import SampledPriors
+from jaxbeh.inference.engine import group_by_group, scored
+from jaxbeh.inference.laplace.engine import marginal_mode
+from jaxbeh.inference.mle.engine import likeliest_starts
+from jaxbeh.inference.nuts import hierarchical, sampler
+from jaxbeh.inference.nuts.mode import find_mode
+from jaxbeh.inference.progress import Advance, share_of
+from jaxbeh.inference.target import Target
+
+_SHARE_OF_SEARCH = 0.1  # Of the progress bar.
+
+
+def estimate(problems: Sequence[Problem], request: Request) -> list[Estimate]:
+    return group_by_group(partial(_sample, request.sampling), problems, request.seed, "Sampling")
+
+
+class Naming:
+    """Turns a sampler's sites into named quantities, and keeps the latest `effects`."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self.effects: dict[str, Varying] = {}
+
+    def __call__(self, sites: Mapping[str, np.ndarray]) -> tuple[dict[str, Any], dict[str, Any]]:
+        structure = self._problem.structure
+        *shape, size = sites["theta"].shape
+        population = self._problem.population(sites["theta"].reshape(-1, size))
+        layers = [sites[f"effects {i}"] for i in range(len(structure.factors))]
+        self.effects = varying(structure, layers)
+        return (
+            {name: x.reshape(shape) for name, x in population.items()},
+            {name: x.values for name, x in self.effects.items()},
+        )
+
+
+def posterior(problem: Problem, group: int, advance: Advance) -> sampler.Posterior:
+    if problem.structure.factors and not problem.samples_from_laplace:
+        start = problem.first_guess().candidates[0]
+        stretch = problem.model.likelihood.hints.stretch or ""
+        target, mode, _ = hierarchical.prepare(problem.hierarchy, problem.priors(0), start, stretch)
+        return sampler.Posterior(target, [mode], Naming(problem))
+    if problem.structure.factors:
+        approximation = marginal_mode(problem, advance)
+        target, mode = hierarchical.from_laplace(approximation, ridges.straight(problem))
+        return sampler.Posterior(target, [mode], Naming(problem))
+    target, priors = target_without_effects(problem, group)
+    (starts,) = likeliest_starts(problem, np.array([group]))
+    modes = [find_mode(target, target.flatten(priors.unconstrained(x))) for x in starts]
+    return sampler.Posterior(target, modes, Naming(problem))
+
+
+def target_without_effects(problem: Problem, group: int) -> tuple[Target, SampledPriors]:
+    priors = problem.priors(group)
+    span = problem.layout.packing.spans[group]
+    return Target.of(_program, problem.objective, span, priors), priors
+
+
+def _program(objective: Objective, span: Int[Array, " 2"], priors: SampledPriors) -> None:
+    numpyro.factor("trials", log_density(objective, span, priors.sample()))
+
+
+def _sample(
+    sampling: Sampling,
+    problem: Problem,
+    group: int,
+    generator: np.random.Generator,
+    advance: Advance,
+) -> Estimate:
+    target, modes, naming = posterior(problem, group, share_of(advance, _SHARE_OF_SEARCH))
+    rest = share_of(advance, 1 - _SHARE_OF_SEARCH)
+    run = sampler.sample(target, modes, naming, sampling, generator, rest)
+    sampled = Estimate(
+        problem,
+        group,
+        run.verdict.converged,
+        Draws(run.population, naming.effects, run.statistics),  # pyright: ignore
+        mixing=run.verdict.population,
+        notes=run.notes(WHERE),
+    )
+    log_likelihood, p_contaminant = scored(sampled)
+    return replace(sampled, log_likelihood=log_likelihood, p_contaminant=p_contaminant)

@@ -1,0 +1,1 @@
+"""A choice and its time: what a choice adds to `responses.times`."""

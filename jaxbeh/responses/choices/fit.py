@@ -1,0 +1,80 @@
+"""What a fitted model of choices adds to one of times."""
+
+from jaxbeh.errors import quote
+from jaxbeh.responses.times.fit import TimeFit
+
+_CAPTIONS = {
+    "fit": (
+        "Observed response times (shaded) and the fit's predictions (lines), by choice and "
+        "condition, pooled over groups. Each choice's area is its share of the responses."
+    ),
+    "quantiles": (
+        "Predicted against observed, for each group, condition and choice: the 10th, 50th and "
+        "90th percentiles of the time (where there are at least 10 responses), and the share "
+        "of responses. A good fit lies along the diagonal."
+    ),
+    "cdf": (
+        "Defective distribution functions: the share of trials with each response by each time. "
+        "Marks are observed, and a band holds 95% of the fit's predictions."
+    ),
+    "qp": (
+        "Quantile-probability: five percentiles of each response's times, at its share of the "
+        "trials. Marks are observed, and a box spans 95% of the predictions each way."
+    ),
+    "caf": "Conditional accuracy in each fifth of the times. The band holds 95% of predictions.",
+    "people": "The first 24 people's defective distribution functions, over all conditions.",
+}
+
+
+class ChoiceFit(TimeFit):
+    _contaminant_words = (
+        "with a random choice and a half-Cauchy time scaled by the median response time"
+    )
+
+    def _predictive_captions(self) -> dict[str, str]:
+        captions = dict(_CAPTIONS)
+        if self.model.nogo is not None:
+            del captions["caf"]
+        return captions
+
+    def _on_options(self) -> list[str]:
+        model = self.model
+        if not model.likelihood.is_race:
+            return self._on_bounds()
+        if {*model.variables, *model.groupings} & set(model.response.own_variables):
+            return []
+        (usual,) = model.response.usual_formulas()
+        return [
+            "No formula uses `match` or `accumulator`, so the model predicts every response "
+            f"equally often. For accuracy above chance, write a formula such as '{usual}'."
+        ]
+
+    def _on_bounds(self) -> list[str]:
+        model = self.model
+        if model.likelihood.is_race or model.correct:
+            return []
+        upper = f"The upper bound is {quote(self._timed.labels[1])}"
+        if not any(parameter.directed for parameter in model.declared.values()):
+            return [f"{upper}."]
+        goal = "the correct response's bound" if model.stimulus else "it"
+        return [f"{upper}, and a positive drift points to {goal}."]
+
+    def _on_likelihood(self) -> list[str]:
+        model = self.model
+        options = f"{len(self._timed.labels)} responses"
+        options = "the correct and the wrong response" if model.correct else options
+        words = model.likelihood.words.replace("{}", options)
+        said = [f"Choices and response times were modelled with {words}."]
+        return said + self._on_ndt() + self._on_bounds()
+
+    def _on_observation(self) -> list[str]:
+        response = self.model.response
+        said = []
+        if response.match in self.model.variables:
+            said.append(f"Here, {response.match} marks the accumulator of the correct response.")
+        if response.nogo is not None:
+            nogo = quote(response.nogo)
+            said.append(f"The response {nogo} was never observed, as in a go/no-go task.")
+        if response.offered:
+            said.append("Only the options on offer in a trial raced.")
+        return said + super()._on_observation()

@@ -1,0 +1,1 @@
+"""Plain numbers, of which nothing more is assumed."""

@@ -1,0 +1,1 @@
+"""A response time, with deadlines, censoring, truncation and a contaminant."""

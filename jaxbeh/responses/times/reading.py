@@ -1,0 +1,113 @@
+"""Which rows of a table have times that a model can use."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jaxbeh.data.groups import split
+from jaxbeh.data.table import Table
+from jaxbeh.errors import DataError, ModelError, count, listing
+from jaxbeh.responses.times.timing import (
+    BOUNDED,
+    UNANSWERED,
+    Seconds,
+    deadlines,
+    recorded,
+    timing_of,
+)
+
+if TYPE_CHECKING:
+    from jaxbeh.responses.times.response import Time
+
+_SLOW = 30  # Seconds. An option beyond both this and the times was meant in milliseconds.
+
+
+def without_codes(response: "Time", table: Table) -> Table:
+    """Empty the times that are only a program's code for no response."""
+    rt = table.frame[response.rt]
+    expects_gaps = response.deadline is not None or response.may_withhold
+    if not expects_gaps or rt[rt < 0].nunique() != 1:
+        return table
+    table = table.note(f"Read the one negative value in {response.rt!r} as no response.")
+    return table.assign(response.rt, rt.mask(rt < 0))
+
+
+def usable_times(response: "Time", table: Table) -> Table:
+    lower, upper = recorded(response, table.frame)
+    if (lower > upper).any():
+        raise DataError(
+            f"The bounds {listing(response.rt_bounds or ())} are the wrong way round in "
+            f"{table.rows(lower > upper)}. The lower one comes first."
+        )
+    _require_seconds(response, table, np.where(np.isinf(upper), lower, upper))
+    if not response.may_withhold:
+        timing = timing_of(response, table.frame)
+        advice = "" if response.deadline else " (give `deadline` to censor them)"
+        is_unknown = ~timing.answered & np.isinf(timing.deadline)
+        table = table.drop(is_unknown, f"with no time in {response.rt!r}{advice}")
+    is_negative = timing_of(response, table.frame).upper <= 0
+    table = table.drop(is_negative, f"with a negative {response.rt!r}")
+    if not timing_of(response, table.frame).answered.any():
+        raise DataError("No trial has a response, before any deadline.")
+    return _truncated(response, table, *response.truncation) if response.truncation else table
+
+
+def _truncated(response: "Time", table: Table, low: float, high: float) -> Table:
+    timing = timing_of(response, table.frame)
+    only_touches = (timing.kind == BOUNDED) & ((timing.upper == low) | (timing.lower == high))
+    is_outside = (timing.upper < low) | (timing.lower > high) | only_touches
+    if not response.may_withhold:
+        is_outside |= ~timing.answered & (high < timing.deadline)
+    return table.drop(is_outside, f"outside the truncation, {low:g} to {high:g} s")
+
+
+def _require_seconds(response: "Time", table: Table, times: Seconds) -> None:
+    """Refuse an option that is in another unit than it should be."""
+    timed = table.frame[response.rt]
+    median = float(timed.median() if timed.notna().any() else np.nanmedian(times[times > 0]))
+    low, high = response.truncation or (0, np.inf)
+    for name, value in {"max_ndt": response.max_ndt or 0, "truncation": low}.items():
+        if value > max(_SLOW, median):
+            raise ModelError(f"{name} is in seconds, and {value:g} looks like milliseconds.")
+
+    deadline = deadlines(response, table.frame)
+    like_rt = f"the unit of {response.rt!r}"
+    limits = [
+        ("truncation", np.array([high]), "seconds"),
+        ("deadline", deadline, like_rt if response.deadline_columns else "seconds"),
+    ]
+    for name in response.rt_bounds or ():
+        bounds = table.frame[name]
+        limits.append((f"bound {name!r}", np.array([bounds[bounds > 0].median()]), like_rt))
+    for name, values, unit in limits:
+        is_far = (values > max(_SLOW, 100 * median)) | (values < median / 100)
+        wrong = values[is_far & (values > 0) & np.isfinite(values)]
+        if len(wrong):
+            raise ModelError(
+                f"The {name} of {wrong[0]:g} s does not suit times whose median is "
+                f"{median:.3g} s. Give it in {unit}."
+            )
+    if (deadline <= 0).any():
+        raise DataError(f"The deadline is not above 0 in {table.rows(deadline <= 0)}.")
+
+
+def without_silent_people(response: "Time", table: Table, person: Sequence[str]) -> Table:
+    """Someone who never responded would be fitted as endlessly slow, and swell every SD."""
+    people = split(table.frame, person)
+    answers = np.bincount(people.codes, timing_of(response, table.frame).answered)
+    return table.drop(answers[people.codes] == 0, "of people who never responded")
+
+
+def note_censoring(response: "Time", table: Table, treatment: str, more: str = "") -> Table:
+    """`treatment` says what becomes of trials with no response, and `more` follows that."""
+    timing = timing_of(response, table.frame)
+    if unanswered := int((timing.kind == UNANSWERED).sum()):
+        verb = "is" if unanswered == 1 else "are"
+        said = f"With no response, {count(unanswered, 'trial')} {verb} {treatment}."
+        if late := int((recorded(response, table.frame)[0] >= timing.deadline).sum()):
+            said += f" They include {late:,} with a time at or after it."
+        table = table.note(said + more)
+    if bounded := int((timing.kind == BOUNDED).sum()):
+        table = table.note(f"The time of {count(bounded, 'trial')} is known only between bounds.")
+    return table

@@ -1,0 +1,249 @@
+"""What every fit of a model with formulas offers, whatever its response and its method."""
+
+import abc
+import numbers
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+
+from jaxbeh.columns import beside
+from jaxbeh.core.estimate import Estimate
+from jaxbeh.core.notes import merged
+from jaxbeh.core.preparation import Prepared, observed_trials
+from jaxbeh.core.request import Request
+from jaxbeh.core.simulation import fitted_values
+from jaxbeh.core.trials import Trials
+from jaxbeh.data.groups import Groups, split
+from jaxbeh.design.links import IDENTITY
+from jaxbeh.design.values import with_repeats
+from jaxbeh.errors import ModelError, listing
+from jaxbeh.results import comparisons, contrasts, methods, notes, tables
+from jaxbeh.results.criteria import Observations, evenly
+from jaxbeh.results.fit import Fit
+from jaxbeh.results.labelled import Labelled
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ESTIMATES = "Estimates in natural units, with 95% intervals. An arrow marks one that goes on."
+
+
+class FormulaFit(Fit):
+    @classmethod
+    def of(cls, request: Request, prepared: Prepared, estimates: Sequence[Estimate]) -> Self:
+        """From an estimate for each `by` group, of which at least one was fitted."""
+        groups = split(prepared.trials.frame, prepared.by)
+        has_draws = any(estimate.has_draws for estimate in estimates)
+        tabulate = cls._tabulate_draws if has_draws else tables.of_maxima
+        made, on_tables = tabulate(estimates, groups)
+        made["overview"] = beside(groups.keys, cls._overview(estimates))
+        said = [
+            *prepared.notes,
+            *merged(groups, [estimate.notes for estimate in estimates]),
+            *on_tables,
+            *notes.on_estimates(estimates, groups, request.method),
+        ]
+        draws = tuple(estimate.draws for estimate in estimates) if has_draws else ()
+        fit = cls.made(request, prepared.trials.model, said, {**made, **prepared.stored}, draws)
+        return fit._completed(prepared, estimates)
+
+    @classmethod
+    def _tabulate_draws(
+        cls, estimates: Sequence[Estimate], groups: Groups
+    ) -> tuple[dict[str, pd.DataFrame], list[str]]:
+        fitted = {i: cls._group_tables(x) for i, x in enumerate(estimates) if x.has_draws}
+        first = next(iter(fitted))
+        parts = {}
+        for i, estimate in enumerate(estimates):
+            if i in fitted:
+                parts[i] = fitted[i]
+            elif estimate.problem is estimates[first].problem:
+                parts[i] = tables.blanked(fitted[first])
+        problems = dict.fromkeys(estimate.problem for estimate in estimates)
+        predictors = pd.concat(x.trials.frame[list(x.model.predictors)] for x in problems)
+        predictors = predictors.iloc[np.argsort(np.concatenate([x.rows for x in problems]))]
+        summaries = {i: Labelled.of(part.summary) for i, part in parts.items()}
+        cells = tables.stacked(groups, {i: part.cells for i, part in parts.items()}, predictors)
+        made = {
+            "summary": tables.stacked(groups, summaries, predictors).table(),
+            "cells": cells.in_order(predictors).table(),
+        }
+        said = [parts[i].notes if i in parts else () for i in range(len(groups))]
+        return made, merged(groups, said)
+
+    @classmethod
+    def _group_tables(cls, estimate: Estimate) -> tables.GroupTables:
+        return tables.of_draws(estimate)
+
+    @classmethod
+    def _overview(cls, estimates: Sequence[Estimate]) -> dict[str, Any]:
+        model = estimates[0].problem.model
+        sizes = {"n": [len(estimate.rows) for estimate in estimates]}
+        if model.groupings:
+            sizes["people"] = [len(split(x.problem.trials.frame, model.people)) for x in estimates]
+        return sizes | {
+            "log_likelihood": [estimate.log_likelihood for estimate in estimates],
+            "converged": [estimate.converged for estimate in estimates],
+        }
+
+    def _completed(self, prepared: Prepared, estimates: Sequence[Estimate]) -> Self:
+        """With any tables and notes that are its response's or its model's alone."""
+        return self
+
+    def _with(self, notes: Sequence[str] = (), **tables: pd.DataFrame) -> Self:
+        return replace(self, _notes=(*self._notes, *notes), _tables={**self._tables, **tables})
+
+    def cells(self) -> pd.DataFrame:
+        """Each parameter in each condition, in natural units, with its 95% interval.
+
+        The columns are `parameter`, the predictors (empty where a parameter does not depend on
+        one), `estimate`, `lower` and `upper`.
+        """
+        return self._tables["cells"].copy()
+
+    def subjects(self) -> pd.DataFrame:
+        """With group effects: each person's `estimate`, `lower` and `upper` of each `parameter`."""
+        if not self.model.groupings:
+            raise ModelError("This fit has no group effects. For each `by` group, use cells().")
+        parts = {i: tables.subjects(x) for i, x in enumerate(self._estimates) if x.has_draws}
+        rows = tables.stacked(self._groups, parts, self._predictors)
+        return rows.in_order(self._predictors).table()
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        shown = {"summary": self.summary(), "cells": self.cells(), "overview": self.overview()}
+        return shown | ({"subjects": self.subjects()} if self.model.groupings else {})
+
+    def with_truth(self, true: Sequence[float]) -> Self:
+        """A copy whose `cells`, plots and report show these values, one for each row of `cells`."""
+        given = np.asarray(true, dtype=object)
+        are_numbers = all(x is None or isinstance(x, numbers.Real) for x in given.ravel())
+        if given.shape != (len(self._tables["cells"]),) or not are_numbers:
+            raise ModelError("`true` must be a list with one number for each row of cells().")
+        cells = self._labelled_cells
+        cells = cells._replace(values=cells.values.assign(true=np.asarray(true, dtype=float)))
+        return self._with(cells=cells.table())
+
+    def predict(self, repeats: int = 1, seed: int | None = None) -> pd.DataFrame:
+        """The fitted rows with simulated outcomes. Times are in seconds.
+
+        With `repeats` above 1 the rows are repeated, and a column `repeat` counts from 0. If
+        sampled, each repeat uses one posterior draw. Outcomes are empty where no response is seen.
+        Groups with no maximum are left out.
+        """
+        generator = self._generator(repeats, seed)
+        return with_repeats(self._predict(self._usable_rows, repeats, generator), repeats)
+
+    def _predict(
+        self, rows: Int[np.ndarray, " trials"], repeats: int, generator: np.random.Generator
+    ) -> pd.DataFrame:
+        values = fitted_values(self._estimates, rows, repeats, generator)
+        return self._trials.draw(np.tile(rows, repeats), values, generator)
+
+    def _compared(self, quantity: str) -> contrasts.Compared:
+        if self._draws:
+            return comparisons.from_draws(quantity, self._estimates, self._predictors)
+        return comparisons.from_maxima(quantity, self._estimates, self._labelled_cells.values)
+
+    def observations(self, *, by_trial: bool = False) -> Observations:
+        if self.model.dynamics and self.method == "nuts":
+            raise ModelError(
+                "A run's trials depend on each other, so none can be left out alone. To compare "
+                "such models, fit them with method='mle'."
+            )
+        problems = dict.fromkeys(x.problem for x in self._estimates if x.is_usable)
+        parameters = sum(
+            problem.coefficients.size * len(problem.groups) - problem.estimability.undetermined
+            for problem in problems
+        )
+        meaning = "a trial"
+        if self.model.groupings:
+            meaning += ", given its group effects, so the criteria predict the same people"
+        signatures = self._trials.signatures
+        total = self._tables["overview"]["log_likelihood"].sum(skipna=False)
+        weights = np.ones(len(signatures))
+        return Observations(
+            "trial", meaning, signatures, weights, parameters, self._pointwise(), total
+        )
+
+    def _pointwise(
+        self,
+    ) -> Iterator[tuple[Int[np.ndarray, " some"], Float[np.ndarray, "some draws"]]]:
+        for estimate in self._estimates:
+            problem = estimate.problem
+            chosen = evenly(len(estimate.theta), 3 * len(problem.rows))
+            for trials, by_source in estimate.scores(chosen):
+                yield problem.rows[trials], np.logaddexp.reduce(by_source)
+
+    def _describe(self) -> tuple[list[str], list[str]]:
+        model = self.model
+        free = [parameter for parameter in model.parameters if parameter.fixed is None]
+        scales = [
+            x.name if x.link == IDENTITY else f"{x.link.name} {x.name}"
+            for x in free
+            if x.formula.variables or x.formula.groups
+        ]
+        formulas = [parameter.formula for parameter in free]
+        said = [
+            *self._on_likelihood(),
+            *methods.on_formulas(formulas, f"to {listing(scales, quoted=False)}"),
+            *methods.on_people(model.subject, model.personal, model.correlate),
+            *methods.on_fixed(model.fixed, list(model.response.parameters)),
+            *self._on_observation(),
+        ]
+        return said, [methods.ESTIMATION[self.method]]
+
+    @abc.abstractmethod
+    def _on_likelihood(self) -> list[str]:
+        """The first sentences of the methods paragraph."""
+
+    def _on_observation(self) -> list[str]:
+        return []
+
+    def _plot_estimates(self) -> "Figure":
+        from jaxbeh.results.interval_plot import plot_intervals  # Plotting is slow to import.
+
+        titles = {x.name: x.meaning for x in self.model.parameters if x.fixed is None}
+        return plot_intervals(self._labelled_cells, titles)
+
+    @cached_property
+    def _trials(self) -> Trials:
+        return observed_trials(self.model, self._tables, self.by)
+
+    @cached_property
+    def _groups(self) -> Groups:
+        return split(self._tables["data"], self.by)
+
+    @property
+    def _predictors(self) -> pd.DataFrame:
+        return self._tables["data"][list(self.model.predictors)]
+
+    @cached_property
+    def _estimates(self) -> list[Estimate]:
+        """Rebuilt from what is saved, so that a new fit and a loaded one behave alike."""
+        converged = self._tables["overview"]["converged"].tolist()
+        estimates: list[Estimate] = []
+        for problem in self.model.problem_type().for_groups(self._trials, self._groups):
+            peaks = None if self._draws else problem.coefficients.untabulate(self._tables["peaks"])
+            for group in range(len(problem.groups)):
+                i = len(estimates)
+                saved = {"draws": self._draws[i]} if peaks is None else {"peaks": peaks[i]}
+                estimates.append(Estimate(problem, group, converged[i], **saved))  # pyright: ignore
+        return estimates
+
+    @property
+    def _usable(self) -> Bool[np.ndarray, " groups"]:
+        """The groups that have draws, or a maximum."""
+        if self._draws:
+            return np.array([bool(draws.population) for draws in self._draws])
+        return self._tables["overview"]["converged"].to_numpy()
+
+    @property
+    def _usable_rows(self) -> Int[np.ndarray, " trials"]:
+        if not self._usable.any():
+            raise ModelError("No group converged, so there is nothing to predict from.")
+        return np.flatnonzero(self._usable[self._groups.codes])

@@ -1,1 +1,0 @@
-"""What models share that have a formula per parameter and a term per trial: engines to tables."""
