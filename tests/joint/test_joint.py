@@ -7,6 +7,7 @@ import jaxbeh as jb
 from benchmarks import problems
 from benchmarks.joint_recovery import following, on_a_fine_grid
 from jaxbeh.cli import main as cli
+from jaxbeh.core.compiled.hierarchy import slopes
 from jaxbeh.dynamics import filtering
 from jaxbeh.joint import curves
 
@@ -110,3 +111,35 @@ def test_real_people_get_their_highest_true_peak(real):
     assert fit.converged
     np.testing.assert_allclose(fit.overview()["log_likelihood"], [-259.79, -241.05], atol=0.01)
     assert any("q is at its upper bound of 1 for subject 4" in note for note in fit.notes)
+
+
+def test_without_steps_a_deadline_censors_as_in_the_plain_race(double, learner):
+    race = {"A": 0.5, "k": 1.0, "ndt": 0.3}
+    options = {"deadline": 1.0, "truncation": (0.45, None), "contaminant": 0.1}
+    learning = jb.LearningRace(run="block", fixed=TRUE | {"q": 0}, **options)
+    drifts = {"v_Intercept": np.log(1.5) - 0.6 * 0.3, "v_match[True]": 0.3}
+    plain = jb.RDM(correct="correct", fixed=race | drifts, **options)
+    ours, exact = (problems.scores(problems.bound(x, learner))[0] for x in (learning, plain))
+    np.testing.assert_allclose(ours, exact, atol=1e-9)
+
+
+@pytest.mark.slow
+def test_with_group_effects_the_gradient_is_each_person_s_own(double):
+    """A run's later trials depend on its earlier ones' parameters, and so must the slopes."""
+    model = jb.LearningRace("k ~ (1 | id)", "q ~ (1 | id)", run="block", contaminant=0)
+    design = pd.MultiIndex.from_product([range(3), [1, 2], range(30)], names=["id", "block", "t"])
+    data = jb.simulate(model, TRUE | {"sd": 0.2}, design.to_frame(index=False))
+    problem = problems.bound(model, data)
+    theta, effects = problem.structure.stated(TRUE | {"sd": 0.2}), np.reshape(range(6), (2, 3)) / 9
+    heights, _, (ours,) = slopes(problem.hierarchy, theta, (effects,), np.ones(3))
+
+    def one_person(effect, runs):
+        q = jax.nn.sigmoid(np.log(0.05 / 0.95) + effect[1])
+        return jb.joint.log_likelihood(
+            *runs, **TRUE | {"k": jax.numpy.exp(effect[0]), "q": q}
+        ).sum()
+
+    runs = data[["correct", "rt"]].to_numpy().reshape(3, 2, 30, 2).transpose(0, 3, 1, 2)
+    exact, exact_slopes = jax.vmap(jax.value_and_grad(one_person))(effects.T, runs)
+    np.testing.assert_allclose(heights, exact, rtol=1e-10)
+    np.testing.assert_allclose(ours, exact_slopes.T, rtol=1e-8)
