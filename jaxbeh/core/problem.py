@@ -25,6 +25,7 @@ from jaxbeh.errors import DataError, ModelError
 from jaxbeh.numerics import devices, precision
 
 if TYPE_CHECKING:
+    from jaxbeh.core.program import Program
     from jaxbeh.design.distributions import Stated
     from jaxbeh.design.sampled_priors import SampledPriors
 
@@ -216,6 +217,10 @@ class Problem:
         return sds
 
     # Its priors. NumPyro is slow to import, and a maximum needs none of this.
+
+    def program(self, group: int) -> "Program | None":
+        """What NUTS is to sample, if not the log likelihood under `priors`."""
+        return None
 
     def default_priors(self, group: int) -> dict[str, "Stated"]:
         """For each parameter's natural value, and for the SDs and correlations of effects."""

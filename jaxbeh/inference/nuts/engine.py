@@ -1,6 +1,6 @@
 """The method "nuts". Groups are sampled in turn, and those of one problem share a program."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -35,36 +35,44 @@ def estimate(problems: Sequence[Problem], request: Request) -> list[Estimate]:
 class Naming:
     """Turns a sampler's sites into named quantities, and keeps the latest `effects`."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
-        self.effects: dict[str, Varying] = {}
+    def __init__(self, named: Callable[[Mapping[str, np.ndarray]], Draws]) -> None:
+        self._named = named
+        self.effects: Mapping[str, Varying] = {}
 
     def __call__(self, sites: Mapping[str, np.ndarray]) -> tuple[dict[str, Any], dict[str, Any]]:
-        structure = self._problem.structure
-        *shape, size = sites["theta"].shape
-        population = self._problem.population(sites["theta"].reshape(-1, size))
-        layers = [sites[f"effects {i}"] for i in range(len(structure.factors))]
-        self.effects = varying(structure, layers)
-        return (
-            {name: x.reshape(shape) for name, x in population.items()},
-            {name: x.values for name, x in self.effects.items()},
-        )
+        draws = self._named(sites)
+        self.effects = draws.effects
+        return dict(draws.population), {name: x.values for name, x in self.effects.items()}
+
+
+def _named(problem: Problem, sites: Mapping[str, np.ndarray]) -> Draws:
+    structure = problem.structure
+    *shape, size = sites["theta"].shape
+    population = problem.population(sites["theta"].reshape(-1, size))
+    layers = [sites[f"effects {i}"] for i in range(len(structure.factors))]
+    population = {name: x.reshape(shape) for name, x in population.items()}
+    return Draws(population, varying(structure, layers))
 
 
 def posterior(problem: Problem, group: int, advance: Advance) -> sampler.Posterior:
+    if program := problem.program(group):
+        target = Target.of(program.function, *program.arguments, local=program.local)
+        modes = [find_mode(target, target.flatten(start)) for start in program.starts]
+        return sampler.Posterior(target, modes, Naming(program.named))
+    naming = Naming(partial(_named, problem))
     if problem.structure.factors and not problem.samples_from_laplace:
         start = problem.first_guess().candidates[0]
         stretch = problem.model.likelihood.hints.stretch or ""
         target, mode, _ = hierarchical.prepare(problem.hierarchy, problem.priors(0), start, stretch)
-        return sampler.Posterior(target, [mode], Naming(problem))
+        return sampler.Posterior(target, [mode], naming)
     if problem.structure.factors:
         approximation = marginal_mode(problem, advance)
         target, mode = hierarchical.from_laplace(approximation, ridges.straight(problem))
-        return sampler.Posterior(target, [mode], Naming(problem))
+        return sampler.Posterior(target, [mode], naming)
     target, priors = target_without_effects(problem, group)
     (starts,) = likeliest_starts(problem, np.array([group]))
     modes = [find_mode(target, target.flatten(priors.unconstrained(x))) for x in starts]
-    return sampler.Posterior(target, modes, Naming(problem))
+    return sampler.Posterior(target, modes, naming)
 
 
 def target_without_effects(problem: Problem, group: int) -> tuple[Target, SampledPriors]:
@@ -95,5 +103,7 @@ def _sample(
         mixing=run.verdict.population,
         notes=run.notes(WHERE),
     )
+    if program := problem.program(group):
+        return program.scored(sampled)
     log_likelihood, p_contaminant = scored(sampled)
     return replace(sampled, log_likelihood=log_likelihood, p_contaminant=p_contaminant)
