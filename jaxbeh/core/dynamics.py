@@ -24,6 +24,7 @@ class Dynamics(abc.ABC):
     parameters: Mapping[str, Parameter]
     trial: tuple[str, ...]  # The columns that order a run's trials, if its rows do not.
     run: tuple[str, ...]  # Those that tell one person's runs apart.
+    run_options = "`by` or `run`"  # Where a user can name such columns, for error messages.
 
     @abc.abstractmethod
     def check(self, model: "Model") -> None:

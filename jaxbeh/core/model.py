@@ -137,6 +137,10 @@ class Model:
         """The `Engine` of a method that is this model's alone."""
         return None
 
+    def fitted_by(self, method: str) -> Self:
+        """A copy with whatever this method holds fixed or reads in its own way, if anything."""
+        return self
+
     def usual_formulas(self) -> Sequence[str]:
         """For parameters that are neither fixed nor given a formula."""
         return self.response.usual_formulas()

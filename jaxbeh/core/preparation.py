@@ -30,6 +30,7 @@ class Prepared(NamedTuple):
 
 
 def prepare(model: Model, request: Request) -> Prepared:
+    model = model.fitted_by(request.method)
     response = model.response
     table = _read(model, request)
     if model.dynamics:
@@ -88,7 +89,7 @@ def _in_runs(
         table = _read(model, request).note(APART.format(name))
     runs = names([*request.by, *model.people, *dynamics.run])
     table = require_trials_only(table.drop_gaps([*runs, *dynamics.trial]))
-    return in_runs(table, dynamics.trial, runs), request
+    return in_runs(table, dynamics.trial, runs, dynamics.run_options), request
 
 
 def one_problem(model: Model, request: Request) -> Problem:

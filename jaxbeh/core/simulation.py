@@ -47,7 +47,8 @@ def _planned_trials(model: Model, given: Mapping[str, Any], design: Source | int
         design = numbered(design, dynamics.trial)
     numbers += dynamics.trial
     table = read_design(design, model.formulas, numbers, names([*labels, *dynamics.run]), others)
-    table = in_runs(table, dynamics.trial, names([*model.people, *dynamics.run]))
+    runs = names([*model.people, *dynamics.run])
+    table = in_runs(table, dynamics.trial, runs, dynamics.run_options)
     return dynamics.over(response.planned_trials(model, table, given), (), np.asarray(table.places))
 
 

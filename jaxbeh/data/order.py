@@ -19,7 +19,7 @@ APART = "Each value of {!r} was fitted apart, since no learning carries over bet
 
 
 def places(
-    table: Table, trial: Sequence[str], by: Sequence[str], options: str = "`by`"
+    table: Table, trial: Sequence[str], by: Sequence[str], options: str
 ) -> tuple[Table, Int[np.ndarray, " rows"], Int[np.ndarray, " rows"]]:
     """The rows' order, and the step at which each then stands. `options` name a user's runs."""
     groups = split(table.frame, by)
@@ -73,9 +73,9 @@ def _days(table: Table, name: str) -> tuple[Table, Int[np.ndarray, " rows"]]:
     )[0]
 
 
-def in_runs(table: Table, trial: Sequence[str], runs: Sequence[str]) -> Table:
+def in_runs(table: Table, trial: Sequence[str], runs: Sequence[str], options: str) -> Table:
     """With each run's rows together and in order, and their `places` in it from 1."""
-    table, order, steps = places(table, trial, runs, "`by` or `run`")
+    table, order, steps = places(table, trial, runs, options)
     table = table.only(order)
     first = pd.Series(steps).groupby(split(table.frame, runs).codes).transform("first")
     return replace(table, places=steps - first.to_numpy() + 1)
