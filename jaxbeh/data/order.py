@@ -18,7 +18,7 @@ MOST_IN_ALL = 20_000_000
 APART = "Each value of {!r} was fitted apart, since no learning carries over between them."
 
 
-def places(
+def _places(
     table: Table, trial: Sequence[str], by: Sequence[str], options: str
 ) -> tuple[Table, Int[np.ndarray, " rows"], Int[np.ndarray, " rows"]]:
     """The rows' order, and the step at which each then stands. `options` name a user's runs."""
@@ -75,7 +75,7 @@ def _days(table: Table, name: str) -> tuple[Table, Int[np.ndarray, " rows"]]:
 
 def in_runs(table: Table, trial: Sequence[str], runs: Sequence[str], options: str) -> Table:
     """With each run's rows together and in order, and their `places` in it from 1."""
-    table, order, steps = places(table, trial, runs, options)
+    table, order, steps = _places(table, trial, runs, options)
     table = table.only(order)
     first = pd.Series(steps).groupby(split(table.frame, runs).codes).transform("first")
     return replace(table, places=steps - first.to_numpy() + 1)

@@ -28,6 +28,10 @@ class Model(eqx.Module):
         return MappingProxyType(dict(self._priors))
 
     @property
+    def dynamics(self) -> None:
+        return None
+
+    @property
     def variables(self) -> tuple[str, ...]:
         """What the formulas read, apart from what only names a group."""
         return variables.predictors(self.formulas)

@@ -17,7 +17,14 @@ from jaxbeh.dynamics.hidden_state import HiddenStateTrials
 from jaxbeh.errors import ModelError, suggest
 from jaxbeh.inference.progress import progress
 from jaxbeh.inference.threads import in_threads
-from jaxbeh.learning.events import CURVES, EVENTS, first_staying, in_words, learning_trials
+from jaxbeh.learning.events import (
+    CURVES,
+    EVENTS,
+    first_staying,
+    in_words,
+    learning_trials,
+    with_found,
+)
 from jaxbeh.learning.model import Learning
 from jaxbeh.numerics import precision
 from jaxbeh.responses.times.fit import on_observation
@@ -29,7 +36,7 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
-    from jaxbeh.learning.plots import Learner
+    from jaxbeh.learning.plots import PlottedRun
 
 _CAPTIONS = {
     "overview": (
@@ -74,6 +81,9 @@ class LearningRaceFit(FormulaFit):
         runs = self._linked.runs
         found = learning_trials(self._curves, labels.convert_dtypes(), runs.members(), level)
         return beside(runs.keys, found)
+
+    def _findings(self, effect: str) -> pd.DataFrame | None:
+        return with_found(self.learning_trials(), effect) if effect in EVENTS else None
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -135,9 +145,9 @@ class LearningRaceFit(FormulaFit):
             return plots.plot_overview(as_curve, shown)
         return plots.plot_curves(as_curve, shown[:_MOST_SHOWN])
 
-    def _learner(self, label: str, rows: np.ndarray, *, with_gaps: bool) -> "Learner":
+    def _learner(self, label: str, rows: np.ndarray, *, with_gaps: bool) -> "PlottedRun":
         """`with_gaps` gives it a row for each place, as a plot that counts trials by rows needs."""
-        from jaxbeh.learning.plots import Learner
+        from jaxbeh.learning.plots import PlottedRun
 
         curves = self._curves[[*CURVES, "observed_correct", "observed_rt"]].iloc[rows]
         if with_gaps:
@@ -150,7 +160,7 @@ class LearningRaceFit(FormulaFit):
         )
         level = self.model.certainty
         events = (first_staying(curves[f"p_{name}"].to_numpy(), level) for name in EVENTS)
-        return Learner(label, self._linked.frame.iloc[rows], curves, *events)
+        return PlottedRun(label, self._linked.frame.iloc[rows], curves, *events)
 
     def _on_likelihood(self) -> list[str]:
         return [_WORDS]

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 EVENTS = ("above_chance", "improved")
 CURVES = [
     *(name + end for name in ("accuracy", "rt", "state") for end in ("", "_lower", "_upper")),
-    *("p_above_chance", "p_improved"),
+    *(f"p_{event}" for event in EVENTS),
 ]
 
 
@@ -24,14 +24,23 @@ def learning_trials(
     curves: pd.DataFrame, labels: pd.Series, runs: Sequence[Int[np.ndarray, " rows"]], level: float
 ) -> dict[str, pd.Series]:
     """For each event, the label of each run's first trial that shows it."""
-    found = {}
-    for name in EVENTS:
-        values = curves[f"p_{name}"].to_numpy()
-        rows = [np.append(own, -1)[first_staying(values[own], level)] for own in runs]
-        found[name] = pd.Series(labels.array.take(rows, allow_fill=True))
-    return found
+    trials = {}
+    for event in EVENTS:
+        probabilities = curves[f"p_{event}"].to_numpy()
+        first_rows = []
+        for rows in runs:
+            first = first_staying(probabilities[rows], level)
+            first_rows.append(rows[first] if first >= 0 else -1)
+        trials[event] = pd.Series(labels.array.take(first_rows, allow_fill=True))
+    return trials
+
+
+def with_found(trials: pd.DataFrame, event: str) -> pd.DataFrame:
+    """A table of learning trials, as `Fit._findings` gives it."""
+    return trials.assign(found=trials[event].notna())
 
 
 def in_words(trials: pd.DataFrame) -> pd.DataFrame:
-    shown = {name: trials[name].astype(object) for name in EVENTS}
-    return trials.assign(**{name: x.where(x.notna(), "not shown") for name, x in shown.items()})
+    """A table of learning trials, for reading."""
+    shown = {event: trials[event].astype(object) for event in EVENTS}
+    return trials.assign(**{event: x.where(x.notna(), "not shown") for event, x in shown.items()})

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -11,17 +11,31 @@ from jaxtyping import Float, Int
 
 from jaxbeh.arguments import checked
 from jaxbeh.columns import apart, beside, make_room
-from jaxbeh.data.groups import Groups, group_labels, split
+from jaxbeh.core.estimate import Estimate
+from jaxbeh.core.notes import merged
+from jaxbeh.core.preparation import Prepared
+from jaxbeh.core.request import Request
+from jaxbeh.core.trials import signatures_of
+from jaxbeh.data.groups import Groups, group_labels
 from jaxbeh.design.declaration import probability
 from jaxbeh.design.values import with_repeats
 from jaxbeh.errors import ModelError, require_whole, suggest
 from jaxbeh.inference.progress import progress
-from jaxbeh.learning import estimated, groups, integrated, simulation
-from jaxbeh.learning.events import CURVES, first_staying, in_words, learning_trials
-from jaxbeh.learning.learners import Steps, separate
-from jaxbeh.learning.likelihood import Parameters
-from jaxbeh.learning.preparation import Trials
-from jaxbeh.learning.write_up import describe
+from jaxbeh.learning import engines, groups, integrated, notes, smoothed, tables, write_up
+from jaxbeh.learning.estimate import LearnerEstimate
+from jaxbeh.learning.events import (
+    CURVES,
+    EVENTS,
+    first_staying,
+    in_words,
+    learning_trials,
+    with_found,
+)
+from jaxbeh.learning.learners import Learner, Steps, learners_of
+from jaxbeh.learning.likelihood import Parameters, Run
+from jaxbeh.learning.model import Learning
+from jaxbeh.learning.prediction import about_curves
+from jaxbeh.learning.trials import LearningTrials
 from jaxbeh.numerics import precision
 from jaxbeh.results.criteria import Observations
 from jaxbeh.results.fit import Fit
@@ -29,7 +43,12 @@ from jaxbeh.results.fit import Fit
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_PAIRED, _PLOTTED_PAIRS, _PLOTTED_LEARNERS = 2000, 50, 6
+    from jaxbeh.learning.plots import PlottedRun
+
+_MOST_PAIRED_TRIALS = 2000
+_MOST_PAIRS = 10_000_000
+_PLOTTED_TRIALS = 50  # In the plot of pairs.
+_PLOTTED_LEARNERS = 6
 _CAPTIONS = {
     "groups": (
         "Each group's mean curve and their difference, with 95% intervals over learners on each "
@@ -53,6 +72,34 @@ _CAPTIONS = {
 class LearningFit(Fit):
     """The result of fitting `jb.Learning`."""
 
+    @classmethod
+    def of(cls, request: Request, prepared: Prepared, estimates: Sequence[Estimate]) -> Self:
+        """From an estimate for each learner, of which at least one was fitted."""
+        trials = cast(LearningTrials, prepared.trials)
+        model = cast(Learning, trials.model)
+        by_groups = estimates[0].problem.groups
+        fitted: list[LearnerEstimate] = engines.with_curves(estimates)
+        summary, on_intervals = tables.summary(fitted, by_groups)
+        saved = {
+            "summary": summary,
+            "curves": tables.curves(fitted, trials.learners, trials.steps),
+            "overview": tables.overview(fitted, trials.learners, by_groups),
+            "data": trials.frame,
+        }
+        on_learners = [
+            notes.on_learner(model, learner, estimate)
+            for learner, estimate in zip(trials.learners, fitted, strict=True)
+        ]
+        said = [
+            *prepared.notes,
+            *merged(by_groups, on_learners),
+            *on_intervals,
+            *notes.on_method(model, request.method),
+        ]
+        has_draws = any(estimate.has_draws for estimate in fitted)
+        draws = tuple(estimate.draws for estimate in fitted) if has_draws else ()
+        return cls.made(request, model.declaration, said, saved, draws)
+
     def curves(self) -> pd.DataFrame:
         """A row per trial, gaps included.
 
@@ -67,8 +114,11 @@ class LearningFit(Fit):
         They are the user's trial labels, or else counted from 1.
         """
         level = self.model.certainty if certainty is None else probability("certainty", certainty)
-        found = learning_trials(self._tables["curves"], self._labels, self._members, level)
-        return beside(self._keys, found)
+        trials = learning_trials(self._tables["curves"], self._trial_labels, self._members, level)
+        return beside(self._keys, trials)
+
+    def _findings(self, effect: str) -> pd.DataFrame | None:
+        return with_found(self.learning_trials(), effect) if effect in EVENTS else None
 
     def pairwise(self, group: Any = None, every: int = 1) -> pd.DataFrame:
         """The `probability` that the state is higher on a `later` trial than on an `earlier` one.
@@ -76,49 +126,58 @@ class LearningFit(Fit):
         `group` is one learner's label, and `every` thins the trials. It is computed on request.
         """
         require_whole("every", every, least=1)
-        numbers = self._fitted if group is None else [self._group_number(group)]
-        sizes = np.array([-(-self._learners[i].length // every) for i in numbers])
-        if (sizes**2).sum() > 5 * MOST_PAIRED**2 or sizes.max() > MOST_PAIRED:
+        chosen = {i: np.arange(0, self._learners[i].length, every) for i in self._numbers(group)}
+        sizes = np.array([len(steps) for steps in chosen.values()])
+        pairs = (sizes**2).sum() // 2
+        if pairs > _MOST_PAIRS or sizes.max() > _MOST_PAIRED_TRIALS:
             raise ModelError(
-                f"That is {(sizes**2).sum() // 2:,} pairs. The limits are {MOST_PAIRED:,} trials "
-                "of one learner and 10 million pairs. Choose a `group`, or thin with `every`."
+                f"That is {pairs:,} pairs. The limits are {_MOST_PAIRED_TRIALS:,} trials of one "
+                "learner and 10 million pairs. Choose a `group`, or thin with `every`."
             )
-        tables = []
+        parts = []
         with progress("Comparing trials") as advance:
-            for i in numbers:
-                chosen = np.arange(0, self._learners[i].length, every)
-                earlier, later = np.triu_indices(len(chosen), 1)
-                labels = self._labels.array.take(self._members[i][chosen])
-                columns = {"earlier": labels.take(earlier), "later": labels.take(later)}
-                own = pd.DataFrame(columns).assign(
-                    probability=self._pairs(i, chosen)[earlier, later]
-                )
-                tables.append(make_room(self._keys.iloc[[i]], own).merge(own, how="cross"))
-                advance(1 / len(numbers))
-        return pd.concat(tables, ignore_index=True)
+            for i, steps in chosen.items():
+                earlier, later = np.triu_indices(len(steps), 1)
+                labels = self._trial_labels.array.take(self._members[i][steps])
+                rows = pd.DataFrame({"earlier": labels.take(earlier), "later": labels.take(later)})
+                rows["probability"] = self._p_higher(i, steps)[earlier, later]
+                parts.append(make_room(self._keys.iloc[[i]], rows).merge(rows, how="cross"))
+                advance(1 / len(chosen))
+        return pd.concat(parts, ignore_index=True)
 
     def highlights(self) -> dict[str, pd.DataFrame]:
-        summary, found = self._tables["summary"], in_words(self.learning_trials())
-        found = found if self.model.correct else found.drop(columns="above_chance")
-        alone = len(self._keys) == 1 and len(summary)
-        shown = {"Parameters, with 95% intervals": summary} if alone else {}
-        return shown | {"Learning trials": found}
+        shown = {}
+        summary = self._tables["summary"]
+        if len(self._keys) == 1 and len(summary):
+            shown["Parameters, with 95% intervals"] = summary
+        trials = in_words(self.learning_trials())
+        if not self.model.correct:
+            trials = trials.drop(columns="above_chance")
+        return shown | {"Learning trials": trials}
 
     def tables(self) -> dict[str, pd.DataFrame]:
         methods = (self.summary, self.learning_trials, self.curves, self.overview)
-        groups = {"groups": self._tables["groups"].copy()} if "groups" in self._tables else {}
-        return {method.__name__: method() for method in methods} | groups
+        shown = {method.__name__: method() for method in methods}
+        if "groups" in self._tables:
+            shown["groups"] = self._tables["groups"].copy()
+        return shown
 
     def with_groups(self, between: str, **options: Any) -> Self:
         """A copy whose tables, plots and report have this `contrast`, by default of accuracy."""
-        options = {"quantity": "accuracy" if self.model.correct else "rt"} | options
-        tables = {**self._tables, "groups": self.contrast(between=between, **options)}
-        given = {name: x for name, x in {"between": between, **options}.items() if x is not None}
-        return replace(self, _tables=tables, _call={**self._call, "groups": given})
+        quantity = "accuracy" if self.model.correct else "rt"
+        options = {"between": between, "quantity": quantity, **options}
+        given = {name: value for name, value in options.items() if value is not None}
+        return replace(
+            self,
+            _tables={**self._tables, "groups": self.contrast(**options)},
+            _call={**self._call, "groups": given},
+        )
 
     def code(self) -> str:
-        given = ", ".join(f"{name}={x!r}" for name, x in self._call.get("groups", {}).items())
-        return super().code() + f"\nfit = fit.with_groups({given})" * bool(given)
+        if "groups" not in self._call:
+            return super().code()
+        arguments = ", ".join(f"{name}={value!r}" for name, value in self._call["groups"].items())
+        return f"{super().code()}\nfit = fit.with_groups({arguments})"
 
     @checked
     def contrast(
@@ -151,22 +210,18 @@ class LearningFit(Fit):
         learners, `estimate`, `lower` and `upper`; and `above_chance`, the share who are so by that
         trial, with its limits. Those who never are count as censored at their last trial.
         """
-        quantity = {"above_chance": "p_above_chance", "improved": "p_improved"}.get(
-            quantity, quantity
-        )
-        known = [
-            x
-            for x in CURVES
-            if not x.endswith(("_lower", "_upper")) and self._tables["curves"][x].notna().any()
-        ]
+        quantity = f"p_{quantity}" if quantity in EVENTS else quantity
+        curves = self._tables["curves"]
+        medians = (name for name in CURVES if not name.endswith(("_lower", "_upper")))
+        known = [name for name in medians if curves[name].notna().any()]
         if quantity not in known:
             raise ModelError(f"The fit has no curve {quantity!r}. {suggest(quantity, known)}")
-        values = np.full((len(self._keys), max(map(len, self._members))), np.nan)
-        column = self._tables["curves"][quantity].to_numpy()
+        lengths = self._groups.sizes
+        values = np.full((len(lengths), lengths.max()), np.nan)
+        column = curves[quantity].to_numpy()
         for row, members in zip(values, self._members, strict=True):
             row[: len(members)] = column[members]
-        events = self._events("p_above_chance", self.model.certainty)
-        runs = groups.Runs(values, self._groups.sizes, events, np.arange(len(values)))
+        runs = groups.Runs(values, lengths, self._events("above_chance"), np.arange(len(values)))
         converged = self._tables["overview"]["converged"].to_numpy()
         rows = groups.contrast(
             runs, self._traits(), converged, self.by, quantity, between, within, learner
@@ -180,35 +235,43 @@ class LearningFit(Fit):
 
         Each trial's state is drawn apart, from two half-normals that match its median and band.
         """
-        curves, generator = self._tables["curves"], self._generator(repeats, seed)
-        rows = np.tile(np.flatnonzero(curves["state"].notna()), repeats)
-        noise = np.sqrt([self._parameters(i).r for i in range(len(self._keys))])
-        steps = Trials(*(part.iloc[rows] for part in self._steps))
-        table = simulation.about_curves(
-            self.model, steps, noise[self._groups.codes[rows]], generator
-        )
+        generator = self._generator(repeats, seed)
+        rows = np.tile(np.flatnonzero(self._tables["curves"]["state"].notna()), repeats)
+        sd_of_log_rt = np.sqrt([self._parameters(i).r for i in range(len(self._keys))])
+        steps = Steps(*(part.iloc[rows] for part in self._steps))
+        table = about_curves(self.model, steps, sd_of_log_rt[self._groups.codes[rows]], generator)
         return with_repeats(table, repeats)
 
     def observations(self, *, by_trial: bool = False) -> Observations:
-        if self.method not in ("em", "mle"):
+        if self._as_fitted.is_bayesian:
             raise ModelError(
                 "Learning fits are compared by AIC and BIC, so fit them by 'em' or 'mle'."
             )
-        runs = pd.DataFrame(np.vstack([np.column_stack(x.run) for x in self._learners]).round(9))
-        seen = runs[(runs[1] > 0) | (runs[4] > 0)].drop(columns=2)
-        signatures = pd.util.hash_pandas_object(seen, index=False).to_numpy()  # pyright: ignore
-        size = int(self._tables["summary"]["estimate"].notna().sum())
+        steps = Run(*np.hstack([np.array(learner.run) for learner in self._learners]).round(9))
+        is_seen = (steps.total > 0) | (steps.timed > 0)
+        outcomes = ("correct", "total", "y", "timed")
+        signatures = signatures_of({name: getattr(steps, name)[is_seen] for name in outcomes})
+        weights = np.ones(len(signatures))
+        parameters = int(self._tables["summary"]["estimate"].notna().sum())
         total = self._tables["overview"]["log_likelihood"].sum(skipna=False)
-        return Observations("trial", "a trial", signatures, np.ones(len(seen)), size, (), total)
+        return Observations("trial", "a trial", signatures, weights, parameters, (), total)
 
     def _describe(self) -> tuple[list[str], list[str]]:
-        return describe(self.model, self.method, compared="groups" in self._tables)
+        compares_groups = "groups" in self._tables
+        return (
+            write_up.on_model(self.model, self.method),
+            write_up.on_estimation(self.model, self.method, compares_groups=compares_groups),
+        )
 
     _main_plot = "curves"
 
     def _captions(self) -> dict[str, str]:
-        absent = {"overview": len(self._keys) == 1, "groups": "groups" not in self._tables}
-        return {kind: text for kind, text in _CAPTIONS.items() if not absent.get(kind)}
+        captions = dict(_CAPTIONS)
+        if len(self._keys) == 1:
+            del captions["overview"]
+        if "groups" not in self._tables:
+            del captions["groups"]
+        return captions
 
     @checked
     def plot(self, kind: str | None = None, group: Any = None) -> "Figure":
@@ -220,81 +283,82 @@ class LearningFit(Fit):
 
         if kind == "groups":
             return plots.plot_groups(self._tables["groups"], list(self._tables["data"].columns))
-        numbers, labels = (
-            self._fitted if group is None else [self._group_number(group)],
-            group_labels(self._keys) or [""],
-        )
-        events = [
-            self._events(f"p_{name}", self.model.certainty) for name in ("above_chance", "improved")
-        ]
-        shown = [
-            plots.Learner(
-                labels[i],
-                self._steps.labels.iloc[self._members[i]],
-                self._steps.values.iloc[self._members[i]],
-                events[0][i],
-                events[1][i],
-            )
-            for i in (numbers if kind == "overview" else numbers[:_PLOTTED_LEARNERS])
-        ]
-        if kind == "pairwise":
-            chosen = np.unique(
-                np.linspace(0, len(shown[0].curves) - 1, _PLOTTED_PAIRS).round().astype(int)
-            )
-            return plots.plot_pairwise(
-                self.model, shown[0], chosen, self._pairs(numbers[0], chosen)
-            )
-        return (plots.plot_curves if kind == "curves" else plots.plot_overview)(self.model, shown)
+        numbers = self._numbers(group)
+        if kind == "overview":
+            return plots.plot_overview(self.model, self._plotted(numbers))
+        if kind == "curves":
+            return plots.plot_curves(self.model, self._plotted(numbers[:_PLOTTED_LEARNERS]))
+        (run,) = self._plotted(numbers[:1])
+        steps = np.unique(np.linspace(0, len(run.curves) - 1, _PLOTTED_TRIALS).round().astype(int))
+        return plots.plot_pairwise(self.model, run, steps, self._p_higher(numbers[0], steps))
 
-    def _pairs(self, i: int, chosen: Int[np.ndarray, " some"]) -> Float[np.ndarray, "some some"]:
+    def _plotted(self, numbers: Sequence[int]) -> list["PlottedRun"]:
+        from jaxbeh.learning.plots import PlottedRun
+
+        labels = group_labels(self._keys) or [""]
+        above_chance, improved = map(self._events, EVENTS)
+        runs = []
+        for i in numbers:
+            trials, curves = (part.iloc[self._members[i]] for part in self._steps)
+            runs.append(PlottedRun(labels[i], trials, curves, above_chance[i], improved[i]))
+        return runs
+
+    def _numbers(self, group: Any) -> list[int]:
+        """That of the learner with this label, or with none, those of all who were fitted."""
+        if group is not None:
+            return [self._group_number(group)]
+        return np.flatnonzero(self._tables["overview"]["log_likelihood"].notna()).tolist()
+
+    def _p_higher(self, i: int, steps: Int[np.ndarray, " some"]) -> Float[np.ndarray, "some some"]:
+        """That one learner's state at each column's step is above that at each earlier row's."""
         if self.method == "nuts":
-            x = self._draws[i].effects["state"].values[..., chosen].reshape(-1, len(chosen))
+            x = self._draws[i].effects["state"].values[..., steps].reshape(-1, len(steps))
             return np.array([(x > earlier[:, None]).mean(0) for earlier in x.T])
         with precision.scope():
             if self.method == "grid":
-                return integrated.pairwise(self.model, self._learners[i], chosen)
-            return estimated.pairwise(self._learners[i], self._parameters(i), chosen)
+                return integrated.pairwise(self._as_fitted, self._learners[i], steps)
+            return smoothed.pairwise(self._learners[i], self._parameters(i), steps)
 
     def _parameters(self, i: int) -> Parameters:
-        """The estimates, and what was held."""
+        """One learner's estimates, and what was fixed."""
         summary = self._tables["summary"]
         size = len(summary) // len(self._keys)
-        own = summary.iloc[i * size : (i + 1) * size].dropna(subset="estimate")
-        return Parameters(
-            **estimated.held(self.model) | dict(zip(own["parameter"], own["estimate"], strict=True))
-        )
+        rows = summary.iloc[i * size : (i + 1) * size].dropna(subset="estimate")
+        estimates = dict(zip(rows["parameter"], rows["estimate"], strict=True))
+        return Parameters(**self._as_fitted.fixed, **estimates)
 
-    def _events(self, name: str, level: float) -> Int[np.ndarray, " learners"]:
-        values = self._tables["curves"][name].to_numpy()
-        return np.array([first_staying(values[members], level) for members in self._members])
+    def _events(self, event: str) -> Int[np.ndarray, " learners"]:
+        """The step, from 0, at which each learner has it; or -1."""
+        probabilities = self._tables["curves"][f"p_{event}"].to_numpy()
+        level = self.model.certainty
+        return np.array([first_staying(probabilities[rows], level) for rows in self._members])
 
     @cached_property
-    def _steps(self) -> Trials:
-        return Trials(*apart(self._tables["curves"], [*self.by, *self.model.trial]))
+    def _as_fitted(self) -> Learning:
+        return self.model.fitted_by(self.method)
+
+    @cached_property
+    def _steps(self) -> Steps:
+        return Steps(*apart(self._tables["curves"], [*self.by, *self.model.trial]))
 
     @cached_property
     def _groups(self) -> Groups:
-        return split(self._steps.labels, self.by)
+        """Of the steps, in the order of the overview."""
+        return Groups(self._keys, self._group_numbers(self._steps.labels[list(self.by)]))
 
     @cached_property
-    def _members(self) -> list[Int[np.ndarray, " trials"]]:
+    def _members(self) -> list[Int[np.ndarray, " steps"]]:
         return self._groups.members()
 
     @cached_property
-    def _learners(self) -> list[Steps]:
-        return separate(self._steps, self.by, noise_known="r" in self.model.fixed)
-
-    @property
-    def _fitted(self) -> list[int]:
-        return np.flatnonzero(self._tables["overview"]["log_likelihood"].notna()).tolist()
+    def _learners(self) -> list[Learner]:
+        return learners_of(self._steps.values, self._members, r_is_fixed="r" in self.model.fixed)
 
     @cached_property
-    def _labels(self) -> pd.Series:
+    def _trial_labels(self) -> pd.Series:
         """Each step's trial number, or text such as `2/17` where several columns give it."""
         labels, values = self._steps
         columns = labels[list(self.model.trial)] if self.model.trial else values[["trial"]]
-        return (
-            pd.Series(group_labels(columns), dtype="string")
-            if columns.shape[1] > 1
-            else columns.iloc[:, 0].astype("Int64")
-        )
+        if columns.shape[1] > 1:
+            return pd.Series(group_labels(columns), dtype="string")
+        return columns.iloc[:, 0].astype("Int64")

@@ -1,148 +1,164 @@
-"""The methods that integrate the parameters out: the grid, and NUTS on the same model."""
+"""The method "grid" for one learner: how many nodes to use, and when to take the fixed grid."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxbeh.core.draws import standard_error
-from jaxbeh.errors import ModelError
+from jaxbeh.core.model import Model
+from jaxbeh.core.notes import WHERE
 from jaxbeh.learning import fixed_grid, grid
 from jaxbeh.learning.density import Assumptions
-from jaxbeh.learning.learners import Steps
+from jaxbeh.learning.estimate import LEVELS, Curves, LearnerEstimate, Summary
+from jaxbeh.learning.learners import Learner
 from jaxbeh.learning.likelihood import Parameters, Run
-from jaxbeh.learning.model import Learning
-from jaxbeh.learning.outcome import LEVELS, Outcome
+from jaxbeh.learning.problem import LearningProblem
 from jaxbeh.numerics.precision import fetch
 
-_FREE = Parameters(*[np.float64("nan")] * 6)
+_ALL_FREE = Parameters(*[np.float64("nan")] * 6)
 _LEAST_EFFECTIVE = 0.2  # Of the nodes. A sound fit has over half.
 # Numbers of nodes, which a lattice needs to be prime. Each is about four times the last.
 _NODES = (61, 251, 1021, 4093)
+_NODES_FOR_MIDDLING_RUNS = 331
 _WIDEST = 20  # A band of states this wide is too coarse at its edge, beside a streak.
-_MIDDLING = 331
+_PAIRS_AT_ONCE = 25  # Trials to compare are padded to a multiple of this, so that little compiles.
+_FAILED = (
+    f"The fit did not converge{WHERE}: the grid could not follow the posterior. Loosen any priors, "
+    "or use method='nuts'."
+)
 
 
-def require_usable_priors(model: Learning) -> None:
-    if "rho" in model.priors:
-        raise ModelError("This method holds rho at 1, or where `fixed` puts it. Use method='mle'.")
-    if "x0" in model.priors and type(model.priors["x0"]).__name__ != "Normal":
-        raise ModelError("The prior on x0 must be a Normal.")
-
-
-def centred(model: Learning, steps: Steps) -> tuple[Run, Assumptions]:
+def centred(model: Model, learner: Learner) -> tuple[Run, Assumptions]:
     """With the mean log time taken out of the times and of `alpha`."""
-    run, fixed = (
-        steps.padded(),
-        _FREE._replace(**{n: np.float64(x) for n, x in model.fixed.items()}),
-    )
-    run = run._replace(y=run.y - steps.level * run.timed)
-    level = np.float64(steps.level)
+    level = np.float64(learner.mean_log_time)
+    run = learner.padded()
+    run = run._replace(y=run.y - level * run.timed)
+    fixed = _ALL_FREE._replace(**{name: np.float64(value) for name, value in model.fixed.items()})
     return run, Assumptions(fixed._replace(alpha=fixed.alpha - level), dict(model.priors), level)
 
 
-def is_plain(model: Learning) -> bool:
+def is_plain(model: Model) -> bool:
     """Whether it is the very model that `above_chance` uses."""
-    return not (model.rt or model.fixed or model.priors)
+    return not (model.rt or model.given_values or model.priors)
 
 
-def above_chance(steps: Steps) -> Float[np.ndarray, " trials"]:
+def above_chance(learner: Learner) -> Float[np.ndarray, " steps"]:
     """From accuracy alone and under the default priors, whatever the model and the method.
 
     It is NaN if there is no answer.
     """
-    if not steps.answered:
-        return np.full(steps.length, np.nan)
-    assumptions = Assumptions(_FREE, {}, np.float64(0))
-    found = grid.posterior(steps.padded(), assumptions, n=_NODES[0], timed=False, whole=False)
-    if float(found.effective) < _LEAST_EFFECTIVE * _NODES[0]:
-        return fixed_grid.posterior(steps).p_above_chance[1:]
-    return fetch(found.p_above_chance)[1 : steps.length + 1]
+    if not learner.has_answers:
+        return np.full(learner.length, np.nan)
+    assumptions = Assumptions(_ALL_FREE, {}, np.float64(0))
+    nodes = _NODES[0]
+    posterior = grid.posterior(learner.padded(), assumptions, n=nodes, timed=False, whole=False)
+    if float(posterior.effective) < _LEAST_EFFECTIVE * nodes:
+        return fixed_grid.posterior(learner).p_above_chance[1:]
+    return fetch(posterior.p_above_chance)[1 : learner.length + 1]
 
 
-def _usual_nodes(steps: Steps) -> int:
+def _usual_nodes(learner: Learner) -> int:
     """Short runs leave the parameters loose, and can afford more nodes."""
-    length = len(steps.padded().y)
-    timed = _NODES[2] if length <= 50 else _MIDDLING if length <= 400 else _NODES[1]
-    return timed if steps.timed else _NODES[0]
+    if not learner.has_times:
+        return _NODES[0]
+    if learner.padded_length <= 50:
+        return _NODES[2]
+    return _NODES_FOR_MIDDLING_RUNS if learner.padded_length <= 400 else _NODES[1]
 
 
-def _on_nodes(model: Learning, steps: Steps) -> tuple[Any, bool]:
-    """The `grid.Posterior` as NumPy arrays, and whether it converged."""
-    run, assumptions = centred(model, steps)
-    usual = _usual_nodes(steps)
-    found: Any = None
-    for n in (usual, next(n for n in _NODES if n > 2 * usual)):
-        found = fetch(grid.posterior(run, assumptions, n=n, timed=steps.timed, whole=True))
-        if found.effective > _LEAST_EFFECTIVE * usual or is_plain(model):
-            break
-    enough = found.effective > _LEAST_EFFECTIVE * usual
-    return found, bool(enough and np.isfinite(found.state).all())
+def _on_nodes(model: Model, learner: Learner) -> tuple[Any, bool]:
+    """The `grid.NodePosterior` as NumPy arrays, and whether it converged."""
+    run, assumptions = centred(model, learner)
+
+    def on(nodes: int) -> Any:
+        return fetch(grid.posterior(run, assumptions, n=nodes, timed=learner.has_times, whole=True))
+
+    usual = _usual_nodes(learner)
+    enough = _LEAST_EFFECTIVE * usual
+    posterior = on(usual)
+    if not (posterior.effective > enough or is_plain(model)):
+        posterior = on(next(nodes for nodes in _NODES if nodes > 2 * usual))
+    return posterior, bool(posterior.effective > enough and np.isfinite(posterior.state).all())
 
 
-def _needs_fixed_grid(steps: Steps, found: grid.Posterior, converged: bool) -> bool:
-    bands = np.asarray(found.state)[:, 1 : steps.length + 1]
+def _needs_fixed_grid(learner: Learner, posterior: grid.NodePosterior, converged: bool) -> bool:
+    bands = np.asarray(posterior.state)[:, 1 : learner.length + 1]
     return not (converged and np.ptp(bands, axis=0).max() < _WIDEST)
 
 
-def on_grid(model: Learning, steps: Steps) -> Outcome:
-    found, converged = _on_nodes(model, steps)
-    if is_plain(model) and _needs_fixed_grid(steps, found, converged):
-        return _on_fixed_grid(steps)
-    own, p = np.s_[..., 1 : steps.length + 1], found.p._replace(alpha=found.p.alpha + steps.level)
-    estimates = {
-        name: _weighted_summary(
-            np.broadcast_to(getattr(p, name), found.weights.shape), found.weights
-        )
-        for name in ("q", *("alpha", "beta", "r") * steps.timed)
-    }
-    return Outcome(
-        estimates | {"x0": _summary(found.state[:, 0])},
-        found.state[own],
-        found.y[own] + steps.level if steps.timed else None,
-        found.p_improved[own],
-        float(found.log_likelihood) - steps.run.y.sum(),
+def on_grid(problem: LearningProblem, group: int) -> LearnerEstimate:
+    model = problem.model
+    learner = problem.learners[group]
+    posterior, converged = _on_nodes(model, learner)
+    if is_plain(model) and _needs_fixed_grid(learner, posterior, converged):
+        return _on_fixed_grid(problem, group)
+    level = learner.mean_log_time
+    at_nodes = posterior.parameters._replace(alpha=posterior.parameters.alpha + level)
+    parameters = {"x0": Summary.of(posterior.state[:, 0])}
+    for name in ("q", "alpha", "beta", "r") if learner.has_times else ("q",):
+        parameters[name] = _weighted_summary(getattr(at_nodes, name), posterior.weights)
+    steps = np.s_[..., 1 : learner.length + 1]
+    curves = Curves(
+        posterior.state[steps],
+        posterior.log_rt[steps] + level if learner.has_times else None,
+        posterior.p_improved[steps],
+        posterior.p_above_chance[steps] if is_plain(model) else None,
+    )
+    log_likelihood = float(posterior.log_likelihood) - learner.run.y.sum()
+    return _estimate(problem, group, converged, log_likelihood, curves, parameters)
+
+
+def _on_fixed_grid(problem: LearningProblem, group: int) -> LearnerEstimate:
+    learner = problem.learners[group]
+    posterior = fixed_grid.posterior(learner)
+    converged = fixed_grid.resolves(learner) and all(np.isfinite(x).all() for x in posterior)
+    state = posterior.state
+    curves = Curves(state[:, 1:], None, posterior.p_improved[1:], posterior.p_above_chance[1:])
+    parameters = {"q": Summary.of(posterior.q), "x0": Summary.of(state[:, 0])}
+    return _estimate(problem, group, converged, posterior.log_likelihood, curves, parameters)
+
+
+def _estimate(
+    problem: LearningProblem,
+    group: int,
+    converged: bool,
+    log_likelihood: float,
+    curves: Curves,
+    parameters: Mapping[str, Summary],
+) -> LearnerEstimate:
+    return LearnerEstimate(
+        problem,
+        group,
         converged,
-        p_above_chance=found.p_above_chance[own] if is_plain(model) else None,
+        log_likelihood=log_likelihood,
+        notes=[] if converged else [_FAILED],
+        curves=curves,
+        parameters=parameters,
     )
-
-
-def _on_fixed_grid(steps: Steps) -> Outcome:
-    found = fixed_grid.posterior(steps)
-    return Outcome(
-        {"q": _summary(found.q), "x0": _summary(found.state[:, 0])},
-        found.state[:, 1:],
-        None,
-        found.p_improved[1:],
-        found.log_likelihood,
-        fixed_grid.resolves(steps) and all(np.isfinite(x).all() for x in found),
-        p_above_chance=found.p_above_chance[1:],
-    )
-
-
-def _summary(quantiles: Float[np.ndarray, " 3"]) -> tuple[float, ...]:
-    median, lower, upper = quantiles
-    return median, standard_error(lower, upper), lower, upper
 
 
 def _weighted_summary(
-    values: Float[np.ndarray, " n"], weights: Float[np.ndarray, " n"]
-) -> tuple[float, ...]:
+    values: Float[np.ndarray, " #nodes"], weights: Float[np.ndarray, " nodes"]
+) -> Summary:
+    values = np.broadcast_to(values, weights.shape)
     order = np.argsort(values)
     below = np.cumsum(weights[order]) - weights[order] / 2
-    return _summary(np.interp(LEVELS, below, values[order]))
+    return Summary.of(np.interp(LEVELS, below, values[order]))
 
 
 def pairwise(
-    model: Learning, steps: Steps, chosen: Int[np.ndarray, " some"]
+    model: Model, learner: Learner, chosen: Int[np.ndarray, " some"]
 ) -> Float[np.ndarray, "some some"]:
-    if is_plain(model) and _needs_fixed_grid(steps, *_on_nodes(model, steps)):
-        return fixed_grid.pairwise(steps, chosen)
-    run, assumptions = centred(model, steps)
-    n = _usual_nodes(steps)
-    padded = np.resize(chosen + 1, -(-len(chosen) // 25) * 25)
-    found = grid.pairwise(run, assumptions, padded, n=n, timed=steps.timed)
-    found = np.asarray(found)[: len(chosen), : len(chosen)]
+    """The probability that each column's state exceeds each row's."""
+    if is_plain(model) and _needs_fixed_grid(learner, *_on_nodes(model, learner)):
+        return fixed_grid.pairwise(learner, chosen)
+    run, assumptions = centred(model, learner)
+    states = np.resize(chosen + 1, -(-len(chosen) // _PAIRS_AT_ONCE) * _PAIRS_AT_ONCE)
+    nodes = _usual_nodes(learner)
+    padded = grid.pairwise(run, assumptions, states, n=nodes, timed=learner.has_times)
+    probabilities = np.asarray(padded)[: len(chosen), : len(chosen)]
     # Holding a state can put the nodes in doubt where the fit itself was not.
-    doubted = is_plain(model) and np.isnan(found).any()
-    return fixed_grid.pairwise(steps, chosen) if doubted else found
+    if is_plain(model) and np.isnan(probabilities).any():
+        return fixed_grid.pairwise(learner, chosen)
+    return probabilities

@@ -1,78 +1,93 @@
-"""Each learner's steps as arrays of a few lengths, and a job run over them on every core."""
+"""Each learner's trials as arrays, with a step for every trial number, even one that was skipped."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-import scipy.special
-from jaxtyping import Float
+import pandas as pd
+from jaxtyping import Bool, Float, Int
+from scipy.special import logit
 
 from jaxbeh.core.compiled.packing import round_up
-from jaxbeh.data.groups import split
-from jaxbeh.inference.progress import Advance
-from jaxbeh.inference.threads import in_threads
 from jaxbeh.learning.likelihood import Run
-from jaxbeh.learning.preparation import OBSERVED, Trials
 
+OBSERVED = ["n_correct", "n_answered", "observed_rt", "chance"]
 LEAST_TIMES = 4
+_USUAL_LENGTHS = (25, 50, 100, 200, 400)
+_LEAST_TO_JUDGE = 10
+_WILD_DEVIATIONS = 12  # Median deviations of the log times.
+_WILD_RATIO = 5
 
 
 class Steps(NamedTuple):
-    """One learner's. Times that could not show a change are left out of `run`."""
+    """A row for each step of each learner."""
+
+    labels: pd.DataFrame  # The `by` and trial columns.
+    values: pd.DataFrame  # Has `OBSERVED`, and begins with `trial` if the user has no such column.
+
+
+class Learner(NamedTuple):
+    """One learner's steps. Times that could not show a change are left out of `run`."""
 
     run: Run
     length: int
     times_unused: bool
 
     @property
-    def answered(self) -> bool:
+    def has_answers(self) -> bool:
         return bool(self.run.total.any())
 
     @property
-    def timed(self) -> bool:
+    def has_times(self) -> bool:
         return bool(self.run.timed.any())
 
     @property
-    def level(self) -> float:
-        """The mean of the log times."""
+    def is_usable(self) -> bool:
+        return self.has_answers or self.has_times
+
+    @property
+    def log_times(self) -> Float[np.ndarray, " timed"]:
+        return self.run.y[self.run.timed > 0]
+
+    @property
+    def mean_log_time(self) -> float:
         return float(self.run.y.sum() / max(self.run.timed.sum(), 1))
 
-    def padded(self, size: int | None = None) -> Run:
-        """By default, to a length that depends on this learner alone, and so does the result."""
-        size = size or next(
-            (n for n in (25, 50, 100, 200, 400) if self.length <= n), round_up(self.length, least=1)
-        )
-        return Run(*(np.append(x, np.zeros(size - self.length)) for x in self.run))
+    @property
+    def padded_length(self) -> int:
+        """One of a few, so that little is compiled. It depends on this learner alone."""
+        longer = (length for length in _USUAL_LENGTHS if self.length <= length)
+        return next(longer, round_up(self.length, least=1))
+
+    def padded(self, length: int | None = None) -> Run:
+        """With steps at the end on which nothing is observed."""
+        padding = np.zeros((length or self.padded_length) - self.length)
+        return Run(*(np.append(values, padding) for values in self.run))
 
 
-def separate(steps: Trials, by: Sequence[str], *, noise_known: bool) -> list[Steps]:
-    values, found = steps.values[OBSERVED].to_numpy(dtype=float), []
-    for members in split(steps.labels, by).members():
-        correct, total, rt, chance = values[members].T
-        y = np.log(rt)
-        seen = y[~np.isnan(y)]
-        unused = (
-            bool(len(seen)) and not noise_known and (len(seen) < LEAST_TIMES or np.ptp(seen) < 1e-9)
-        )
-        timed: Float[np.ndarray, " trials"] = 1.0 * (~np.isnan(y) & (not unused))
-        run = Run(correct, total, scipy.special.logit(chance), np.where(timed, y, 0), timed)
-        found.append(Steps(run, len(members), unused))
-    return found
+def learners_of(
+    values: pd.DataFrame, members: Sequence[Int[np.ndarray, " steps"]], *, r_is_fixed: bool
+) -> list[Learner]:
+    """From `Steps.values`, and each learner's rows of it."""
+    observed = values[OBSERVED].to_numpy(dtype=float)
+    learners = []
+    for rows in members:
+        n_correct, n_answered, rt, chance = observed[rows].T
+        log_rt = np.log(rt)
+        is_timed = ~np.isnan(log_rt)
+        times_unused = False
+        if is_timed.any() and not r_is_fixed:
+            times_unused = bool(is_timed.sum() < LEAST_TIMES or np.ptp(log_rt[is_timed]) < 1e-9)
+        is_timed &= not times_unused
+        log_rt = np.where(is_timed, log_rt, 0)
+        run = Run(n_correct, n_answered, logit(chance), log_rt, is_timed.astype(float))
+        learners.append(Learner(run, len(rows), times_unused))
+    return learners
 
 
-def each(
-    jobs: Sequence[Callable[[Steps], Any]], learners: Sequence[Steps], advance: Advance
-) -> list[list[Any]]:
-    """Each job's results. One learner of each kind goes first, so that nothing compiles twice."""
-
-    def run(task: tuple[int, int]) -> Any:
-        found = jobs[task[0]](learners[task[1]])
-        advance(1 / len(learners) / len(jobs))
-        return found
-
-    first = {(len(x.padded().y), x.timed, x.answered): i for i, x in enumerate(learners)}.values()
-    done = {}
-    for batch in (first, sorted(set(range(len(learners))) - set(first))):
-        tasks = [(j, i) for j in range(len(jobs)) for i in batch]
-        done |= zip(tasks, in_threads(run, tasks), strict=True)
-    return [[done[j, i] for i in range(len(learners))] for j in range(len(jobs))]
+def are_wild(log_rt: Float[np.ndarray, " trials"]) -> Bool[np.ndarray, " trials"]:
+    """Which of a learner's log times are so far from the rest that one would bend every curve."""
+    if np.isfinite(log_rt).sum() < _LEAST_TO_JUDGE:
+        return np.zeros(len(log_rt), dtype=bool)
+    deviations = np.abs(log_rt - np.nanmedian(log_rt))
+    return deviations > max(_WILD_DEVIATIONS * np.nanmedian(deviations), np.log(_WILD_RATIO))

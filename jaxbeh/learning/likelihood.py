@@ -6,6 +6,9 @@
 
 S is the logistic function. NaN marks a missing answer or time, and None a measure that was not
 taken. Each answer's update is a Laplace approximation; with times alone, all of this is exact.
+
+Letters are those of docs/learning-mathematics.md. The state's mean and variance are `g` and `G` as
+predicted, `h` and `V` after the time, and `f` and `F` after the answer too.
 """
 
 import math
@@ -90,9 +93,9 @@ def filter(
     count
         How many answers each trial stands for.
     """
-    run, p, possible = as_run(correct, rt, chance, parameters, count)
-    found = filter_run(run, p)
-    return found._replace(log_prob=jnp.where(possible, found.log_prob, -jnp.inf))
+    run, p, is_possible = as_run(correct, rt, chance, parameters, count)
+    filtered = filter_run(run, p)
+    return filtered._replace(log_prob=jnp.where(is_possible, filtered.log_prob, -jnp.inf))
 
 
 def smooth(
@@ -111,73 +114,83 @@ def as_run(
     correct: ArrayLike | None,
     rt: ArrayLike | None,
     chance: ArrayLike,
-    parameters: Any,
+    parameters: Parameters,
     count: ArrayLike,
 ) -> tuple[Run, Parameters, Array]:
     """With harmless values in place of any that are impossible, and whether there were none."""
-    given = (math.nan if x is None else x for x in (correct, rt))
-    right, time, chance, count, *rest = as_floats(*given, chance, count, *parameters)
+    measures = (math.nan if x is None else x for x in (correct, rt))
+    right, time, chance, count, *values = as_floats(*measures, chance, count, *parameters)
     right, time, chance, count = jnp.broadcast_arrays(right, time, chance, count)
-    p, answered, timed = Parameters(*rest), ~jnp.isnan(right), ~jnp.isnan(time)
-    sound = answered & (right >= 0) & (right <= count) & (chance > 0) & (chance < 1)
-    allowed = (p.q >= 0) & (p.r > 0)
-    possible = allowed & (sound == answered).all() & ((time > 0) == timed).all()
-    chance = jnp.where(sound, chance, 0.5)
-    run = Run(
-        jnp.where(sound, right, 0),
-        jnp.where(sound, count, 0),
-        jnp.log(chance / (1 - chance)),
-        jnp.log(jnp.where(time > 0, time, 1)),
-        (time > 0).astype(time.dtype),
+    p = Parameters(*values)
+    has_answer = (right >= 0) & (right <= count) & (chance > 0) & (chance < 1)
+    has_time = time > 0
+    are_variances = (p.q >= 0) & (p.r > 0)
+    is_possible = (
+        are_variances & (has_answer | jnp.isnan(right)).all() & (has_time | jnp.isnan(time)).all()
     )
-    return run, p._replace(q=jnp.where(allowed, p.q, 1), r=jnp.where(allowed, p.r, 1)), possible
+    chance = jnp.where(has_answer, chance, 0.5)
+    run = Run(
+        correct=jnp.where(has_answer, right, 0),
+        total=jnp.where(has_answer, count, 0),
+        offset=jnp.log(chance / (1 - chance)),
+        y=jnp.log(jnp.where(has_time, time, 1)),
+        timed=has_time.astype(time.dtype),
+    )
+    p = p._replace(q=jnp.where(are_variances, p.q, 1), r=jnp.where(are_variances, p.r, 1))
+    return run, p, is_possible
 
 
 def filter_run(run: Run, p: Parameters) -> Filtered:
     def step(
         before: tuple[Array, Array], trial: Run
     ) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
-        g, G = p.rho * before[0], p.rho**2 * before[1] + p.q
+        f, F = before
+        g = p.rho * f
+        G = p.rho**2 * F + p.q
         V = G / (1 + G * trial.timed * p.beta**2 / p.r)
         h = g + trial.timed * V * p.beta * (trial.y - p.alpha - p.beta * g) / p.r
         f = _mode(h + trial.offset, V, trial.correct, trial.total) - trial.offset
-        chance = jax.nn.sigmoid(trial.offset + f)
-        F = V / (1 + V * trial.total * chance * (1 - chance))
+        accuracy = jax.nn.sigmoid(trial.offset + f)
+        F = V / (1 + V * trial.total * accuracy * (1 - accuracy))
         return (f, F), (g, G, V, f, F)
 
     start = jnp.asarray(p.x0, run.y.dtype), jnp.zeros((), run.y.dtype)
     _, (g, G, V, f, F) = jax.lax.scan(step, start, run)
-    spread, z = p.r + p.beta**2 * G, run.offset + f
-    times = (
-        -(jnp.log(2 * jnp.pi * spread) + (run.y - p.alpha - p.beta * g) ** 2 / spread) / 2 - run.y
-    )
-    chance = jax.nn.sigmoid(z)
+
+    variance_of_y = p.r + p.beta**2 * G
+    residual = run.y - p.alpha - p.beta * g
+    of_times = -(jnp.log(2 * jnp.pi * variance_of_y) + residual**2 / variance_of_y) / 2 - run.y
+
+    log_odds = run.offset + f
+    accuracy = jax.nn.sigmoid(log_odds)
+    at_mode = log_binomial(run.total, run.correct) + run.correct * log_odds
+    at_mode -= run.total * jax.nn.softplus(log_odds)
     # The mode is V × residual from its prior mean, which leaves no division by V.
-    laplace = V * (run.correct - run.total * chance) ** 2 + jnp.log1p(
-        V * run.total * chance * (1 - chance)
-    )
-    answers = log_orders(run) + run.correct * z - run.total * jax.nn.softplus(z) - laplace / 2
-    return Filtered(g, G, f, F, run.timed * times + answers)
+    laplace = V * (run.correct - run.total * accuracy) ** 2
+    laplace += jnp.log1p(V * run.total * accuracy * (1 - accuracy))
+    of_answers = at_mode - laplace / 2
+    return Filtered(g, G, f, F, run.timed * of_times + of_answers)
 
 
-def log_orders(run: Run) -> Float[Array, " trials"]:
+def log_binomial(total: Any, correct: Any) -> Float[Array, " trials"]:
     """The logarithm of each binomial coefficient."""
-    return gammaln(run.total + 1) - gammaln(run.correct + 1) - gammaln(run.total - run.correct + 1)
+    return gammaln(total + 1) - gammaln(correct + 1) - gammaln(total - correct + 1)
 
 
-def smooth_filtered(found: Filtered, p: Parameters) -> Smoothed:
-    def step(after: tuple[Array, Array], own: tuple[Array, ...]) -> tuple[Any, Any]:
-        constant, noise, gain = own
-        now = constant + gain * after[0], noise + gain**2 * after[1]
+def smooth_filtered(filtered: Filtered, p: Parameters) -> Smoothed:
+    def step(after: tuple[Array, Array], trial: tuple[Array, ...]) -> tuple[Any, Any]:
+        mean_after, variance_after = after
+        constant, noise, gain = trial
+        now = constant + gain * mean_after, noise + gain**2 * variance_after
         return now, now
 
-    f, F = found.mean, found.variance
+    f, F = filtered.mean, filtered.variance
     G = p.rho**2 * F + p.q
-    gain = (p.rho * F / jnp.where(G > 0, G, 1)).at[-1].set(0)
-    noise = (F * p.q / jnp.where(G > 0, G, 1)).at[-1].set(F[-1])
-    _, (mean, variance) = jax.lax.scan(
-        step, (f[-1], F[-1]), (f * (1 - gain * p.rho), noise, gain), reverse=True
-    )
+    G = jnp.where(G > 0, G, 1)
+    gain = (p.rho * F / G).at[-1].set(0)
+    noise = (F * p.q / G).at[-1].set(F[-1])
+    constant = f * (1 - gain * p.rho)
+    _, (mean, variance) = jax.lax.scan(step, (f[-1], F[-1]), (constant, noise, gain), reverse=True)
     return Smoothed(mean, variance, jnp.roll(gain, 1) * variance, gain)
 
 
@@ -188,29 +201,34 @@ def _mode(h: Array, V: Array, correct: Array, total: Array) -> Array:
     Plain Newton steps can cycle for ever. From between 0 and the root they cannot, since the
     equation bends the same way on all of that side.
     """
+    tolerance = jnp.finfo(h.dtype).eps ** 0.5
 
     def newton(z: Array) -> Array:
-        chance = jax.nn.sigmoid(z)
-        return z - (z - h - V * (correct - total * chance)) / (
-            1 + V * total * chance * (1 - chance)
-        )
+        accuracy = jax.nn.sigmoid(z)
+        slope = 1 + V * total * accuracy * (1 - accuracy)
+        return z - (z - h - V * (correct - total * accuracy)) / slope
 
-    def going(state: tuple[Array, Array, Array]) -> Array:
-        return (jnp.abs(state[1] - state[0]) > tolerance) & (state[2] < 100)
+    def is_moving(loop: tuple[Array, Array, Array]) -> Array:
+        before, z, steps = loop
+        return (jnp.abs(z - before) > tolerance) & (steps < 100)
 
-    tolerance = jnp.finfo(h.dtype).eps ** 0.5
-    side = h + V * (correct - total / 2)
+    def advance(loop: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        _, z, steps = loop
+        return z, newton(z), steps + 1
+
+    side = h + V * (correct - total / 2)  # It has the root's sign.
     # One step from anywhere on the root's side of 0 falls short of the root.
     near = newton(jnp.where(side * h > 0, h, 0))
     start = jnp.where(side * near > 0, near, 0)
-    state = start, newton(start), jnp.zeros((), int)
-    return jax.lax.while_loop(going, lambda s: (s[1], newton(s[1]), s[2] + 1), state)[1]
+    _, root, _ = jax.lax.while_loop(is_moving, advance, (start, newton(start), jnp.zeros((), int)))
+    return root
 
 
 @_mode.defjvp
 def _mode_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
-    (_, V, correct, total), (dh, dV, dcorrect, dtotal) = primals, tangents
+    _, V, correct, total = primals
+    dh, dV, dcorrect, dtotal = tangents
     z = _mode(*primals)
-    chance = jax.nn.sigmoid(z)
-    moved = dh + dV * (correct - total * chance) + V * (dcorrect - dtotal * chance)
-    return z, moved / (1 + V * total * chance * (1 - chance))
+    accuracy = jax.nn.sigmoid(z)
+    change = dh + dV * (correct - total * accuracy) + V * (dcorrect - dtotal * accuracy)
+    return z, change / (1 + V * total * accuracy * (1 - accuracy))

@@ -1,21 +1,34 @@
-"""The declaration of a state-space learning model: its columns and options."""
+"""The declaration of a state-space learning curve."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import copy
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Self
 
 from jaxbeh.arguments import checked, names
-from jaxbeh.design import priors as priors_
-from jaxbeh.design.declaration import (
-    on_columns,
-    probability,
-    require_distinct,
-    stated_priors,
-    stated_values,
-)
-from jaxbeh.design.old_model import Model
-from jaxbeh.errors import ModelError, suggest
+from jaxbeh.core.likelihood import Likelihood
+from jaxbeh.core.model import Model
+from jaxbeh.design.declaration import instead, on_columns, probability
+from jaxbeh.design.links import Link
+from jaxbeh.design.parameter import Parameter
+from jaxbeh.design.priors import each_described
+from jaxbeh.errors import ModelError
+from jaxbeh.learning.autoregression import Autoregression
+from jaxbeh.learning.one_trial import OF_ANSWERS, OF_ANSWERS_AND_TIMES
 
-_OF_TIMES = ("alpha", "beta", "r")
+if TYPE_CHECKING:
+    from jaxbeh.core.problem import Problem
+    from jaxbeh.core.response import Response
+
+_FORMULA = re.compile(r"\s*(rho|q|x0|alpha|beta|r)\s*~")
+_OF_OTHER_MODELS = {"subject", "correlate", "links"}
+_FITS_LEARNERS_APART = (
+    "jb.Learning fits each learner apart, and takes no {}. Name the learners in "
+    "jb.fit(..., by=...), and compare groups with the fit's `contrast`. jb.LearningRace has "
+    "formulas, links and group effects."
+)
 
 
 class Learning(Model):
@@ -35,22 +48,27 @@ class Learning(Model):
     trial
         The column that numbers the trials, or several such as `["day", "trial"]`. By default a
         learner's rows are consecutive trials.
-    count
-        A column of how many trials each row stands for. `correct` then counts the right ones.
     certainty
         The probability that a learning trial must keep to.
+    count
+        A column of how many trials each row stands for. `correct` then counts the right ones.
     priors
         NumPyro distributions for `q`, `x0`, `alpha`, `beta` or `r`; under `"mle"`, also `rho`.
     fixed
         Values for any of those six.
     """
 
-    chance: float | str
-    correct: str | None
-    rt: str | None
-    trial: tuple[str, ...]
-    count: str | None
-    certainty: float
+    likelihood = OF_ANSWERS
+    _method: str | None = None  # In a copy from `fitted_by`,
+    _declaration: "Learning | None" = None  # which was made from this.
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        """Says what to do instead of what other models take, where Python would only refuse it."""
+        if any(isinstance(text, str) and _FORMULA.match(text) for text in arguments):
+            raise ModelError(_FITS_LEARNERS_APART.format("formulas"))
+        for name in options.keys() & _OF_OTHER_MODELS:
+            raise ModelError(_FITS_LEARNERS_APART.format(f"`{name}`"))
+        return super().__new__(cls)
 
     @checked
     def __init__(
@@ -65,49 +83,112 @@ class Learning(Model):
         priors: Mapping[str, Any] | None = None,
         fixed: Mapping[str, float] | None = None,
     ) -> None:
-        self.chance = chance if isinstance(chance, str) else probability("chance", chance)
-        self.correct, self.rt, self.trial, self.count = correct, rt, names(trial), count
+        self.trial = names(trial)
         self.certainty = probability("certainty", certainty)
-        self.formulas = self.subject = ()
-        self._priors = tuple(stated_priors(priors).items())
-        self._fixed = tuple(stated_values(fixed).items())
+        self.likelihood = OF_ANSWERS_AND_TIMES if rt else OF_ANSWERS
+        self.dynamics = Autoregression(self.trial)
+        super().__init__(
+            chance=chance, correct=correct, rt=rt, count=count, priors=priors, fixed=fixed
+        )
+        self._check_parameters()
 
-    def __check_init__(self) -> None:
-        require_distinct(self._roles())
-        if not (self.correct or self.rt) or (self.count and not self.correct):
-            raise ModelError("Name `correct`, `rt` or both. `count` goes with `correct`.")
+    def _check_parameters(self) -> None:
         for name in (*self.fixed, *self.priors):
-            if name not in self.parameters:
-                why = " It describes times, so name `rt`." * (name in _OF_TIMES)
-                raise ModelError(
-                    f"The model has no {name!r}.{why} {suggest(name, self.parameters)}"
-                )
-        for name, prior in self._priors:
-            priors_.to_plain(name, prior)
-            if name in self.fixed:
+            if name not in self.declared:
+                advice = instead(name, self.declared, self.likelihood.aliases)
+                raise ModelError(f"The model has no {name!r}. {advice}")
+            if name in self.fixed and name in self.priors:
                 raise ModelError(f"{name} is fixed, so it cannot also have a prior.")
-        held = {"rho": 1, "q": 1, "r": 1} | dict(self._fixed)
-        if not (0 < held["rho"] <= 1 and held["q"] > 0 and held["r"] > 0):
+        values = {"rho": 1, "q": 1, "r": 1, **self.fixed}
+        if not (0 < values["rho"] <= 1 and values["q"] > 0 and values["r"] > 0):
             raise ModelError("rho must be above 0 and at most 1, and q and r above 0.")
 
+    @classmethod
+    def arguments(cls, likelihood: Likelihood) -> dict[str, inspect.Parameter]:
+        _, *arguments = inspect.signature(cls.__init__).parameters.values()
+        return {argument.name: argument for argument in arguments}
+
     @property
-    def parameters(self) -> tuple[str, ...]:
-        return "rho", "q", "x0", *_OF_TIMES * bool(self.rt)
+    def declared(self) -> dict[str, Parameter]:
+        """Those of the state, and then those of the times. The state itself is never a constant."""
+        of_times = {name: x for name, x in self.likelihood.declared.items() if name != "x"}
+        return {**Autoregression.parameters, **of_times}
+
+    @classmethod
+    def response_type(cls, likelihood: Likelihood) -> type["Response"]:
+        from jaxbeh.learning.response import AnswersAndTimes
+
+        return AnswersAndTimes
+
+    def problem_type(self) -> type["Problem"]:
+        from jaxbeh.learning.problem import LearningProblem
+
+        return LearningProblem
+
+    # The methods.
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        return "grid", "em", "mle", "nuts"
+
+    def own_engine(self, method: str) -> Callable[..., Any] | None:
+        from jaxbeh.learning import engines
+
+        if method == "mle" and not self.fitted_by(method).free:
+            return engines.by_em  # With nothing to estimate, both only smooth.
+        return {"grid": engines.on_grid, "em": engines.by_em}.get(method)
+
+    def fitted_by(self, method: str) -> Self:
+        fitted = copy.copy(self)
+        vars(fitted).update(_method=method, _declaration=self.declaration)
+        if method == "em" and self.priors:
+            raise ModelError("EM takes no priors. Use `fixed`, or another method.")
+        if fitted.is_bayesian and "rho" in self.priors:
+            raise ModelError(
+                "This method holds rho at 1, or where `fixed` puts it. Use method='mle'."
+            )
+        x0_is_normal = "x0" not in self.priors or type(self.priors["x0"]).__name__ == "Normal"
+        if fitted.is_bayesian and not x0_is_normal:
+            raise ModelError("The prior on x0 must be a Normal.")
+        return fitted
+
+    @property
+    def declaration(self) -> "Learning":
+        """The model as the user gave it, before `fitted_by`."""
+        return self._declaration or self
+
+    @property
+    def is_bayesian(self) -> bool:
+        """Whether its method integrates the parameters out, or else takes estimates as known."""
+        return self._method in ("grid", "nuts")
+
+    @property
+    def fixed(self) -> Mapping[str, float]:
+        given = super().fixed
+        if self.is_bayesian:
+            return MappingProxyType({"rho": 1.0, **given})
+        if self._method and not self.correct and given.keys().isdisjoint(["q", "beta"]):
+            # Times alone show only beta times the state's scale, so that is taken from log time.
+            return MappingProxyType({"beta": -1.0, **given})
+        return given
+
+    @property
+    def free(self) -> list[str]:
+        """The parameters that are not fixed."""
+        fixed = self.fixed
+        return [name for name in self.declared if name not in fixed]
+
+    @property
+    def links(self) -> Mapping[str, Link]:
+        """A search keeps `rho` under 1, although it may be fixed or simulated there."""
+        is_searched = self._method == "mle" and "rho" not in self.fixed
+        return MappingProxyType({"rho": Link.named("logit")} if is_searched else {})
 
     def __repr__(self) -> str:
-        chance = self.chance if isinstance(self.chance, str) else f"{self.chance:.3g}"
-        return self._printed(
-            "State-space learning model",
-            "x = rho x_before + N(0, q), from x0",
-            *[f"P(correct) = logistic(logit({chance}) + x)"] * bool(self.correct),
-            *["log rt = alpha + beta x + N(0, r)"] * bool(self.rt),
-            on_columns(self._roles()),
-        )
-
-    def _roles(self) -> list[tuple[str, Any]]:
-        roles = [(role, getattr(self, role)) for role in ("correct", "rt", "count")]
-        roles += [("chance", self.chance)] * isinstance(self.chance, str)
-        return [
-            *((r, name) for r, name in roles if name is not None),
-            *(("trial", x) for x in self.trial),
-        ]
+        lines = [self.likelihood.name, *Autoregression(self.trial).printed()]
+        lines += self.response.printed()
+        trial_columns = [("trial", name) for name in self.trial]
+        lines.append(on_columns([*self.response.roles.items(), *trial_columns]))
+        lines += [f"Fixed: {name} = {value:g}" for name, value in self.fixed.items()]
+        lines += [f"Prior: {text}" for text in each_described(self.priors)]
+        return "\n  ".join(lines)

@@ -8,18 +8,25 @@ import pandas as pd
 from jaxtyping import Float, Int
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from jaxbeh.columns import restored
 from jaxbeh.data.groups import split
+from jaxbeh.learning.events import EVENTS
 from jaxbeh.learning.model import Learning
 from jaxbeh.results import style
 from jaxbeh.results.labelled import cell_name
 
 _TITLES = {"accuracy": "Probability correct", "rt": "Time (s)", "state": "State"}
-_MOST_LINES, _MOST_PANELS = 100, 6
+_GUIDE_LINE: Any = {"color": "0.6", "linewidth": 0.8, "linestyle": ":"}
+_EVENT_LINES = {"above_chance": "-", "improved": "--"}
+_MOST_VECTOR_MARKS = 1000
+_MOST_LINES = 100
+_MOST_LABELS = 25
+_MOST_STRATA = 6
 
 
-class Learner(NamedTuple):
+class PlottedRun(NamedTuple):
     label: str
     trials: pd.DataFrame  # Has the model's trial columns.
     curves: pd.DataFrame
@@ -27,124 +34,126 @@ class Learner(NamedTuple):
     improved: int
 
 
-def _trials(model: Learning, trials: pd.DataFrame) -> tuple[Int[np.ndarray, " trials"], str]:
+def _trial_axis(model: Learning, run: PlottedRun) -> tuple[Int[np.ndarray, " trials"], str]:
+    """Its values and its title."""
     if len(model.trial) == 1:
-        return trials[model.trial[0]].to_numpy(), style.text(model.trial[0])
-    return np.arange(len(trials)) + 1, "Trial"
+        return run.trials[model.trial[0]].to_numpy(), style.text(model.trial[0])
+    return np.arange(len(run.trials)) + 1, "Trial"
 
 
-def _band(ax: Axes, x: Any, values: pd.DataFrame, colour: str) -> Any:
+def _band(ax: Axes, x: Any, values: pd.DataFrame, colour: str) -> Line2D:
     middle, lower, upper = values.to_numpy(dtype=float).T
     ax.fill_between(x, lower, upper, color=colour, alpha=0.2, linewidth=0)
     return ax.plot(x, middle, color=colour, linewidth=1.4)[0]
 
 
-def plot_curves(model: Learning, learners: Sequence[Learner]) -> Figure:
-    kinds = [*["accuracy"] * bool(model.correct), *["rt"] * bool(model.rt), "state", "ideal"]
-    alone = len(learners) == 1
-    figure, axes = style.panels(len(kinds) * len(learners), 1 if alone else len(kinds), height=1.5)
-    for i, (label, trials, curves, *events) in enumerate(learners):
-        x, across = _trials(model, trials)
-        many: Any = {"rasterized": len(x) > 1000}
-        own = dict(zip(kinds, axes[i * len(kinds) :], strict=False))
+def plot_curves(model: Learning, runs: Sequence[PlottedRun]) -> Figure:
+    """A row of panels for each run, or a column for the only one."""
+    measures = {"accuracy": model.correct, "rt": model.rt}
+    kinds = [*(kind for kind, column in measures.items() if column), "state", "ideal"]
+    columns = 1 if len(runs) == 1 else len(kinds)
+    figure, axes = style.panels(len(kinds) * len(runs), columns, height=1.5)
+    for i, run in enumerate(runs):
+        panels = dict(zip(kinds, axes[i * len(kinds) :], strict=False))
+        trials, trial_title = _trial_axis(model, run)
         for kind in kinds[:-1]:
-            _band(own[kind], x, curves[[kind, f"{kind}_lower", f"{kind}_upper"]], style.colour(0))
-        if model.correct:
-            shares = curves["n_correct"] / curves["n_answered"].where(curves["n_answered"] > 0)
-            own["accuracy"].plot(
-                x,
-                shares,
-                "o" if model.count else "|",
-                color="0.15",
-                markersize=3 if model.count else 6,
-                **many,
-            )
-            own["accuracy"].plot(x, curves["chance"], color="0.6", linewidth=0.8, linestyle=":")
-            own["accuracy"].set_ylim(-0.06, 1.06)
-        if model.rt:
-            own["rt"].plot(x, curves["observed_rt"], ".", color="0.15", markersize=3, **many)
-        own["ideal"].axhline(model.certainty, color="0.6", linewidth=0.8, linestyle=":")
-        for j, (name, event) in enumerate(zip(("above_chance", "improved"), events, strict=True)):
-            look: Any = {
-                "color": style.colour(j + 1),
-                "linestyle": ("-", "--")[j],
-                "linewidth": 1.2,
-            }
-            if curves[f"p_{name}"].notna().any():
-                own["ideal"].plot(x, curves[f"p_{name}"], label=name.replace("_", " "), **look)
-            for ax in own.values() if event >= 0 else ():
-                ax.axvline(x[event], alpha=0.7, **look)
-        own["ideal"].set_ylim(-0.03, 1.03)
-        own["ideal"].legend(fontsize=7, frameon=False)
-        for kind, ax in own.items():
-            ax.set_xlabel(across, fontsize=9)
+            band = run.curves[[kind, f"{kind}_lower", f"{kind}_upper"]]
+            _band(panels[kind], trials, band, style.colour(0))
+        _mark_responses(panels, model, trials, run.curves)
+        _mark_events(panels, model, trials, run)
+        for kind, ax in panels.items():
+            ax.set_xlabel(trial_title, fontsize=9)
             ax.set_ylabel(_TITLES.get(kind, "Ideal observer"), fontsize=9)
-        style.title(own[kinds[0]], style.text(label))
+        style.title(panels[kinds[0]], style.text(run.label))
     return figure
+
+
+def _mark_responses(
+    panels: dict[str, Axes],
+    model: Learning,
+    trials: Int[np.ndarray, " trials"],
+    curves: pd.DataFrame,
+) -> None:
+    look: Any = {"color": "0.15", "rasterized": len(trials) > _MOST_VECTOR_MARKS}
+    if model.correct:
+        shares = curves["n_correct"] / curves["n_answered"].where(curves["n_answered"] > 0)
+        marker, size = ("o", 3) if model.count else ("|", 6)
+        panels["accuracy"].plot(trials, shares, marker, markersize=size, **look)
+        panels["accuracy"].plot(trials, curves["chance"], **_GUIDE_LINE)
+        panels["accuracy"].set_ylim(-0.06, 1.06)
+    if model.rt:
+        panels["rt"].plot(trials, curves["observed_rt"], ".", markersize=3, **look)
+
+
+def _mark_events(
+    panels: dict[str, Axes], model: Learning, trials: Int[np.ndarray, " trials"], run: PlottedRun
+) -> None:
+    """Each event's probability in the last panel, and its learning trial in all."""
+    ideal = panels["ideal"]
+    ideal.axhline(model.certainty, **_GUIDE_LINE)
+    for i, event in enumerate(EVENTS, 1):
+        look: Any = {"color": style.colour(i), "linestyle": _EVENT_LINES[event], "linewidth": 1.2}
+        probabilities = run.curves[f"p_{event}"]
+        if probabilities.notna().any():
+            ideal.plot(trials, probabilities, label=event.replace("_", " "), **look)
+        place = getattr(run, event)
+        if place >= 0:
+            for ax in panels.values():
+                ax.axvline(trials[place], alpha=0.7, **look)
+    ideal.set_ylim(-0.03, 1.03)
+    ideal.legend(fontsize=7, frameon=False)
 
 
 def plot_pairwise(
     model: Learning,
-    learner: Learner,
+    run: PlottedRun,
     chosen: Int[np.ndarray, " some"],
-    higher: Float[np.ndarray, "some some"],
+    p_higher: Float[np.ndarray, "some some"],
 ) -> Figure:
     figure, (ax,) = style.panels(1, 1, height=4.6, right=3.0)
-    x, across = _trials(model, learner.trials)
-    values = np.ma.masked_array(higher, np.tri(len(chosen), dtype=bool))
-    image = ax.pcolormesh(
-        x[chosen], x[chosen], values, cmap="RdBu_r", vmin=0, vmax=1, rasterized=True
-    )
-    crossed = [
-        level for level in (0.05, 0.95) if len(chosen) > 2 and values.min() < level < values.max()
-    ]
-    if crossed:
-        ax.contour(x[chosen], x[chosen], values, crossed, colors="k", linewidths=0.7)
+    trials, trial_title = _trial_axis(model, run)
+    trials = trials[chosen]
+    values = np.ma.masked_array(p_higher, np.tri(len(chosen), dtype=bool))
+    image = ax.pcolormesh(trials, trials, values, cmap="RdBu_r", vmin=0, vmax=1, rasterized=True)
+    if len(chosen) > 2:
+        crossed = [level for level in (0.05, 0.95) if values.min() < level < values.max()]
+        if crossed:
+            ax.contour(trials, trials, values, crossed, colors="k", linewidths=0.7)
     figure.colorbar(image, ax=ax, label="P(later state > earlier state)")
-    ax.set(xlabel=f"{across} (later)", ylabel=f"{across} (earlier)")
-    style.title(ax, style.text(learner.label))
+    ax.set(xlabel=f"{trial_title} (later)", ylabel=f"{trial_title} (earlier)")
+    style.title(ax, style.text(run.label))
     return figure
 
 
-def plot_overview(model: Learning, learners: Sequence[Learner]) -> Figure:
+def plot_overview(model: Learning, runs: Sequence[PlottedRun]) -> Figure:
     figure, (left, right) = style.panels(2, 2, height=3.6)
     kind, event = ("accuracy", "above_chance") if model.correct else ("rt", "improved")
-    ordered = sorted(learners, key=lambda x: getattr(x, event) % 10**9)
-    curves, certain = (
-        pd.DataFrame([x.curves[name].to_numpy() for x in ordered]) for name in (kind, f"p_{event}")
-    )
-    x = np.arange(curves.shape[1]) + 1
-    step = -(-len(curves) // _MOST_LINES)
-    left.plot(
-        x,
-        curves.to_numpy()[::step].T,
-        color=style.colour(0),
-        linewidth=0.6,
-        alpha=0.3,
-        rasterized=True,
-    )
-    left.plot(x, curves.mean(), color="k", linewidth=1.8)
+    # Those who never have the event come last.
+    runs = sorted(runs, key=lambda run: (getattr(run, event) < 0, getattr(run, event)))
+
+    curves = pd.DataFrame([run.curves[kind].to_numpy() for run in runs])
+    trials = np.arange(curves.shape[1]) + 1
+    thinning = -(-len(runs) // _MOST_LINES)
+    lines = curves.to_numpy()[::thinning].T
+    left.plot(trials, lines, color=style.colour(0), linewidth=0.6, alpha=0.3, rasterized=True)
+    left.plot(trials, curves.mean(), color="k", linewidth=1.8)
     left.set(xlabel="Trial", ylabel=_TITLES[kind])
-    style.title(left, f"One learner in {step}, and the mean of all" * (step > 1))
-    extent = 0.5, len(x) + 0.5, len(ordered) + 0.5, 0.5
+    style.title(left, f"One learner in {thinning}, and the mean of all" if thinning > 1 else "")
+
     image = right.imshow(
-        certain,
+        pd.DataFrame([run.curves[f"p_{event}"].to_numpy() for run in runs]),
         cmap="viridis",
         vmin=0,
         vmax=1,
         aspect="auto",
-        extent=extent,
+        extent=(0.5, len(trials) + 0.5, len(runs) + 0.5, 0.5),
         interpolation="nearest",
     )
-    events = np.array([getattr(own, event) for own in ordered])
-    right.plot(
-        events[events >= 0] + 1,
-        np.flatnonzero(events >= 0) + 1,
-        "k.",
-        markersize=4 if step == 1 else 1,
-    )
-    if len(ordered) <= 25:
-        right.set_yticks(np.arange(len(ordered)) + 1, [style.text(own.label, 9) for own in ordered])
+    places = np.array([getattr(run, event) for run in runs])
+    rows = np.flatnonzero(places >= 0)
+    right.plot(places[rows] + 1, rows + 1, "k.", markersize=4 if thinning == 1 else 1)
+    if len(runs) <= _MOST_LABELS:
+        right.set_yticks(np.arange(len(runs)) + 1, [style.text(run.label, 9) for run in runs])
     right.set_xlabel("Trial")
     figure.colorbar(image, ax=right, label=f"P({event.replace('_', ' ')})", fraction=0.2)
     return figure
@@ -154,33 +163,35 @@ def plot_groups(contrast: pd.DataFrame, known: Sequence[str]) -> Figure:
     """From `LearningFit.contrast`. `known` are the columns of the data."""
     table = contrast.loc[:, "parameter":]
     within = restored(contrast.drop(columns=table.columns), known)
+    strata = split(within, list(within))
+    shown = strata.members()[:_MOST_STRATA]
     quantity = table["parameter"].iloc[0]
-    sets = split(within, list(within))
-    columns, shown = 2 + ("above_chance" in table), sets.members()[:_MOST_PANELS]
-    figure, axes = style.panels(columns * len(shown), columns, height=2.4)
+    titles = [_TITLES.get(quantity, quantity), "Difference"]
+    if "above_chance" in table:
+        titles.append("Share above chance")
+    figure, axes = style.panels(len(titles) * len(shown), len(titles), height=2.4)
     for i, members in enumerate(shown):
-        own, parts = (
-            axes[i * columns : (i + 1) * columns],
-            dict(list(table.iloc[members].groupby("contrast", sort=False))),
-        )
-        levels, entries = int((np.sqrt(8 * len(parts) + 1) - 1) / 2), ({}, {})
-        for j, (name, rows) in enumerate(parts.items()):
-            difference, colour = j >= levels, style.colour(j)
-            line = _band(
-                own[difference], rows["trial"], rows[["estimate", "lower", "upper"]], colour
-            )
-            entries[difference][style.text(name, 24)] = line
-            if columns == 3 and not difference:
-                _band(own[2], rows["trial"], rows.filter(like="above_chance"), colour)
-        own[1].axhline(0, color="0.6", linewidth=0.8)
-        for ax, title, named in zip(
-            own,
-            [_TITLES.get(quantity, quantity), "Difference", "Share above chance"],
-            [*entries, {}],
-            strict=False,
-        ):
+        panels = axes[i * len(titles) : (i + 1) * len(titles)]
+        _draw_stratum(panels, table.iloc[members])
+        for ax, title in zip(panels, titles, strict=True):
             ax.set(xlabel="Trial", ylabel=title)
-            if named:
-                ax.legend(list(named.values()), list(named), fontsize=8, frameon=False)
-        style.title(own[0], style.text(cell_name(sets.keys.astype(object).iloc[i])))
+        style.title(panels[0], style.text(cell_name(strata.keys.astype(object).iloc[i])))
     return figure
+
+
+def _draw_stratum(panels: Sequence[Axes], table: pd.DataFrame) -> None:
+    """The levels' curves, their differences, and in any third panel the shares above chance."""
+    contrasts = list(table.groupby("contrast", sort=False))
+    # With n levels, which come first, there are n (n + 1) / 2 levels and differences.
+    levels = int((np.sqrt(8 * len(contrasts) + 1) - 1) / 2)
+    legends: dict[Axes, dict[str, Line2D]] = {}
+    for i, (name, rows) in enumerate(contrasts):
+        is_level = i < levels
+        ax = panels[0] if is_level else panels[1]
+        line = _band(ax, rows["trial"], rows[["estimate", "lower", "upper"]], style.colour(i))
+        legends.setdefault(ax, {})[style.text(name, 24)] = line
+        if is_level and len(panels) == 3:
+            _band(panels[2], rows["trial"], rows.filter(like="above_chance"), style.colour(i))
+    panels[1].axhline(0, color="0.6", linewidth=0.8)
+    for ax, lines in legends.items():
+        ax.legend(list(lines.values()), list(lines), fontsize=8, frameon=False)

@@ -23,7 +23,6 @@ KINDS = {
     "SDT": Kind("sdt", ("nuts", "mle", "moments"), "SDTFit"),
     #
     #
-    "Learning": Kind("learning", ("grid", "em", "mle", "nuts"), "LearningFit"),
     #
     #
     "Mixture": Kind("mixture", ("em", "mle", "nuts"), "MixtureFit"),

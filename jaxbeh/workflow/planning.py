@@ -24,7 +24,7 @@ from jaxbeh.workflow.recovering import as_table
 from jaxbeh.workflow.repeating import Experiment
 from jaxbeh.workflow.simulating import true_values
 
-_POSITIVE = re.compile(r"(q|r|rho|contaminant|sigma_(s|d|c|width))$|(sd|weight|width|median)\[")
+_POSITIVE = re.compile(r"(contaminant|sigma_(s|d|c|width))$|(sd|weight|width|median)\[")
 Effect = str | tuple[str, str]
 
 
@@ -119,7 +119,6 @@ def _scaled(
     if people is None and person and len(kinds) < 2:
         raise ModelError(f"Give `people`, or a design with several in {listing(person)}.")
     counted = isinstance(model, SDT) and not model.stimulus
-    runs = getattr(model, "run", ())
     parts = []
     for i in range(people or len(kinds)):
         rows = kinds[i % len(kinds)]
@@ -128,17 +127,17 @@ def _scaled(
         own = template.iloc[rows if counted else np.resize(rows, trials)].reset_index(drop=True)
         if counted:
             own = own.assign(n_signal=trials // len(rows) // 2, n_noise=trials // len(rows) // 2)
-        for name in getattr(model, "trial", ())[-1:]:
-            own[name] = own.groupby(split(own, [*runs, *model.trial[:-1]]).codes).cumcount() + 1  # pyright: ignore
+        if model.dynamics and model.dynamics.trial:
+            *days, number = model.dynamics.trial
+            own[number] = own.groupby(split(own, [*model.dynamics.run, *days]).codes).cumcount() + 1
         parts.append(assigned(own, dict.fromkeys(person[-1:], i + 1)))
     return pd.concat(parts, ignore_index=True)
 
 
 def _found(effect: Effect, null: float, fit: Any, _: Any) -> pd.DataFrame:
     """For each repeat, the share of its tests that found the effect. A failed fit finds nothing."""
-    if effect in ("above_chance", "improved") and hasattr(fit, "learning_trials"):
-        rows = fit.learning_trials()
-        found = rows[effect].notna()
+    if (rows := fit._findings(effect)) is not None:
+        found = rows["found"]
     elif effect == "supported" and hasattr(fit, "support"):
         rows = fit.support()
         found = rows["supported"]

@@ -65,7 +65,7 @@ def as_table(model: AnyModel, design: Source | int) -> pd.DataFrame:
     if not isinstance(design, int | np.integer):
         return read(design)
     require_whole("design", design, least=1)
-    return numbered(design, getattr(model, "trial", ()))
+    return numbered(design, model.dynamics.trial if model.dynamics else ())
 
 
 def _beside_truth(fit: Any, truths: Mapping[int, Mapping[str, Any]]) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from benchmarks.precision import gaps
 from jaxbeh.inference.laplace import marginal
 from jaxbeh.inference.mle import searcher as batch
 from jaxbeh.inference.nuts import chain
-from jaxbeh.learning import estimated, grid
+from jaxbeh.learning import grid, smoothed
 from jaxbeh.mixture import expectation
 
 pytestmark = pytest.mark.slow
@@ -62,7 +62,7 @@ LEARNING, WHOLE_STUDY = (
         (chain, "transitions", study.model(), "nuts", {}),
         (marginal, "slopes", WHOLE_STUDY, "laplace", {}),
         (grid, "posterior", LEARNING, "grid", {}),
-        (estimated, "_em", LEARNING, "em", {}),
+        (smoothed, "_em", LEARNING, "em", {}),
         (expectation, "_em_batch", jb.Mixture(), "em", {}),
     ],
 )

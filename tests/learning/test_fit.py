@@ -141,7 +141,7 @@ def spoil_the_nodes(monkeypatch):
     def posterior(run, *_, **__):
         bands = np.zeros((3, len(run.y) + 1))
         p = jb.learning.Parameters(*np.zeros(6))
-        return grid.Posterior(p, np.ones(1), 0, bands[0], bands[0], bands, bands, 0)
+        return grid.NodePosterior(p, np.ones(1), 0, bands[0], bands[0], bands, bands, 0)
 
     monkeypatch.setattr(grid, "posterior", posterior)
     monkeypatch.setattr(grid, "pairwise", lambda run, _, x, **k: np.zeros((len(x), len(x))))

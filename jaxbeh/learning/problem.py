@@ -1,0 +1,85 @@
+"""A learning model bound to its learners."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from jaxbeh.core.problem import Problem
+from jaxbeh.core.program import Program
+from jaxbeh.core.trials import Obstacles
+from jaxbeh.data.groups import Groups
+from jaxbeh.design.coefficients import Coefficients
+from jaxbeh.design.estimability import Estimability
+from jaxbeh.errors import DataError, ModelError
+from jaxbeh.learning.autoregression import Autoregression
+from jaxbeh.learning.learners import Learner
+from jaxbeh.learning.trials import LearningTrials
+
+if TYPE_CHECKING:
+    from jaxbeh.design.sampled_priors import SampledPriors
+
+
+class LearningProblem(Problem):
+    """Each group is one learner. Its `objective` is the likelihood of the paper's filter."""
+
+    @property
+    def learners(self) -> list[Learner]:
+        return cast(LearningTrials, self.trials).learners
+
+    def check(self) -> None:
+        """Every parameter may be fixed, since there are still the states to find."""
+        if not any(learner.is_usable for learner in self.learners):
+            raise DataError(
+                f"The times in {self.model.rt!r} are too few or all the same, so they show nothing."
+            )
+
+    def obstacles(self) -> Obstacles:
+        # The grid and EM need no design, which takes as long to build as a short run does to fit.
+        return self.trials.obstacles(self.groups, len(self.model.free))
+
+    @cached_property
+    def estimability(self) -> Estimability:
+        return _ByTimes(self.coefficients, self.groups, self.learners)
+
+    def program(self, group: int) -> Program:
+        from jaxbeh.learning import program  # Here, since NumPyro is slow to import.
+
+        return program.of_learner(self.model, self.learners[group])
+
+    def priors(self, group: int) -> "SampledPriors":
+        """To draw from. The grid and NUTS have the same ones in `density`."""
+        import numpyro.distributions as dist
+
+        from jaxbeh.design.sampled_priors import SampledPriors
+
+        if self.model.rt:
+            raise ModelError(
+                "The priors of alpha and log r are flat, so no times can be drawn from them. "
+                "Leave `rt` out, or choose values for jb.simulate."
+            )
+        super().check()
+        # With this prior on q, its root is HalfNormal(0.5).
+        defaults = {"q": dist.Gamma(0.5, 2.0), "x0": dist.Normal(0.0, 1.0)}
+        return SampledPriors.bind(self.coefficients, self.model.priors, defaults)
+
+
+class _ByTimes(Estimability):
+    """A learner with no usable time says nothing of `alpha`, `beta` and `r`."""
+
+    def __init__(
+        self, coefficients: Coefficients, groups: Groups, learners: Sequence[Learner]
+    ) -> None:
+        super().__init__(coefficients, groups)
+        self._learners = learners
+        self._is_of_times = np.ones(coefficients.size, dtype=bool)
+        for name in Autoregression.parameters:
+            self._is_of_times[coefficients.blocks[name].span] = False
+
+    def in_group(
+        self, group: int, rows: Float[np.ndarray, "quantities theta"]
+    ) -> Bool[np.ndarray, " quantities"]:
+        needs_times = (rows[:, self._is_of_times] != 0).any(1)
+        return ~needs_times | self._learners[group].has_times
