@@ -65,9 +65,11 @@ nav:
       - other-software.md
       - examples.md
   - Models:
+      - models.md
       - race.md
       - group-effects.md
       - lba-and-wiener.md
+      - times.md
       - sdt.md
       - learning.md
       - mixture.md
@@ -91,3 +93,4 @@ nav:
       - calibration.md
       - stored-format.md
       - code.md
+      - adding-a-model.md

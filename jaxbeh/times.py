@@ -21,8 +21,9 @@ from jaxbeh.race.wald import wald_log_prob, wald_log_survival
 
 def _exgaussian(rt: Array, mu: Array, sigma: Array, tau: Array) -> Array:
     z = (rt - mu) / sigma
-    x = sigma / tau - z
-    late = (x * x - z * z) / 2 + log_tails(-x)[0]
+    ratio = sigma / tau
+    x = ratio - z
+    late = ratio * (ratio / 2 - z) + log_tails(-x)[0]
     # Early, or as tau vanishes, those two terms cancel. The Mills ratio holds what is left.
     early = log(tail(jnp.maximum(x, 0)).M) - (z * z + math.log(2 * math.pi)) / 2
     return jnp.where(x > 0, early, late) - log(tau)

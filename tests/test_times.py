@@ -32,8 +32,10 @@ def test_the_density_the_survival_and_the_draws_are_scipy_s(double, family):
     assert stats.kstest(jb.simulate(model, TRUE[family], 20_000)["rt"], exact.cdf).pvalue > 0.01
 
 
-def test_an_exgaussian_with_no_tail_is_normal(double):
+def test_an_exgaussian_becomes_either_of_its_parts(double):
     rt = np.linspace(0.2, 0.7, 11)
+    ours = jb.Times().likelihood.log_prob(rt, mu=0.1, sigma=1e-12, tau=0.2)
+    np.testing.assert_allclose(ours, stats.expon.logpdf(rt, 0.1, 0.2), atol=1e-8)
     ours = jb.Times().likelihood.log_prob(rt, mu=0.4, sigma=0.05, tau=1e-12)
     np.testing.assert_allclose(ours, stats.norm.logpdf(rt, 0.4, 0.05), atol=1e-8)
 
