@@ -4,14 +4,34 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
 Shell = Literal["sh", "cmd", "PowerShell"]
 
 # PowerShell cuts a word such as -a.b in two.
 _NEEDS_NO_QUOTES = re.compile(r"(?!-[^-].*[.:])[\w./=:+-]+")
 _SPECIAL_IN_DOUBLE_QUOTES = {"sh": r'["$`!\\]', "PowerShell": r'["$`“”„]'}
+_FLAGS = {"links": "--link", "columns": "--column"}  # Each is given once for each entry.
+
+
+def flags(formulas: Iterable[str] = (), **options: Any) -> list[str]:
+    """The arguments of a command that stand for those of a model, or for `true` values."""
+    arguments = [part for formula in formulas for part in ("-f", formula)]
+    for name, value in options.items():
+        flag = _FLAGS.get(name, f"--{name.replace('_', '-')}")
+        if isinstance(value, Mapping):
+            for key, entry in value.items():
+                arguments += [flag, f"{key}={_with_commas(entry)}"]
+        elif value is not None:
+            arguments += [flag, _with_commas(value)]
+    return arguments
+
+
+def _with_commas(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join("" if part is None else str(part) for part in value)
+    return str(value)
 
 
 def join(arguments: Iterable[str], shell: Shell) -> str:

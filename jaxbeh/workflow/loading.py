@@ -4,7 +4,8 @@ import os
 from typing import Any
 
 from jaxbeh.arguments import checked
-from jaxbeh.catalogue import MODELS, ModelEntry
+from jaxbeh.catalogue import MODELS
+from jaxbeh.core.custom import Custom
 from jaxbeh.core.likelihood import Likelihood
 from jaxbeh.errors import DataError, ModelError
 from jaxbeh.results import nodes as draws
@@ -27,12 +28,13 @@ def load(path: str | os.PathLike[str], *, likelihood: Likelihood | None = None) 
 
 def _load(path: str | os.PathLike[str], *likelihood: Likelihood) -> Any:
     header, tables, arrays = storage.read(path)
-    known = {**MODELS, "Custom": ModelEntry("Custom", "core.custom", "", "")}
-    if header["model"] not in known:
-        raise DataError(f"{path} holds a {header['model']} fit. Upgrade jaxbeh to open it.")
+    name = header["model"]
+    if name not in (*MODELS, "Custom"):
+        raise DataError(f"{path} holds a {name} fit. Upgrade jaxbeh to open it.")
     if likelihood and "likelihood" not in header["arguments"]:
-        raise ModelError(f"{path} holds a {header['model']} fit, which takes no `likelihood`.")
-    model = known[header["model"]].load().from_plain(header["arguments"], *likelihood)
+        raise ModelError(f"{path} holds a {name} fit, which takes no `likelihood`.")
+    model_type = MODELS[name].load() if name in MODELS else Custom
+    model = model_type.from_plain(header["arguments"], *likelihood)
     kind = kind_of(model)
     fit = getattr(kind.module("fit"), kind.fit) if kind else model.fit_type()
     return fit(
