@@ -155,7 +155,7 @@ class FormulaFit(Fit):
                 "A run's trials depend on each other, so none can be left out alone. To compare "
                 "such models, fit them with method='mle'."
             )
-        problems = dict.fromkeys(x.problem for x in self._estimates if x.is_usable)
+        problems = dict.fromkeys(x.problem for x in self._estimates if x.is_fitted)
         parameters = sum(
             problem.coefficients.size * len(problem.groups) - problem.estimability.undetermined
             for problem in problems
