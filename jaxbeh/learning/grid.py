@@ -148,7 +148,7 @@ def _placed(run: Run, assumptions: Assumptions, n: int, timed: bool) -> tuple[Jo
 def posterior(
     run: Run, assumptions: Assumptions, *, n: int, timed: bool, whole: bool
 ) -> NodePosterior:
-    """From `n` nodes. The times should be centred. Unless `whole`, only `p_above_chance` is real."""
+    """From `n` nodes. The times should be centred. Unless `whole`, it finds no bands."""
     return _posterior(run, *_placed(run, assumptions, n, timed), whole)
 
 

@@ -1,4 +1,4 @@
-"""Each learner's trials as arrays, with a step for every trial number, even one that was skipped."""
+"""Each learner's trials as arrays, with a step for every trial number, even a skipped one."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

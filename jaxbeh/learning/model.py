@@ -180,9 +180,8 @@ class Learning(Model):
 
     @property
     def links(self) -> Mapping[str, Link]:
-        """A search keeps `rho` under 1, although it may be fixed or simulated there."""
-        is_searched = self._method == "mle" and "rho" not in self.fixed
-        return MappingProxyType({"rho": Link.named("logit")} if is_searched else {})
+        """A search keeps `rho` under 1, although it may be simulated at 1 or more."""
+        return MappingProxyType({"rho": Link.named("logit")} if self._method == "mle" else {})
 
     def __repr__(self) -> str:
         lines = [self.likelihood.name, *Autoregression(self.trial).printed()]

@@ -2,20 +2,25 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Array, Bool, Float
 
+from jaxbeh.core.compiled.objective import Objective
+from jaxbeh.core.compiled.scoring import chunk_log_prob
 from jaxbeh.core.problem import Problem
 from jaxbeh.core.program import Program
-from jaxbeh.core.trials import Obstacles
+from jaxbeh.core.trials import Chunk, Obstacles, Scores
 from jaxbeh.data.groups import Groups
-from jaxbeh.design.coefficients import Coefficients
+from jaxbeh.design.coefficients import Coefficients, Linear
 from jaxbeh.design.estimability import Estimability
 from jaxbeh.errors import DataError, ModelError
 from jaxbeh.learning.autoregression import Autoregression
 from jaxbeh.learning.learners import Learner
+from jaxbeh.learning.likelihood import Parameters
 from jaxbeh.learning.trials import LearningTrials
 
 if TYPE_CHECKING:
@@ -41,6 +46,17 @@ class LearningProblem(Problem):
         return self.trials.obstacles(self.groups, len(self.model.free))
 
     @cached_property
+    def objective(self) -> Objective:
+        blocks = self.coefficients.blocks
+        # Those of the times come last. Where there are none, any values will do.
+        rows, offsets = self.coefficients.constants(list(blocks))
+        unused = len(Parameters._fields) - len(blocks)
+        linear = Linear(np.pad(rows, ((0, unused), (0, 0))), np.pad(offsets, (0, unused)))
+        for_each = jax.tree.map(lambda x: np.repeat(x[None], len(self.groups), axis=0), linear)
+        chunks = _ChunkAtTheta(self.layout.chunks, for_each)
+        return Objective(chunk_log_prob, *jax.device_put((chunks, self.layout.packing.real)), ())
+
+    @cached_property
     def estimability(self) -> Estimability:
         return _ByTimes(self.coefficients, self.groups, self.learners)
 
@@ -64,6 +80,20 @@ class LearningProblem(Problem):
         # With this prior on q, its root is HalfNormal(0.5).
         defaults = {"q": dist.Gamma(0.5, 2.0), "x0": dist.Normal(0.0, 1.0)}
         return SampledPriors.bind(self.coefficients, self.model.priors, defaults)
+
+
+class _ChunkAtTheta(NamedTuple):
+    """As `DesignedChunk`, but the slope in `rho` stays exact near 1, where many maxima lie."""
+
+    chunk: Chunk
+    linear: Linear  # All six parameters on their link scales.
+
+    def scores(self, theta: Float[Array, " theta"]) -> Scores:
+        linked = Parameters(*self.linear.at(theta))  # pyright: ignore[reportArgumentType]
+        natural = linked._replace(
+            rho=jax.nn.sigmoid(linked.rho), q=jnp.exp(linked.q), r=jnp.exp(linked.r)
+        )
+        return self.chunk.scores({name: x[None, None] for name, x in natural._asdict().items()})
 
 
 class _ByTimes(Estimability):

@@ -1,4 +1,4 @@
-"""What NUTS samples for one learner: the default model, with the states as well as the parameters."""
+"""What NUTS samples for one learner: the default model's states and parameters."""
 
 from collections.abc import Mapping
 from functools import partial
