@@ -4,6 +4,7 @@ This file and what it imports load no pandas, so one file can hold a model's pur
 declaration too.
 """
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
@@ -298,6 +299,7 @@ class Model:
         return hash((type(self), self.formulas))
 
 
+@functools.cache
 def _arguments(kind: type) -> dict[str, inspect.Parameter]:
     """Those of `__init__`, and of each parent's to which it passes `**options` on."""
     arguments = {}

@@ -18,11 +18,12 @@ MOST_IN_ALL = 20_000_000
 APART = "Each value of {!r} was fitted apart, since no learning carries over between them."
 
 
-def _places(
-    table: Table, trial: Sequence[str], by: Sequence[str], options: str
-) -> tuple[Table, Int[np.ndarray, " rows"], Int[np.ndarray, " rows"]]:
-    """The rows' order, and the step at which each then stands. `options` name a user's runs."""
-    groups = split(table.frame, by)
+def in_runs(table: Table, trial: Sequence[str], runs: Sequence[str], options: str) -> Table:
+    """With each run's rows together and in order, and their `places` in it from 1.
+
+    `options` are those with which a user names runs.
+    """
+    groups = split(table.frame, runs)
     keys = [groups.codes]
     number = np.arange(len(groups.codes))
     for name in trial[:-1]:
@@ -55,7 +56,9 @@ def _places(
         )
     if (order != np.argsort(groups.codes, kind="stable")).any():
         table = table.note(f"Sorted the rows by {listing(trial)}.")
-    return table, order, np.cumsum(moves).astype(int)
+    steps = np.cumsum(moves).astype(int)
+    first_steps = steps[np.cumsum(groups.sizes) - groups.sizes].repeat(groups.sizes)
+    return replace(table.only(order), places=steps - first_steps + 1)
 
 
 def _days(table: Table, name: str) -> tuple[Table, Int[np.ndarray, " rows"]]:
@@ -71,11 +74,3 @@ def _days(table: Table, name: str) -> tuple[Table, Int[np.ndarray, " rows"]]:
     return table.note(f"Took {name!r} in the order {listing(column.unique())}."), pd.factorize(
         column
     )[0]
-
-
-def in_runs(table: Table, trial: Sequence[str], runs: Sequence[str], options: str) -> Table:
-    """With each run's rows together and in order, and their `places` in it from 1."""
-    table, order, steps = _places(table, trial, runs, options)
-    table = table.only(order)
-    first = pd.Series(steps).groupby(split(table.frame, runs).codes).transform("first")
-    return replace(table, places=steps - first.to_numpy() + 1)

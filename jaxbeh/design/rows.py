@@ -1,6 +1,7 @@
 """The rows that formulas are evaluated on: one for each trial, or for each of its options."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import pandas as pd
 
@@ -21,7 +22,13 @@ class Design:
     def trials(self) -> int:
         return len(self.frame)
 
+    @cached_property
+    def _no_columns(self) -> pd.DataFrame:
+        return pd.DataFrame(index=range(self.trials))
+
     def by_trial(self, variables: Sequence[str]) -> pd.DataFrame:
+        if not variables:  # As for most parameters. Selecting no columns takes far longer.
+            return self._no_columns
         return self.frame[list(variables)].reset_index(drop=True)
 
     def by_row(self, variables: Sequence[str]) -> pd.DataFrame:

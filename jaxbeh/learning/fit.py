@@ -352,7 +352,7 @@ class LearningFit(Fit):
 
     @cached_property
     def _learners(self) -> list[Learner]:
-        return learners_of(self._steps.values, self._members, r_is_fixed="r" in self.model.fixed)
+        return learners_of(self._steps, self._members, r_is_fixed="r" in self.model.fixed)
 
     @cached_property
     def _trial_labels(self) -> pd.Series:

@@ -66,10 +66,10 @@ class Learner(NamedTuple):
 
 
 def learners_of(
-    values: pd.DataFrame, members: Sequence[Int[np.ndarray, " steps"]], *, r_is_fixed: bool
+    steps: Steps, members: Sequence[Int[np.ndarray, " steps"]], *, r_is_fixed: bool
 ) -> list[Learner]:
-    """From `Steps.values`, and each learner's rows of it."""
-    observed = values[OBSERVED].to_numpy(dtype=float)
+    """`members` are each learner's rows."""
+    observed = np.column_stack([steps.values[name].to_numpy(dtype=float) for name in OBSERVED])
     learners = []
     for rows in members:
         n_correct, n_answered, rt, chance = observed[rows].T

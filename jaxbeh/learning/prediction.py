@@ -26,13 +26,14 @@ def about_curves(
     log_rt = _in_band(np.log(curves[["rt", "rt_lower", "rt_upper"]].to_numpy()), z[1])
     log_rt += sd_of_log_rt * z[2]
 
+    planned = {name: curves[name].to_numpy() for name in ("n_answered", "chance")}
     inputs: dict[str, Any] = {}
     if model.count:
-        inputs[model.count] = curves["n_answered"].to_numpy().astype(int)
+        inputs[model.count] = planned["n_answered"].astype(int)
     if isinstance(model.chance, str):
-        inputs[model.chance] = curves["chance"].to_numpy()
+        inputs[model.chance] = planned["chance"]
     frame = assigned(steps.labels.reset_index(drop=True), inputs)
-    frame = with_outcomes(model, frame, curves, x, log_rt, generator)
+    frame = with_outcomes(model, frame, planned, x, log_rt, generator)
     if not model.trial:
         frame = beside(frame, curves[["trial"]])
         frame.insert(steps.labels.shape[1], "trial", frame.pop("trial"))

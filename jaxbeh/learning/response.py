@@ -149,13 +149,14 @@ class AnswersAndTimes(Response):
         return table.note(f"Kept the places of {listing(counted, quoted=False)}.")
 
     def observed_trials(self, model: Model, stored: Stored, by: Sequence[str]) -> LearningTrials:
-        return LearningTrials(model, stored["data"], stored["observed"], names(by))
+        observed = {str(name): column.to_numpy() for name, column in stored["observed"].items()}
+        return LearningTrials(model, stored["data"], observed, names(by))
 
     def planned_trials(
         self, model: Model, design: Table, given: Mapping[str, Any]
     ) -> LearningTrials:
         planned = {"n_answered": self._counts(design), "chance": self._chances(design)}
-        return LearningTrials(model, design.frame, pd.DataFrame(planned), is_observed=False)
+        return LearningTrials(model, design.frame, planned, is_observed=False)
 
     def fit_type(self) -> type[Any]:
         from jaxbeh.learning.fit import LearningFit

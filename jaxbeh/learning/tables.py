@@ -55,9 +55,10 @@ def curves(
     """See `LearningFit.curves`."""
     each = [_columns(x.curves, learner) for x, learner in zip(estimates, learners, strict=True)]
     columns = CURVES if estimates[0].problem.model.is_bayesian else [*CURVES, *_MODES]
-    fitted = pd.DataFrame(np.hstack(each)[: len(columns)].T, columns=columns)
-    values = [steps.values.drop(columns=OBSERVED), fitted, steps.values[OBSERVED]]
-    return beside(steps.labels, pd.concat(values, axis=1))
+    fitted = dict(zip(columns, np.hstack(each), strict=False))
+    observed = {name: column.to_numpy() for name, column in steps.values.items()}
+    numbers = {name: observed.pop(name) for name in observed.keys() - set(OBSERVED)}
+    return beside(steps.labels, pd.DataFrame(numbers | fitted | observed))
 
 
 def _columns(curves: Curves | None, learner: Learner) -> Float[np.ndarray, "columns steps"]:

@@ -30,6 +30,7 @@ from jaxbeh.learning.autoregression import STARTS, draw_states
 from jaxbeh.learning.learners import OBSERVED, Learner, Steps, learners_of
 from jaxbeh.learning.likelihood import Parameters, Run, filter_run
 from jaxbeh.learning.one_trial import starts_of_times
+from jaxbeh.numerics.trees import take
 
 _COST_OF_A_STEP = 10  # In plain trials.
 
@@ -51,7 +52,7 @@ class LearningTrials(Trials):
     model: Model
     frame: pd.DataFrame
     # For each row: `OBSERVED`, and any trial `number`. A design has only `n_answered` and `chance`.
-    observed: pd.DataFrame
+    observed: Mapping[str, np.ndarray]
     by: tuple[str, ...] = ()
     is_observed: bool = True
     given_places: Int[np.ndarray, " trials"] | None = None
@@ -68,7 +69,7 @@ class LearningTrials(Trials):
         return np.arange(len(self.frame)) + 1 if self.given_places is None else self.given_places
 
     def subset(self, rows: Int[np.ndarray, " some"]) -> Self:
-        some = replace(self, frame=self.frame.iloc[rows], observed=self.observed.iloc[rows])
+        some = replace(self, frame=self.frame.iloc[rows], observed=take(self.observed, rows))
         return some.in_runs(self.places[rows])
 
     @property
@@ -89,13 +90,13 @@ class LearningTrials(Trials):
         source = rows.repeat(spans)
         since_source = np.arange(len(source)) - (np.cumsum(spans) - spans).repeat(spans)
 
-        observed = self.observed[OBSERVED].to_numpy()[source]
+        observed = np.column_stack([self.observed[name][source] for name in OBSERVED])
         observed[since_source > 0, :3] = 0, 0, np.nan
         values = pd.DataFrame(observed, columns=OBSERVED)
         trial = self.model.trial
         labels = self.frame[[*self.by, *trial[:-1]]].iloc[source].reset_index(drop=True)
         if trial:
-            labels[trial[-1]] = self.observed["number"].to_numpy()[source] + since_source
+            labels[trial[-1]] = self.observed["number"][source] + since_source
         else:
             values.insert(0, "trial", self.places[source])
         return Steps(labels, values)
@@ -104,7 +105,7 @@ class LearningTrials(Trials):
     def learners(self) -> list[Learner]:
         ends = np.cumsum([self.places[rows[-1]] for rows in self._members])
         members = np.split(np.arange(ends[-1]), ends[:-1])
-        return learners_of(self.steps.values, members, r_is_fixed="r" in self.model.fixed)
+        return learners_of(self.steps, members, r_is_fixed="r" in self.model.fixed)
 
     def obstacles(self, groups: Groups, coefficients: int) -> Obstacles:
         is_empty = np.array([not learner.is_usable for learner in self.learners])
@@ -148,7 +149,7 @@ class LearningTrials(Trials):
         if self.model.rt:
             alpha, beta, r = (values[name][:, 0] for name in ("alpha", "beta", "r"))
             log_rt = alpha + beta * x + generator.normal(0, np.sqrt(r))
-        planned = self.observed.iloc[rows]
+        planned = take(self.observed, rows)
         drawn = with_outcomes(self.model, self.frame.iloc[rows], planned, x, log_rt, generator)
         return drawn if self.is_observed else beside(drawn, {"true_state": x})
 
@@ -156,14 +157,14 @@ class LearningTrials(Trials):
 def with_outcomes(
     model: Model,
     frame: pd.DataFrame,
-    planned: pd.DataFrame,
+    planned: Mapping[str, np.ndarray],
     x: Float[np.ndarray, " trials"],
     log_rt: Float[np.ndarray, " trials"] | None,
     generator: np.random.Generator,
 ) -> pd.DataFrame:
     """With answers drawn at the states `x`. `planned` has each row's `chance` and `n_answered`."""
-    counts = np.nan_to_num(planned["n_answered"].to_numpy()).astype(int) if model.count else 1
-    n_correct = generator.binomial(counts, expit(logit(planned["chance"].to_numpy()) + x))
+    counts = np.nan_to_num(planned["n_answered"]).astype(int) if model.count else 1
+    n_correct = generator.binomial(counts, expit(logit(planned["chance"]) + x))
     outcomes: dict[str, Any] = {}
     if model.correct:
         outcomes[model.correct] = n_correct
