@@ -14,7 +14,7 @@ from jaxbeh.design.declaration import instead, on_columns, probability
 from jaxbeh.design.links import Link
 from jaxbeh.design.parameter import Parameter
 from jaxbeh.design.priors import each_described
-from jaxbeh.errors import ModelError
+from jaxbeh.errors import ModelError, suggest
 from jaxbeh.learning.autoregression import Autoregression
 from jaxbeh.learning.one_trial import OF_ANSWERS, OF_ANSWERS_AND_TIMES
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from jaxbeh.core.response import Response
 
 _FORMULA = re.compile(r"\s*(rho|q|x0|alpha|beta|r)\s*~")
-_OF_OTHER_MODELS = {"subject", "correlate", "links"}
+_OF_OTHER_MODELS = ("subject", "correlate", "links", "tied")
 _FITS_LEARNERS_APART = (
     "jb.Learning fits each learner apart, and takes no {}. Name the learners in "
     "jb.fit(..., by=...), and compare groups with the fit's `contrast`. jb.LearningRace has "
@@ -66,8 +66,12 @@ class Learning(Model):
         """Says what to do instead of what other models take, where Python would only refuse it."""
         if any(isinstance(text, str) and _FORMULA.match(text) for text in arguments):
             raise ModelError(_FITS_LEARNERS_APART.format("formulas"))
-        for name in options.keys() & _OF_OTHER_MODELS:
-            raise ModelError(_FITS_LEARNERS_APART.format(f"`{name}`"))
+        known = cls.arguments(cls.likelihood)
+        for name in options:
+            if name in _OF_OTHER_MODELS:
+                raise ModelError(_FITS_LEARNERS_APART.format(f"`{name}`"))
+            if name not in known:
+                raise ModelError(f"Learning has no option {name!r}. {suggest(name, known)}")
         return super().__new__(cls)
 
     @checked

@@ -104,9 +104,8 @@ class _ByTimes(Estimability):
     ) -> None:
         super().__init__(coefficients, groups)
         self._learners = learners
-        self._is_of_times = np.ones(coefficients.size, dtype=bool)
-        for name in Autoregression.parameters:
-            self._is_of_times[coefficients.blocks[name].span] = False
+        of_state = coefficients.constants(list(Autoregression.parameters)).rows
+        self._is_of_times = ~of_state.any(0)
 
     def in_group(
         self, group: int, rows: Float[np.ndarray, "quantities theta"]

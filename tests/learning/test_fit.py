@@ -398,3 +398,71 @@ def test_simulation_follows_the_model():
     assert (x.var(), x.autocorr()) == pytest.approx((0.2 / 0.19, 0.9), rel=0.06)
     assert drawn["correct"].mean() == pytest.approx(special.expit(x - np.log(3)).mean(), abs=0.007)
     assert (np.log(drawn["rt"]) - 1 + x / 2).std() == pytest.approx(0.2, rel=0.02)
+
+
+def test_prior_predictive_answers_follow_the_default_priors(run):
+    drawn = jb.prior_predictive(jb.Learning(0.25), run[:10], repeats=1500)
+    q, x0 = (np.array(drawn.attrs["parameters"][name]) for name in ("q", "x0"))
+    assert stats.kstest(np.sqrt(q), stats.halfnorm(scale=0.5).cdf).pvalue > 0.001
+    assert stats.kstest(x0, "norm").pvalue > 0.001
+    # After ten steps the state is normal, given q.
+    z = stats.norm.ppf(np.linspace(0.005, 0.995, 100))[:, None]
+    expected = special.expit(special.logit(0.25) + x0 + z * np.sqrt(10 * q)).mean(0)
+    last = drawn["correct"].to_numpy()[9::10]
+    for half in expected < 0.25, expected >= 0.25:
+        assert last[half].mean() == pytest.approx(expected[half].mean(), abs=0.045)
+    with pytest.raises(jb.ModelError, match="flat"):
+        jb.prior_predictive(BOTH, run)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options"),
+    [
+        (["q ~ group"], {"chance": 0.5}),
+        ([0.5, "x0 ~ (1 | rat)"], {}),
+        ([0.5], {"subject": "rat"}),
+        ([0.5], {"links": {"q": "identity"}}),
+    ],
+)
+def test_what_other_models_take_is_refused_with_what_to_do(arguments, options):
+    with pytest.raises(jb.ModelError, match=r"by=.*contrast.*LearningRace"):
+        jb.Learning(*arguments, **options)
+
+
+def test_what_a_method_holds_stays_out_of_the_fit_s_model(default):
+    assert default.model == BOTH and not default.model.fixed
+    assert default.summary()["parameter"].tolist() == ["q", "x0", "alpha", "beta", "r"]
+
+
+def test_one_trial_s_likelihood_is_a_binomial_times_a_lognormal(double):
+    correct, count, rt = np.array([[2.0, 0, 1], [5, 0, 1], [0.7, 1.3, np.nan]])
+    found = BOTH.likelihood.log_prob(
+        correct=correct, rt=rt, chance=0.25, count=count, x=0.8, alpha=0.1, beta=-0.3, r=0.04
+    )
+    of_times = stats.lognorm.logpdf(rt, 0.2, scale=np.exp(0.1 - 0.3 * 0.8))
+    of_answers = stats.binom.logpmf(correct, count, special.expit(0.8 - np.log(3)))
+    np.testing.assert_allclose(found, of_answers + np.nan_to_num(of_times))
+
+
+def test_each_of_many_labels_keeps_its_own_learning_trial():
+    """Sorting the rows by three columns changes the order in which their labels first appear."""
+    labels = np.random.default_rng(3).permutation(np.indices([3, 3, 4]).reshape(3, -1).T)[:14]
+    runs = pd.DataFrame(labels, columns=["rat", "maze", "day"]).assign(correct=[0, 1] * 7)
+    by = ["rat", "maze", "day"]
+    fit = jb.fit(jb.Learning(0.5), pd.concat([runs] * 26, ignore_index=True), by=by)
+    trials = fit.learning_trials().merge(runs)
+    assert (trials["above_chance"].notna() == (trials["correct"] == 1)).all()
+
+
+@pytest.mark.slow
+def test_nuts_goes_on_from_a_checkpoint_and_bind_has_its_states(run, tmp_path):
+    options = {"method": "nuts", "warmup": 100, "draws": 100, "checkpoint": tmp_path}
+    first = jb.fit(BOTH, run, **options)
+    (saved,) = tmp_path.iterdir()
+    written = saved.stat().st_mtime_ns
+    pd.testing.assert_frame_equal(jb.fit(BOTH, run, **options).curves(), first.curves())
+    assert [path.stat().st_mtime_ns for path in tmp_path.iterdir()] == [written]
+    density = jb.bind(BOTH, run)
+    at_mode = density.values(density.start)
+    curves = first.curves()
+    assert pd.Series(at_mode["state"]).between(curves["state_lower"], curves["state_upper"]).all()
