@@ -114,3 +114,10 @@ def test_the_reference_has_every_public_name():
     public = {f"{name}.{own}" for name, module in modules.items() for own in module.__all__}
     public |= set(jb.__all__) - set(modules)
     assert public <= set(re.findall(r"^::: jaxbeh\.(\S+)", text, re.M))
+
+
+def test_the_page_on_adding_a_model_shows_one_whole():
+    page = (ROOT / "docs" / "adding-a-model.md").read_text(encoding="utf-8")
+    source = (ROOT / "jaxbeh" / "race" / "lnr.py").read_text(encoding="utf-8")
+    assert source in page
+    assert source.count("\n") < 100
