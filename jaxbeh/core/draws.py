@@ -13,9 +13,12 @@ from jaxbeh.design.effects import Effect, Factor
 from jaxbeh.design.structure import Structure
 
 Z = 1.96
+_LIMITS = np.array([0.025, 0.975])
 
 
 class Mixing(NamedTuple):
+    """Convergence diagnostics: R-hat, and the bulk and tail effective sample sizes."""
+
     r_hat: Float[np.ndarray, " n"]
     bulk: Float[np.ndarray, " n"]
     tail: Float[np.ndarray, " n"]
@@ -44,12 +47,10 @@ class Draws:
     def intervals(self, values: Float[np.ndarray, "*n draws"]) -> Float[np.ndarray, "*n 3"]:
         """The estimate and the central 95% limits of quantities computed from these draws."""
         estimate = values.mean(-1, dtype=float) if self.statistics else values[..., 0]
-        # As np.quantile, which is several times slower than a sort.
-        ordered, places = np.sort(values), np.array([0.025, 0.975]) * (values.shape[-1] - 1)
-        below, above = ordered[..., places.astype(int)], ordered[..., places.astype(int) + 1]
-        lower, upper = np.moveaxis(below + (above - below) * (places % 1), -1, 0)
+        lower, upper = _central_limits(values)
         if not self.statistics:  # A maximum can lie in the tail of the draws about it.
-            lower, upper = np.minimum(lower, estimate), np.maximum(upper, estimate)
+            lower = np.minimum(lower, estimate)
+            upper = np.maximum(upper, estimate)
         return np.stack([estimate, lower, upper], axis=-1)
 
     def summary(
@@ -67,6 +68,15 @@ class Draws:
         return pd.DataFrame({"parameter": list(scales), "scale": list(scales.values()), **columns})
 
 
+def _central_limits(values: Float[np.ndarray, "*n draws"]) -> Float[np.ndarray, "2 *n"]:
+    """As np.quantile, which is several times slower than a sort."""
+    ordered = np.sort(values)
+    ranks = _LIMITS * (values.shape[-1] - 1)
+    below = ordered[..., ranks.astype(int)]
+    above = ordered[..., ranks.astype(int) + 1]
+    return np.moveaxis(below + (above - below) * (ranks % 1), -1, 0)
+
+
 def standard_error(lower: Any, upper: Any) -> Any:
     """That of a normal distribution with these limits."""
     return (upper - lower) / (2 * Z)
@@ -80,10 +90,10 @@ def varying(
     structure: Structure, layers: Sequence[Float[np.ndarray, "chains draws q padded"]]
 ) -> dict[str, Varying]:
     """Each effect in its own units, as a departure from the population's value."""
-    found = {}
+    effects = {}
     for factor, values in zip(structure.factors, layers, strict=True):
         labels = group_labels(factor.levels.keys)
         for i, effect in enumerate(factor.effects):
-            own = values[:, :, i, : len(labels)].astype(np.float32) / np.float32(effect.unit)
-            found[effect_name(factor, effect)] = Varying(factor.name, labels, own)
-    return found
+            departures = values[:, :, i, : len(labels)].astype(np.float32) / np.float32(effect.unit)
+            effects[effect_name(factor, effect)] = Varying(factor.name, labels, departures)
+    return effects

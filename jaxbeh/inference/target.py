@@ -14,19 +14,21 @@ from numpyro.distributions import biject_to
 from numpyro.infer.util import constrain_fn, potential_energy
 
 
-class Bend(NamedTuple):
-    """Straightens a ridge that is linear in the exponentials of some dense coordinates.
+class Shear(NamedTuple):
+    """A change of coordinates that straightens a ridge, and leaves volumes as they are.
 
-    Other coordinates move by what `slopes` make of the exponentials beyond their tangents at
-    `origin`. That is a shear, so volumes stay as they are.
+    The ridge is linear in the exponentials of some dense coordinates. The others move by `slopes`
+    times the gap between those exponentials and their tangents at `origin`.
     """
 
     origin: Float[Any, " dense"]
     slopes: Float[Any, "dense dense"]
 
     def apply(self, x: Float[Array, " size"]) -> Float[Array, " size"]:
-        away = jnp.where(self.slopes.any(0), x[: len(self.origin)] - self.origin, 0)
-        return x + jnp.pad(self.slopes @ (jnp.exp(away) - 1 - away), (0, len(x) - len(away)))
+        dense = len(self.origin)
+        away = jnp.where(self.slopes.any(0), x[:dense] - self.origin, 0)
+        beyond_tangent = jnp.exp(away) - 1 - away
+        return x + jnp.pad(self.slopes @ beyond_tangent, (0, len(x) - dense))
 
 
 class Target(eqx.Module):
@@ -40,7 +42,7 @@ class Target(eqx.Module):
     arguments: tuple[Any, ...]
     shapes: tuple[tuple[str, tuple[int, ...]], ...] = eqx.field(static=True)
     local: tuple[str, ...] = eqx.field(static=True)
-    bend: Bend | None = None
+    shear: Shear | None = None
 
     @classmethod
     def of(cls, program: Callable[..., Any], *arguments: Any, local: Sequence[str] = ()) -> Self:
@@ -66,27 +68,32 @@ class Target(eqx.Module):
         return {name: value for name, value in sites.items() if name not in self.local}
 
     def _sites(self, x: Float[Array, " size"]) -> dict[str, Array]:
-        x = x if self.bend is None else self.bend.apply(x)
+        if self.shear is not None:
+            x = self.shear.apply(x)
         ends = np.cumsum([math.prod(shape) for _, shape in self.shapes])
         parts = zip(self.shapes, jnp.split(x, ends[:-1]), strict=True)
         return {name: part.reshape(shape) for (name, shape), part in parts}
 
     def flatten(self, unconstrained: Mapping[str, Any]) -> Float[np.ndarray, " size"]:
         """A point from some sites' unconstrained values. The others are 0."""
-        parts = [np.broadcast_to(unconstrained.get(n, 0.0), shape) for n, shape in self.shapes]
+        parts = [
+            np.broadcast_to(unconstrained.get(name, 0.0), shape) for name, shape in self.shapes
+        ]
         return np.concatenate([part.ravel() for part in parts])
 
 
 @eqx.filter_jit
 def _shapes(program: Callable[..., Any], arguments: Any) -> list[tuple[str, tuple[int, ...]]]:
+    """Each sampled site's name and unconstrained shape."""
     shapes = []
 
-    def origin(site: dict[str, Any]) -> Array | None:
+    def record_shape(site: dict[str, Any]) -> Array | None:
         if site["type"] != "sample" or site["is_observed"]:
             return None
         transform = biject_to(site["fn"].support)
-        shapes.append((site["name"], transform.inverse_shape(site["fn"].shape())))
-        return transform(jnp.zeros(shapes[-1][1]))
+        shape = transform.inverse_shape(site["fn"].shape())
+        shapes.append((site["name"], shape))
+        return transform(jnp.zeros(shape))
 
-    handlers.substitute(program, substitute_fn=origin)(*arguments)
+    handlers.substitute(program, substitute_fn=record_shape)(*arguments)
     return shapes

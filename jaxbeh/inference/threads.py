@@ -5,17 +5,20 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 from jaxbeh.numerics import devices, precision
 from jaxbeh.system import interrupts
 
 _SECONDS_PER_WAIT = 0.1
 
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
 
 def run_all(
-    jobs: Iterable[Callable[[], Any]], workers: int, stop: threading.Event | None = None
-) -> list[Any]:
+    jobs: Iterable[Callable[[], _Result]], workers: int, stop: threading.Event | None = None
+) -> list[_Result]:
     """Each job's result. An error or Ctrl-C cancels jobs that have not begun, and sets `stop`."""
     results = []
     # A pool that is interrupted while it starts or joins a thread loses track of that thread.
@@ -35,11 +38,11 @@ def run_all(
     return results
 
 
-def in_threads(job: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+def in_threads(job: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
     """Each item's result, in this precision. An interruption cancels what has not begun."""
     chosen = precision.current()
 
-    def run(item: Any) -> Any:
+    def run(item: _Item) -> _Result:
         with precision.scope(chosen):
             return job(item)
 

@@ -22,10 +22,11 @@ Effects = tuple[Float[Any, "q levels"], ...]  # One array for each layer.
 
 _MOST_STEPS = 20
 _DAMPING = 0.7  # A guess may understate the curvature, and so overshoot.
+_SETTLED = 2e-3  # The longest step of any effect, on the link scale.
 
 
 class Guess(Protocol):
-    """The log likelihood of one layer's effects, as a quadratic."""
+    """A normal approximation to the likelihood of one layer's effects."""
 
     def given(self, hierarchy: "Hierarchy", layer: Layer, theta: Float[Array, " theta"]) -> Any:
         """The effects' approximate posterior, as a `Conditional` or anything with its `at`."""
@@ -33,9 +34,10 @@ class Guess(Protocol):
 
 
 class Hierarchy(eqx.Module):
-    """`log_prob(hierarchy, theta, effects)` scores each row of `data`. People are layer 0.
+    """A log likelihood with group effects. It has a layer for each grouping, with people first.
 
-    `approximate(hierarchy, theta, effects)` gives each layer's guess about that point.
+    `log_prob(hierarchy, theta, effects)` scores each row of `data`.
+    `approximate(hierarchy, theta, effects)` makes each layer's guess about that point.
     """
 
     log_prob: Callable[..., Float[Array, " rows"]] = eqx.field(static=True)
@@ -45,6 +47,7 @@ class Hierarchy(eqx.Module):
     guesses: tuple[Guess, ...] = ()
 
     def conditionals(self, theta: Float[Array, " theta"]) -> list[Conditional]:
+        """The approximate posterior of each layer's effects, given `theta`."""
         return [
             guess.given(self, layer, theta)
             for layer, guess in zip(self.layers, self.guesses, strict=True)
@@ -54,16 +57,17 @@ class Hierarchy(eqx.Module):
         """With guesses made at the effects' mode for this `theta`, by Newton's method."""
         if not self.layers:
             return self
-        origin = tuple(np.zeros(layer.shape) for layer in self.layers)
-        effects = jax.device_get(effects_at(self, theta, origin)) if self.guesses else origin
-        bare = result = replace(self, guesses=())
+        zeros = tuple(np.zeros(layer.shape) for layer in self.layers)
+        effects = jax.device_get(effects_at(self, theta, zeros)) if self.guesses else zeros
+        # Crossed layers each try to explain the same misfit, so they share the step.
+        share = _DAMPING / len(self.layers)
+        without_guesses = replace(self, guesses=())
+        result = self
         for _ in range(_MOST_STEPS):
-            result = replace(self, guesses=self.approximate(bare, theta, effects))
-            modes = jax.device_get(effects_at(result, theta, origin))
-            # Crossed layers each try to explain the same misfit, so they share the step.
-            share = _DAMPING / len(origin)
+            result = replace(self, guesses=self.approximate(without_guesses, theta, effects))
+            modes = jax.device_get(effects_at(result, theta, zeros))
             steps = [(new - old) * share for new, old in zip(modes, effects, strict=True)]
-            if max(np.abs(step).max() for step in steps) < 2e-3:
+            if max(np.abs(step).max() for step in steps) < _SETTLED:
                 break
             effects = tuple(
                 old + step / np.maximum(1, np.abs(step).max(0))
@@ -81,36 +85,42 @@ def slopes(
 ) -> tuple[Float[Array, " people"], Float[Array, " theta"], Effects]:
     """Each person's log likelihood, and the gradients of their weighted sum."""
     people = hierarchy.layers[0]
-    rows, back = jax.vjp(partial(hierarchy.log_prob, hierarchy), theta, effects)
-    return people.per_level(rows), *back(people.per_row(jnp.asarray(weights)))
+    per_row, pull_back = jax.vjp(partial(hierarchy.log_prob, hierarchy), theta, effects)
+    per_person = people.per_level(per_row)
+    in_theta, in_effects = pull_back(people.per_row(jnp.asarray(weights)))
+    return per_person, in_theta, in_effects
 
 
 @jax.jit
 def effect_scale(layer: Layer, theta: Float[Any, " theta"]) -> Float[Array, "q q"]:
+    """A square root of the effects' covariance."""
     return dense(layer.scale(theta))
 
 
 @jax.jit
 def effects_at(hierarchy: Hierarchy, theta: Float[Any, " theta"], noise: Effects) -> Effects:
+    """The effects that this standard normal `noise` stands for. At 0 they are at their modes."""
     pairs = zip(hierarchy.conditionals(theta), noise, strict=True)
-    return tuple(conditional.at(own)[0] for conditional, own in pairs)
+    return tuple(conditional.at(layer_noise)[0] for conditional, layer_noise in pairs)
 
 
 @jax.jit
 def draw_effects(
     hierarchy: Hierarchy, theta: Float[Any, "draws theta"], noise: Float[Any, "draws q people"]
 ) -> Float[Array, "draws q people"]:
-    """For a hierarchy of people alone."""
+    """`effects_at` each draw, for a hierarchy of people alone."""
 
-    def one(pair: tuple[Array, Array]) -> Float[Array, "q people"]:
-        return effects_at(hierarchy, pair[0], (pair[1].astype(float),))[0].astype(noise.dtype)
+    def at_draw(draw: tuple[Array, Array]) -> Float[Array, "q people"]:
+        one_theta, one_noise = draw
+        (effects,) = effects_at(hierarchy, one_theta, (one_noise.astype(float),))
+        return effects.astype(noise.dtype)
 
-    return jax.lax.map(one, (theta, noise))
+    return jax.lax.map(at_draw, (theta, noise))
 
 
 @jax.jit
 def row_log_prob(
     hierarchy: Hierarchy, theta: Float[Any, "draws theta"], effects: Effects
 ) -> Float[Array, "draws rows"]:
-    """The effects have a first axis of draws too."""
-    return jax.lax.map(lambda pair: hierarchy.log_prob(hierarchy, *pair), (theta, effects))
+    """Each row's log likelihood at each draw. The effects have a first axis of draws too."""
+    return jax.lax.map(lambda draw: hierarchy.log_prob(hierarchy, *draw), (theta, effects))

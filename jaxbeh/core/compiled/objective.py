@@ -15,7 +15,11 @@ from jaxbeh.design.penalties import Penalty, log_prior
 
 
 class Objective(eqx.Module):
-    """`log_prob(theta, chunk)` scores each trial of one chunk. `chunks` stacks them all."""
+    """A log likelihood with no group effects, plus any priors.
+
+    `log_prob(theta, chunk)` scores each trial of one chunk. `chunks` stacks them all, and `real` is
+    false where they are padded.
+    """
 
     log_prob: Callable[[Float[Array, " theta"], Any], Float[Array, " length"]] = eqx.field(
         static=True
@@ -29,14 +33,14 @@ class Objective(eqx.Module):
     ) -> tuple[Float[Array, ""], Float[Array, " theta"]]:
         """The log likelihood of the chunks in `span` plus the log prior, and its gradient."""
 
-        def add_chunk(i: Int[Array, ""], total: Any) -> Any:
+        def add_chunk(i: Int[Array, ""], total: tuple[Array, Array]) -> tuple[Array, Array]:
             def log_likelihood(theta: Float[Array, " theta"]) -> Float[Array, ""]:
                 return jnp.where(self.real[i], self.log_prob(theta, self.chunk(i)), 0).sum()
 
             return jax.tree.map(jnp.add, total, jax.value_and_grad(log_likelihood)(theta))
 
-        start = jax.value_and_grad(log_prior)(theta, self.priors)
-        return jax.lax.fori_loop(span[0], span[1], add_chunk, start)
+        of_prior = jax.value_and_grad(log_prior)(theta, self.priors)
+        return jax.lax.fori_loop(span[0], span[1], add_chunk, of_prior)
 
     def chunk(self, i: Int[Array, ""]) -> Any:
         return jax.tree.map(lambda x: x[i], self.chunks)
@@ -53,8 +57,9 @@ def log_density(
 @log_density.defjvp
 def _log_density_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
     objective, span, theta = primals
+    _, _, theta_tangent = tangents
     value, gradient = objective.value_and_grad(theta, span)
-    return value, gradient @ tangents[2]
+    return value, gradient @ theta_tangent
 
 
 def per_trial(
@@ -65,7 +70,7 @@ def per_trial(
 ) -> Float[np.ndarray, "parts trials"]:
     """`function(theta, chunk)` at each group's `theta`, in the trials' own order."""
     group = np.searchsorted(packing.spans[:, 1], np.arange(len(packing.trials)), side="right")
-    theta_of_chunks = theta[np.minimum(group, len(theta) - 1)]
+    theta_of_chunks = theta[np.minimum(group, len(theta) - 1)]  # Spare chunks are in no group.
     packed = np.asarray(_map_chunks(function, theta_of_chunks, objective.chunks)).swapaxes(0, 1)
     values = np.empty((len(packed), packing.real.sum()))
     values[:, packing.trials[packing.real]] = packed[:, packing.real]
@@ -73,7 +78,9 @@ def per_trial(
 
 
 @eqx.filter_jit
-def _map_chunks(function: Callable[..., Array], theta: Any, chunks: Any) -> Array:
+def _map_chunks(
+    function: Callable[..., Array], theta: Float[Any, "chunks theta"], chunks: Any
+) -> Array:
     return jax.lax.map(lambda pair: function(*pair), (theta, chunks))
 
 

@@ -4,6 +4,7 @@ A group is a run of chunks, so groups of any sizes share one compiled program, a
 memory is that of a chunk however many trials there are.
 """
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -12,9 +13,16 @@ from jaxtyping import Bool, Int
 
 from jaxbeh.data.groups import Groups
 
+_CPU_LENGTH_STEP = 128  # Trials.
+_CHUNK_OVERHEAD = 100  # Starting a chunk on a CPU costs about as much as this many trials.
+_ACCELERATOR_LENGTHS = (128, 2**17)
+
 
 class Packing(NamedTuple):
-    """Which trial stands where. Padding repeats a trial, so that it is harmless to evaluate."""
+    """The place of each trial among the chunks.
+
+    Padding is not `real`. It repeats a trial, so that it is harmless to evaluate.
+    """
 
     trials: Int[np.ndarray, "chunks length"]
     real: Bool[np.ndarray, "chunks length"]
@@ -22,15 +30,14 @@ class Packing(NamedTuple):
 
 
 def pack(groups: Groups, *, each: int = 1, longest: int = 1024, least: int = 32) -> Packing:
-    """A member may stand for `each` trials. There are at `least` so many chunks."""
+    """Cut each group into chunks, of which there are at `least` so many in all.
+
+    One member of a group may stand for `each` trials. On a CPU a chunk has at most the `longest`
+    number of trials that stays in cache.
+    """
     sizes = groups.sizes
-    if jax.default_backend() == "cpu":
-        # These lengths stay in cache. Starting a chunk costs about as much as 100 trials.
-        lengths = range(max(128 // each, 16), longest // each + 1, max(128 // each, 16))
-        length = min(lengths, key=lambda n: (-(-sizes // n) * (n * each + 100)).sum())
-    else:
-        length = min(round_up(int(sizes.mean()), least=128), 2**17)
-    ends = np.cumsum(-(-sizes // length))
+    length = _chunk_length(sizes, each, longest)
+    ends = np.cumsum(_chunks_needed(sizes, length))
     spans = np.column_stack([np.append(0, ends[:-1]), ends])
     trials = np.zeros((round_up(int(ends[-1]), least=least), length), dtype=int)
     real = np.zeros(trials.shape, dtype=bool)
@@ -40,16 +47,33 @@ def pack(groups: Groups, *, each: int = 1, longest: int = 1024, least: int = 32)
     return Packing(trials, real, spans)
 
 
+def _chunk_length(sizes: Int[np.ndarray, " groups"], each: int, longest: int) -> int:
+    if jax.default_backend() != "cpu":
+        least, most = _ACCELERATOR_LENGTHS
+        return min(round_up(int(sizes.mean()), least=least), most)
+
+    def cost(length: int) -> int:
+        return (_chunks_needed(sizes, length) * (length * each + _CHUNK_OVERHEAD)).sum()
+
+    step = max(_CPU_LENGTH_STEP // each, 16)
+    return min(range(step, longest // each + 1, step), key=cost)
+
+
+def _chunks_needed(sizes: Int[np.ndarray, " groups"], length: int) -> Int[np.ndarray, " groups"]:
+    return (sizes + length - 1) // length
+
+
 def in_rows(groups: Groups, length: int) -> Int[np.ndarray, "rows length"]:
     """The trials in rows that each hold some of one group, with -1 in their spare places."""
-    sizes, members = groups.sizes, np.argsort(groups.codes, kind="stable")
-    spare = -sizes % length
+    members = np.argsort(groups.codes, kind="stable")
+    spare = -groups.sizes % length
+    spare_before = np.repeat(np.cumsum(spare) - spare, groups.sizes)
     rows = np.full(len(members) + spare.sum(), -1)
-    rows[np.arange(len(members)) + np.repeat(np.cumsum(spare) - spare, sizes)] = members
+    rows[np.arange(len(members)) + spare_before] = members
     return rows.reshape(-1, length)
 
 
 def round_up(size: int, *, least: int) -> int:
     """Round up to one of four sizes per doubling, so that similar data compile alike."""
     step = 2 ** max(size.bit_length() - 3, 0)
-    return max(least, -(-size // step) * step)
+    return max(least, math.ceil(size / step) * step)

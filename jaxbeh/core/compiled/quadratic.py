@@ -11,11 +11,15 @@ from jaxbeh.design.effects import Layer
 from jaxbeh.numerics.gaussian import Conditional, condition
 from jaxbeh.numerics.precision import fetch, pick
 
-_DIFFERENCE = 1e-5, 1e-3  # For double and for single precision.
+_DIFFERENCE = (1e-5, 1e-3)  # For double and for single precision.
 
 
 class Quadratic(NamedTuple):
-    """The shift moves with `theta`, by `response`."""
+    """A normal approximation to the likelihood of each level's effects `u`.
+
+    The log likelihood is `(shift + theta @ response) @ u - u @ precision @ u / 2`, so `response` is
+    how its slope in the effects changes with the population's parameters.
+    """
 
     precision: Float[Any, "q q levels"]
     shift: Float[Any, "q levels"]
@@ -28,44 +32,56 @@ class Quadratic(NamedTuple):
         return condition(layer.scale(theta), self.precision, jnp.unstack(shift))
 
     def loosened(self, layer: Layer, theta: Float[np.ndarray, " theta"]) -> "Loose":
-        """With the same mode at `theta`, and the same response of it."""
-        q, precision = layer.shape[0], np.moveaxis(self.precision, 2, 0)
-        head = q - layer.loose
-        kept = np.eye(q, dtype=bool)
-        kept[:head, :head] = True
-        correction = np.eye(q) - (precision * ~kept) @ _covariance(layer, theta, precision)
-        shift, response = (np.einsum("nij,...jn->...in", correction, x) for x in self[1:])
-        diagonal = np.einsum("iin->in", self.precision)[head:].copy()
-        return Loose(self.precision[:head, :head].copy(), diagonal, shift, response)
+        """The cheaper form. At `theta` it has the same mode, which moves with `theta` alike."""
+        q = layer.shape[0]
+        tied = q - layer.loose
+        precision = np.moveaxis(self.precision, 2, 0)
+        is_kept = np.eye(q, dtype=bool)
+        is_kept[:tied, :tied] = True
+        correction = np.eye(q) - (precision * ~is_kept) @ _covariance(layer, theta, precision)
+        return Loose(
+            precision=self.precision[:tied, :tied].copy(),
+            diagonal=np.einsum("iin->in", self.precision)[tied:].copy(),
+            shift=np.einsum("nij,...jn->...in", correction, self.shift),
+            response=np.einsum("nij,...jn->...in", correction, self.response),
+        )
 
 
 class Loose(NamedTuple):
-    """A `Quadratic` that ties loose effects to no others, so that its cost is linear in them."""
+    """A `Quadratic` whose cost is linear in a layer's loose effects, which correlate with nothing.
 
-    precision: Float[Any, "head head levels"]
+    `precision` is that of the other effects, and `diagonal` that of each loose one.
+    """
+
+    precision: Float[Any, "tied tied levels"]
     diagonal: Float[Any, "loose levels"]
     shift: Float[Any, "q levels"]
     response: Float[Any, "theta q levels"]
 
-    def given(self, hierarchy: Hierarchy, layer: Layer, theta: Float[Array, " theta"]) -> "_Both":
-        head = len(self.precision)
-        first, rest = jnp.split(self.shift + jnp.tensordot(theta, self.response, 1), [head])
-        scale = [row[:head] for row in layer.scale(theta)[:head]]
-        sd = jnp.exp(layer.log_sd.at(theta))[head:, None]  # pyright: ignore[reportArgumentType]
-        return _Both(
-            condition(scale, self.precision, jnp.unstack(first)),
-            condition([[sd]], [[self.diagonal]], [rest]),
+    def given(
+        self, hierarchy: Hierarchy, layer: Layer, theta: Float[Array, " theta"]
+    ) -> "_TiedAndLoose":
+        tied = len(self.precision)
+        shift = self.shift + jnp.tensordot(theta, self.response, 1)
+        tied_shift, loose_shift = jnp.split(shift, [tied])
+        scale = [row[:tied] for row in layer.scale(theta)[:tied]]
+        sd = jnp.exp(layer.log_sd.at(theta))[tied:, None]  # pyright: ignore[reportArgumentType]
+        return _TiedAndLoose(
+            condition(scale, self.precision, jnp.unstack(tied_shift)),
+            condition([[sd]], [[self.diagonal]], [loose_shift]),
         )
 
 
-class _Both(NamedTuple):
-    head: Conditional
+class _TiedAndLoose(NamedTuple):
+    tied: Conditional
     loose: Conditional
 
     def at(self, noise: Float[Array, "q n"]) -> tuple[Float[Array, "q n"], Float[Array, " n"]]:
-        first, rest = jnp.split(noise, [len(self.head.mean)])
-        (first, log_weight), (rest, log_weights) = self.head.at(first), self.loose.at(rest[None])
-        return jnp.concatenate([first, rest[0]]), log_weight + log_weights.sum(0)
+        tied_noise, loose_noise = jnp.split(noise, [len(self.tied.mean)])
+        tied_effects, tied_log_weight = self.tied.at(tied_noise)
+        loose_effects, loose_log_weights = self.loose.at(loose_noise[None])
+        effects = jnp.concatenate([tied_effects, loose_effects[0]])
+        return effects, tied_log_weight + loose_log_weights.sum(0)
 
 
 class Straightened(NamedTuple):
@@ -76,8 +92,8 @@ class Straightened(NamedTuple):
 
     quadratic: Quadratic
     which: Float[Any, " q"]  # 1 for that effect.
-    row: Float[Any, " theta"]  # The population's value, to which it adds.
-    origin: Float[Any, " levels"]
+    row: Float[Any, " theta"]  # 1 for the population's value, to which it adds.
+    origin: Float[Any, " levels"]  # The sum of the two.
 
     def given(
         self, hierarchy: Hierarchy, layer: Layer, theta: Float[Array, " theta"]
@@ -85,25 +101,30 @@ class Straightened(NamedTuple):
         precision, shift, response = self.quadratic
         shift = shift + jnp.tensordot(theta, response, 1)
         plain = condition(layer.scale(theta), precision, jnp.unstack(shift), whole=True)
-        own = (plain.root * (self.which @ plain.scale)[:, None]).sum(1)
-        pull = -(plain.root * (plain.scale.T @ jnp.tensordot(self.which, precision, 1))).sum(1)
-        slopes = pull - own * (own * pull).sum(0) / (own * own).sum(0)
-        return _Sheared(plain, own, slopes, self.row @ theta - self.origin)
+        direction = (plain.root * (self.which @ plain.scale)[:, None]).sum(1)
+        coupling = plain.scale.T @ jnp.tensordot(self.which, precision, 1)
+        pull = -(plain.root * coupling).sum(1)
+        across = pull - direction * (direction * pull).sum(0) / (direction * direction).sum(0)
+        return _Sheared(plain, direction, across, self.row @ theta - self.origin)
 
 
 class _Sheared(NamedTuple):
-    """`slopes` are at right angles to `own`, so the shear keeps that effect, and all volumes."""
+    """A `Conditional` whose noise is sheared first.
+
+    `direction` is the straightened effect's gradient in the noise. The shear moves the noise
+    `across` it, at right angles, and so keeps that effect and all volumes.
+    """
 
     plain: Conditional
-    own: Float[Array, "q n"]
-    slopes: Float[Array, "q n"]
-    offset: Float[Array, " n"]
+    direction: Float[Array, "q n"]
+    across: Float[Array, "q n"]
+    offset: Float[Array, " n"]  # The population's value, less the origin.
 
     def at(self, noise: Float[Array, "q n"]) -> tuple[Float[Array, "q n"], Float[Array, " n"]]:
-        away = self.offset + (self.own * (self.plain.mean + noise)).sum(0)
-        moved = noise + self.slopes * (jnp.exp(away) - 1 - away)
-        effects, log_weight = self.plain.at(moved)
-        return effects, log_weight + (noise**2 - moved**2).sum(0) / 2
+        away = self.offset + (self.direction * (self.plain.mean + noise)).sum(0)
+        sheared = noise + self.across * (jnp.exp(away) - 1 - away)
+        effects, log_weight = self.plain.at(sheared)
+        return effects, log_weight + (noise**2 - sheared**2).sum(0) / 2
 
 
 def expand(
@@ -113,39 +134,50 @@ def expand(
 
     Levels of one layer do not interact, so one difference serves them all.
     """
-    here, step = fetch(_slopes(hierarchy, theta, effects)), pick(*_DIFFERENCE)
+    gradients = fetch(_gradients(hierarchy, theta, effects))
+    step = pick(*_DIFFERENCE)
 
-    def change(layer: int, along: np.ndarray, moves: list[np.ndarray]) -> np.ndarray:
-        moved = tuple(x + step * move for x, move in zip(effects, moves, strict=True))
-        there = _slopes(hierarchy, theta + step * along, moved)[layer]
-        return (np.asarray(there) - here[layer]) / step
+    def derivative(i: int, of_theta: np.ndarray, of_effects: list[np.ndarray]) -> np.ndarray:
+        """Of layer `i`'s gradient, along these directions."""
+        moved = tuple(old + step * move for old, move in zip(effects, of_effects, strict=True))
+        nearby = _gradients(hierarchy, theta + step * of_theta, moved)[i]
+        return (np.asarray(nearby) - gradients[i]) / step
 
-    still = [np.zeros(x.shape) for x in effects]
-    # As theta moves, earlier layers take up what they can, and later ones answer only the rest.
-    follows, guesses = [list(still) for _ in theta], []
+    still = [np.zeros(values.shape) for values in effects]
+    # How the effects move with each element of theta. Earlier layers absorb what they can, and
+    # later ones respond only to the rest.
+    following = [list(still) for _ in theta]
+    guesses = []
     for i, layer in enumerate(hierarchy.layers):
         axes = np.eye(layer.shape[0])[:, :, None]
-        hessian = [change(i, 0 * theta, [*still[:i], axis, *still[i + 1 :]]) for axis in axes]
-        hessian = np.moveaxis(np.array(hessian), 2, 0)
-        values, vectors = np.linalg.eigh(-(hessian + hessian.mT) / 2)
-        precision = (vectors * np.abs(values)[:, None]) @ vectors.mT
-        response = np.array([change(i, *x) for x in zip(np.eye(len(theta)), follows, strict=True)])
-        shift = here[i] + np.einsum("nij,jn->in", precision, effects[i])
+        rows = [derivative(i, 0 * theta, [*still[:i], axis, *still[i + 1 :]]) for axis in axes]
+        precision = _precision(np.moveaxis(np.array(rows), 2, 0))
+        directions = zip(np.eye(len(theta)), following, strict=True)
+        response = np.array([derivative(i, axis, moves) for axis, moves in directions])
+        shift = gradients[i] + np.einsum("nij,jn->in", precision, effects[i])
         shift -= np.tensordot(theta, response, 1)
         guesses.append(Quadratic(np.moveaxis(precision, 0, 2), shift, response))
         if i + 1 < len(effects):
-            taken = _covariance(layer, theta, precision) @ response.T
-            for moves, move in zip(follows, taken.T, strict=True):
+            absorbed = _covariance(layer, theta, precision) @ response.T
+            for moves, move in zip(following, absorbed.T, strict=True):
                 moves[i] = move
     return tuple(guesses)
+
+
+def _precision(hessian: Float[np.ndarray, "levels q q"]) -> Float[np.ndarray, "levels q q"]:
+    """Minus the Hessian, with every eigenvalue made positive."""
+    values, vectors = np.linalg.eigh(-(hessian + hessian.mT) / 2)
+    return (vectors * np.abs(values)[:, None]) @ vectors.mT
 
 
 def _covariance(
     layer: Layer, theta: Float[np.ndarray, " theta"], precision: Float[np.ndarray, "levels q q"]
 ) -> Float[np.ndarray, "levels q q"]:
+    """Of the effects' posterior, where their likelihood has this `precision`."""
     scale = np.asarray(effect_scale(layer, theta))
     return scale @ np.linalg.inv(np.eye(len(scale)) + scale.T @ precision @ scale) @ scale.T
 
 
-def _slopes(hierarchy: Hierarchy, theta: Float[Any, " theta"], effects: Effects) -> Effects:
-    return slopes(hierarchy, theta, effects, np.ones(hierarchy.layers[0].levels))[2]
+def _gradients(hierarchy: Hierarchy, theta: Float[Any, " theta"], effects: Effects) -> Effects:
+    _, _, in_effects = slopes(hierarchy, theta, effects, np.ones(hierarchy.layers[0].levels))
+    return in_effects

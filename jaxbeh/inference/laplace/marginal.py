@@ -1,15 +1,15 @@
 """Laplace's approximation to the posterior of `theta`, with each person integrated out.
 
-People's effects are `scale @ e`, where `e` is standard normal, so an SD may be 0. Only the
-likelihood's gradient is compiled. People do not interact, so one difference of it gives a higher
-derivative for all of them at once, and the time is linear in their number.
+A person's effects are `scale @ standard`, where `standard` is standard normal, so an SD may be 0.
+Only the likelihood's gradient is compiled. People do not interact, so one difference of it gives a
+higher derivative for all of them at once, and the time is linear in their number.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxbeh.core.compiled.hierarchy import Hierarchy, effect_scale, slopes
 from jaxbeh.design.sampled_priors import SampledPriors
@@ -17,219 +17,356 @@ from jaxbeh.inference.target import Target
 from jaxbeh.inference.threads import in_threads
 from jaxbeh.numerics.precision import fetch, pick
 
-People = Float[np.ndarray, "people q"]
+Vectors = Float[np.ndarray, "people q"]
 Matrices = Float[np.ndarray, "people q q"]
 
 # Pairs are for double and for single precision.
-_FIRST, _SECOND = (1e-4, 3e-2), (0.03, 0.2)  # Steps of the differences, in posterior SDs.
-_TINY = 1e-7, 1e-3  # The same on the link scale, where no SD is known.
-_MOST_STEPS, _REMEASURE = 60, 8
-_SETTLED, _SETTLED_MEAN = 1e-3, (1e-6, 2e-5)  # Of the squared distance to a mode, in posterior SDs.
+# Steps of finite differences: in posterior SDs, or on the link scale where no SD is known.
+_FIRST_DIFFERENCE = (1e-4, 3e-2)
+_SECOND_DIFFERENCE = (0.03, 0.2)
+_LINK_DIFFERENCE = (1e-7, 1e-3)
+# Limits on the squared distance to a person's mode, in posterior SDs. That on the mean keeps the
+# slowest of a thousand people from setting the pace.
+_SETTLED = 1e-3
+_SETTLED_MEAN = (1e-6, 2e-5)
+_ROUNDING = (1e-9, 2e-3)  # Of a person's log density.
+_MOST_STEPS = 60
+_STEPS_PER_HESSIAN = 8
+LEAST_CURVATURE = 0.05  # BFGS learns from a step only if it shows this share of what was expected.
 
 
-class Place(NamedTuple):
-    """A point `x` in the priors' unconstrained coordinates, and what follows from it alone."""
+class Population(NamedTuple):
+    """The population's parameters, at one `position` in the priors' unconstrained coordinates.
 
-    x: Float[np.ndarray, " size"]
+    `scale` is a square root of the effects' covariance. The slopes are derivatives in `position`,
+    which is their first axis.
+    """
+
+    position: Float[np.ndarray, " size"]
     theta: Float[np.ndarray, " size"]
     scale: Float[np.ndarray, "q q"]
-    theta_slopes: Float[np.ndarray, "size size"]  # The first axis is that of `x`.
+    theta_slopes: Float[np.ndarray, "size size"]
     scale_slopes: Float[np.ndarray, "size q q"]
 
 
-class Slopes(NamedTuple):
-    """Of the log likelihood, and of each person's log joint density."""
+class Joint(NamedTuple):
+    """The log joint density of each person's data and standardised effects, with its gradients."""
 
-    joint: Float[np.ndarray, " people"]
-    in_x: Float[np.ndarray, " size"]
-    in_e: People
-    in_effects: People  # Of the likelihood alone.
+    log_density: Float[np.ndarray, " people"]
+    in_position: Float[np.ndarray, " size"]  # Summed over people.
+    in_standard: Vectors
+    in_effects: Vectors  # Of the likelihood alone.
 
 
-class State(NamedTuple):
-    place: Place
-    e: People  # Each person's mode.
-    at_mode: Slopes
+class Evaluation(NamedTuple):
+    """The approximate log marginal posterior at one `population`, and people's modes there."""
+
+    population: Population
+    modes: Vectors  # Of each person's standardised effects.
+    joint: Joint  # At those modes.
     information: Matrices  # Minus the likelihood's Hessian in the effects.
-    root: Matrices  # C, where C Cᵀ is the covariance of `e`.
-    value: float
+    root: Matrices  # C, where C Cᵀ is the covariance of the standardised effects.
+    log_density: float
     gradient: Float[np.ndarray, " size"]
     settled: Bool[np.ndarray, " people"]
 
+    @property
+    def effects(self) -> Vectors:
+        """At the modes."""
+        return self.modes @ self.population.scale.T
+
+
+class _LogLikelihood(NamedTuple):
+    per_person: Float[np.ndarray, " people"]
+    in_theta: Float[np.ndarray, " size"]
+    in_effects: Vectors
+
 
 class Marginal:
-    """People are layer 0. The effects of any other layer are held at 0."""
+    """The marginal posterior of a hierarchy's population parameters.
+
+    People are layer 0. The effects of any other layer are held at 0.
+    """
 
     def __init__(self, hierarchy: Hierarchy, priors: SampledPriors) -> None:
-        self.hierarchy, self.priors = jax.device_put(hierarchy), priors
+        self.hierarchy = jax.device_put(hierarchy)
+        self.priors = priors
         self._prior = Target.of(SampledPriors.sample, priors)
-        self._others = tuple(np.zeros(layer.shape) for layer in hierarchy.layers[1:])
-        self._first, self._second, self._tiny = (pick(*x) for x in (_FIRST, _SECOND, _TINY))
-        self._everyone = np.ones(hierarchy.layers[0].levels)
+        self._other_effects = tuple(np.zeros(layer.shape) for layer in hierarchy.layers[1:])
+        self._equal_weights = np.ones(hierarchy.layers[0].levels)
+        self._first_step = pick(*_FIRST_DIFFERENCE)
+        self._second_step = pick(*_SECOND_DIFFERENCE)
+        self._link_step = pick(*_LINK_DIFFERENCE)
 
-    def place(self, x: Float[np.ndarray, " size"]) -> Place:
-        nearby = self.priors.constrained(np.vstack([x, x + self._tiny * np.eye(len(x))]))
-        scales = np.array(
-            [effect_scale(self.hierarchy.layers[0], theta) for theta in nearby], float
-        )
-        return Place(
-            x, nearby[0], scales[0], *((a[1:] - a[0]) / self._tiny for a in (nearby, scales))
-        )
+    def start(self, position: Float[np.ndarray, " size"], effects: Vectors) -> Evaluation | None:
+        """Evaluate with a guess at people's `effects`. None, if the data are impossible there."""
+        population = self._population(position)
+        return self._evaluate(population, effects @ np.linalg.pinv(population.scale).T, None)
 
-    def scale(self, x: Float[np.ndarray, " size"]) -> Float[np.ndarray, "q q"]:
-        theta = self.priors.constrained(x[None])[0]
+    def move(self, last: Evaluation, position: Float[np.ndarray, " size"]) -> Evaluation | None:
+        """Evaluate near the `last`, with each mode begun where a quadratic would put it."""
+        population = self._population(position)
+        effects = last.effects
+        old_theta = last.population.theta
+        nearby = self._likelihood(
+            old_theta + self._link_step * (population.theta - old_theta), effects
+        )
+        response = (nearby.in_effects - last.joint.in_effects) / self._link_step
+        # The modes solve an equation in which only the prior and this response change.
+        precision = _newton_precision(population.scale, last.information)
+        unmoved = effects @ np.linalg.pinv(population.scale).T
+        gradient = (last.joint.in_effects + response) @ population.scale - unmoved
+        standard = unmoved + np.linalg.solve(precision, gradient[..., None])[..., 0]
+        return self._evaluate(population, standard, last.information)
+
+    def scale(self, position: Float[np.ndarray, " size"]) -> Float[np.ndarray, "q q"]:
+        theta = self.priors.constrained(position[None])[0]
         return fetch(effect_scale(self.hierarchy.layers[0], theta))
 
-    def _likelihood(self, theta: np.ndarray, effects: People, weights: Any = None) -> Any:
-        weights = self._everyone if weights is None else weights
-        found = fetch(slopes(self.hierarchy, theta, (effects.T, *self._others), weights))
-        return found[0], found[1], found[2][0].T
+    def prior_potential(
+        self, position: Float[np.ndarray, " size"]
+    ) -> tuple[float, Float[np.ndarray, " size"]]:
+        """Minus the log prior, and its gradient."""
+        return fetch(_potential(self._prior, position))
 
-    def slopes(self, place: Place, e: People, weights: Any = None) -> Slopes:
+    def joint(
+        self,
+        population: Population,
+        standard: Vectors,
+        weights: Float[np.ndarray, " people"] | None = None,
+    ) -> Joint:
         """`weights` multiply each person's part in the gradients."""
-        heights, in_theta, in_effects = self._likelihood(place.theta, e @ place.scale.T, weights)
-        in_x = place.theta_slopes @ in_theta + np.tensordot(place.scale_slopes, in_effects.T @ e)
-        in_e = in_effects @ place.scale - (e if weights is None else e * weights[:, None])
-        return Slopes(heights - (e * e).sum(1) / 2, in_x, in_e, in_effects)
+        likelihood = self._likelihood(population.theta, standard @ population.scale.T, weights)
+        through_theta = population.theta_slopes @ likelihood.in_theta
+        through_scale = np.tensordot(population.scale_slopes, likelihood.in_effects.T @ standard)
+        shrinkage = standard if weights is None else standard * weights[:, None]
+        return Joint(
+            log_density=likelihood.per_person - (standard * standard).sum(1) / 2,
+            in_position=through_theta + through_scale,
+            in_standard=likelihood.in_effects @ population.scale - shrinkage,
+            in_effects=likelihood.in_effects,
+        )
 
-    def following(self, place: Place, e: People, here: Slopes, root: Matrices, pull: People) -> Any:
-        """How `pull @ e` changes with `x`, as the modes follow it."""
-        whitened = np.einsum("nij,ni->nj", root, pull)
-        step = self._first / max(np.abs(whitened).max(), self._first)
-        moved = self.slopes(place, e + step * np.einsum("nij,nj->ni", root, whitened))
-        return (moved.in_x - here.in_x) / step
+    def through_modes(
+        self,
+        population: Population,
+        modes: Vectors,
+        joint: Joint,
+        root: Matrices,
+        in_modes: Vectors,
+    ) -> Float[np.ndarray, " size"]:
+        """Turn a gradient in the modes into one in the position, which the modes follow."""
+        whitened = np.einsum("nij,ni->nj", root, in_modes)
+        step = self._first_step / max(np.abs(whitened).max(), self._first_step)
+        nearby = self.joint(population, modes + step * np.einsum("nij,nj->ni", root, whitened))
+        return (nearby.in_position - joint.in_position) / step
+
+    def expected_precision(self, at: Evaluation) -> Float[np.ndarray, "size size"]:
+        """As in a linear mixed model: rough, but cheap and good far from the mode."""
+        root = at.population.scale @ at.root
+        of_means = positive_definite(self._precision_of_means(at, root), 1e-2)
+        of_spreads = positive_definite(_precision_of_spreads(at, root), 1e-2)
+        of_prior = positive_definite(self._precision_of_prior(at.population.position), 1e-2)
+        return of_means + of_spreads + of_prior
+
+    def _precision_of_means(self, at: Evaluation, root: Matrices) -> Float[np.ndarray, "size size"]:
+        """The likelihood's curvature, less what people's effects can absorb."""
+        theta = at.population.theta
+        theta_slopes = at.population.theta_slopes
+        effects = at.effects
+        steps = [0 * theta, *(self._link_step * theta_slopes)]
+        here, *nearby = in_threads(lambda step: self._likelihood(theta + step, effects), steps)
+        direct = np.array([there.in_theta - here.in_theta for there in nearby]) / self._link_step
+        response = np.array(
+            [(there.in_effects - here.in_effects) / self._link_step for there in nearby]
+        )
+        absorbed = np.einsum("pni,nij->pnj", response, root).reshape(len(nearby), -1)
+        return -direct @ theta_slopes.T - absorbed @ absorbed.T
+
+    def _precision_of_prior(
+        self, position: Float[np.ndarray, " size"]
+    ) -> Float[np.ndarray, "size size"]:
+        _, gradient = self.prior_potential(position)
+        nearby = position + self._first_step * np.eye(len(position))
+        changes = [self.prior_potential(there)[1] - gradient for there in nearby]
+        return np.array(changes) / self._first_step
+
+    def _population(self, position: Float[np.ndarray, " size"]) -> Population:
+        nearby = position + self._link_step * np.eye(len(position))
+        thetas = self.priors.constrained(np.vstack([position, nearby]))
+        people = self.hierarchy.layers[0]
+        scales = np.array([effect_scale(people, theta) for theta in thetas], float)
+        return Population(
+            position,
+            theta=thetas[0],
+            scale=scales[0],
+            theta_slopes=(thetas[1:] - thetas[0]) / self._link_step,
+            scale_slopes=(scales[1:] - scales[0]) / self._link_step,
+        )
+
+    def _likelihood(
+        self,
+        theta: Float[np.ndarray, " size"],
+        effects: Vectors,
+        weights: Float[np.ndarray, " people"] | None = None,
+    ) -> _LogLikelihood:
+        if weights is None:
+            weights = self._equal_weights
+        layers = (effects.T, *self._other_effects)
+        per_person, in_theta, in_layers = fetch(slopes(self.hierarchy, theta, layers, weights))
+        return _LogLikelihood(per_person, in_theta, in_layers[0].T)
 
     def _information(
-        self, place: Place, e: People, here: Slopes, last: Matrices | None
+        self, population: Population, standard: Vectors, joint: Joint, last: Matrices | None
     ) -> Matrices:
-        q, effects = e.shape[1], e @ place.scale.T
+        """By differences of the gradient, along the axes of any `last` information."""
+        people, q = standard.shape
+        effects = standard @ population.scale.T
         if last is None:
-            axes = np.tile(self._tiny * np.eye(q), (len(e), 1, 1))
+            steps = np.tile(self._link_step * np.eye(q), (people, 1, 1))
         else:
-            values, vectors = np.linalg.eigh(last)
-            axes = self._first * vectors / np.sqrt(1 + np.abs(values))[:, None]
-        moved = in_threads(
-            lambda j: self._likelihood(place.theta, effects + axes[..., j])[2], range(q)
-        )
-        found = np.linalg.solve(axes.mT, here.in_effects[:, None] - np.stack(moved, axis=1))
-        return (found + found.mT) / 2
+            curvatures, axes = np.linalg.eigh(last)
+            steps = self._first_step * axes / np.sqrt(1 + np.abs(curvatures))[:, None]
 
-    def _modes(self, place: Place, e: People, information: Matrices | None) -> Any:
-        """By BFGS for each person, or None if someone's start is impossible."""
-        here, lengths = self.slopes(place, e), np.ones((len(e), 1))
-        if not np.isfinite(here.joint).all():
+        def gradient_after(axis: int) -> Vectors:
+            return self._likelihood(population.theta, effects + steps[..., axis]).in_effects
+
+        nearby = np.stack(in_threads(gradient_after, range(q)), axis=1)
+        information = np.linalg.solve(steps.mT, joint.in_effects[:, None] - nearby)
+        return (information + information.mT) / 2
+
+    def _find_modes(
+        self, population: Population, standard: Vectors, information: Matrices | None
+    ) -> tuple[Vectors, Matrices, Bool[np.ndarray, " people"]] | None:
+        """By BFGS for each person: the modes, the latest information, and whose search settled.
+
+        None, if someone's start is impossible.
+        """
+        here = self.joint(population, standard)
+        if not np.isfinite(here.log_density).all():
             return None
-        precision: Any = None
-        settled = np.zeros(len(e), dtype=bool)
+        if information is None:
+            information = self._information(population, standard, here, None)
+        precision = _newton_precision(population.scale, information)
+        lengths = np.ones((len(standard), 1))
+        settled = np.zeros(len(standard), dtype=bool)
         for i in range(_MOST_STEPS):
-            if i % _REMEASURE == 0:
-                if i or information is None:
-                    information = self._information(place, e, here, information)
-                precision = _positive(place.scale, information)
-            step = np.linalg.solve(precision, here.in_e[..., None])[..., 0]
-            distance = (step * here.in_e).sum(1)
-            # A limit on the mean keeps the slowest of a thousand people from setting the pace.
+            if i > 0 and i % _STEPS_PER_HESSIAN == 0:
+                information = self._information(population, standard, here, information)
+                precision = _newton_precision(population.scale, information)
+            step = np.linalg.solve(precision, here.in_standard[..., None])[..., 0]
+            distance = (step * here.in_standard).sum(1)
             settled = distance < _SETTLED
             if settled.all() and distance.mean() < pick(*_SETTLED_MEAN):
                 break
-            step *= lengths / np.maximum(1, np.abs(step @ place.scale.T).max(1, keepdims=True))
-            there = self.slopes(place, e + step)
-            better = there.joint > here.joint - pick(1e-9, 2e-3)
-            change, pushed = here.in_e - there.in_e, np.einsum("nij,nj->ni", precision, step)
-            curved, expected = ((x * step).sum(1) for x in (change, pushed))
-            learns = better & (distance > 1e-12) & (curved > 0.05 * expected)
-            for x, size in (change, curved), (pushed, -expected):
-                x = x[learns]
-                precision[learns] += x[:, :, None] * x[:, None] / size[learns, None, None]
-            keep = better[:, None]
-            e, lengths = e + step * keep, np.where(keep, np.minimum(1, 3 * lengths), lengths / 4)
-            here = Slopes(
-                np.where(better, there.joint, here.joint),
-                here.in_x,
-                *(np.where(keep, new, old) for new, old in zip(there[2:], here[2:], strict=True)),
+            largest_move = np.abs(step @ population.scale.T).max(1, keepdims=True)
+            step *= lengths / np.maximum(1, largest_move)
+            there = self.joint(population, standard + step)
+            better = there.log_density > here.log_density - pick(*_ROUNDING)
+            change = here.in_standard - there.in_standard
+            _update_by_bfgs(precision, step, change, better & (distance > 1e-12))
+
+            accepted = better[:, None]
+            standard = standard + step * accepted
+            lengths = np.where(accepted, np.minimum(1, 3 * lengths), lengths / 4)
+            here = here._replace(  # The search does not use `in_position`.
+                log_density=np.where(better, there.log_density, here.log_density),
+                in_standard=np.where(accepted, there.in_standard, here.in_standard),
+                in_effects=np.where(accepted, there.in_effects, here.in_effects),
             )
-        return e, information, settled
+        return standard, information, settled
 
-    def start(self, x: Float[np.ndarray, " size"], effects: People) -> State | None:
-        place = self.place(x)
-        return self._state(place, effects @ np.linalg.pinv(place.scale).T, None)
-
-    def move(self, last: State, x: Float[np.ndarray, " size"]) -> State | None:
-        """Each search for a mode starts where a quadratic likelihood would put it."""
-        place, old = self.place(x), last.place
-        effects, step = last.e @ old.scale.T, place.theta - old.theta
-        moved = self._likelihood(old.theta + self._tiny * step, effects)[2]
-        response = (moved - last.at_mode.in_effects) / self._tiny
-        # The modes solve an equation in which only the prior and this response change.
-        precision = _positive(place.scale, last.information)
-        same = effects @ np.linalg.pinv(place.scale).T
-        pull = (last.at_mode.in_effects + response) @ place.scale - same
-        e = same + np.linalg.solve(precision, pull[..., None])[..., 0]
-        return self._state(place, e, last.information)
-
-    def _state(self, place: Place, e: People, information: Matrices | None) -> State | None:
-        found = self._modes(place, e, information)
-        if found is None:
+    def _evaluate(
+        self, population: Population, standard: Vectors, information: Matrices | None
+    ) -> Evaluation | None:
+        search = self._find_modes(population, standard, information)
+        if search is None:
             return None
-        e, information, settled = found
-        here, q = self.slopes(place, e), e.shape[1]
-        information = self._information(place, e, here, information)
-        values, vectors = np.linalg.eigh(np.eye(q) + place.scale.T @ information @ place.scale)
+        modes, information, settled = search
+        joint = self.joint(population, modes)
+        information = self._information(population, modes, joint, information)
+        curvatures, axes = np.linalg.eigh(standard_precision(population.scale, information))
         # Near a fork between two modes the curvature vanishes, and the approximation would soar.
-        share = np.exp(2 * np.minimum(values - 1, 0))
-        values = np.where(values < 1, (1 + share) / 2, values)
-        root = vectors / np.sqrt(values)[:, None]
-        # The slope of a log determinant is a third derivative: a second difference of the gradient.
-        axes = self._second * np.moveaxis(root * np.sqrt(share)[:, None], 2, 0)
-        around = in_threads(lambda step: self.slopes(place, e + step), [*axes, *-axes])
-        in_x, in_e = (
-            (sum(x[i] for x in around) - 2 * q * here[i]) / (2 * self._second**2) for i in (1, 2)
+        damping = np.exp(2 * np.minimum(curvatures - 1, 0))
+        curvatures = np.where(curvatures < 1, (1 + damping) / 2, curvatures)
+        root = axes / np.sqrt(curvatures)[:, None]
+
+        damped_root = root * np.sqrt(damping)[:, None]
+        in_position, in_standard = self._log_volume_gradients(population, modes, joint, damped_root)
+        indirect = self.through_modes(
+            population, modes, joint, root, in_standard + joint.in_standard
         )
-        potential, prior_slope = self.prior(place.x)
-        gradient = here.in_x + in_x + self.following(place, e, here, root, in_e + here.in_e)
-        value = here.joint.sum() - np.log(values).sum() / 2 - potential
-        if not np.isfinite([value, *gradient, *prior_slope]).all():
+        gradient = joint.in_position + in_position + indirect
+        potential, potential_gradient = self.prior_potential(population.position)
+        log_density = joint.log_density.sum() - np.log(curvatures).sum() / 2 - potential
+        if not np.isfinite([log_density, *gradient, *potential_gradient]).all():
             return None
-        return State(place, e, here, information, root, value, gradient - prior_slope, settled)
-
-    def prior(self, x: Float[np.ndarray, " size"]) -> tuple[float, Float[np.ndarray, " size"]]:
-        """Minus the log prior, and its gradient."""
-        return fetch(_potential(self._prior, x))
-
-    def expected_precision(self, state: State) -> Float[np.ndarray, "size size"]:
-        """Of `x`, as in a linear mixed model: rough, but cheap and good far from the maximum."""
-        place, w, effects = state.place, state.information, state.e @ state.place.scale.T
-        steps = [0 * place.theta, *(self._tiny * place.theta_slopes)]
-        here, *moved = in_threads(lambda step: self._likelihood(place.theta + step, effects), steps)
-        direct, response = (
-            np.array([(x[i] - here[i]) / self._tiny for x in moved]) for i in (1, 2)
+        gradient = gradient - potential_gradient
+        return Evaluation(
+            population, modes, joint, information, root, log_density, gradient, settled
         )
-        root = place.scale @ state.root
-        taken = np.einsum("pni,nij->pnj", response, root).reshape(len(moved), -1)
-        means = -direct @ place.theta_slopes.T - taken @ taken.T
-        change = place.scale_slopes @ place.scale.T
-        marginal = w - w @ root @ root.mT @ w
-        halves = np.einsum("nij,pjk->pnik", marginal, change + change.mT)
-        spreads = np.einsum("pnij,rnji->pr", halves, halves, optimize=True) / 2
-        slope = self.prior(place.x)[1]
-        prior = [
-            (self.prior(x)[1] - slope) / self._first
-            for x in place.x + self._first * np.eye(len(slope))
-        ]
-        return sum(absolute(np.array(part), 1e-2) for part in (means, spreads, prior))  # pyright: ignore
+
+    def _log_volume_gradients(
+        self, population: Population, modes: Vectors, joint: Joint, root: Matrices
+    ) -> tuple[Float[np.ndarray, " size"], Vectors]:
+        """Of minus half the log determinant of people's precisions, in the position and the modes.
+
+        That is a third derivative, and so a second difference of the gradient.
+        """
+        q = modes.shape[1]
+        steps = self._second_step * np.moveaxis(root, 2, 0)
+        around = in_threads(lambda step: self.joint(population, modes + step), [*steps, *-steps])
+        in_position = sum(there.in_position for there in around) - 2 * q * joint.in_position
+        in_standard = sum(there.in_standard for there in around) - 2 * q * joint.in_standard
+        divisor = 2 * self._second_step**2
+        return in_position / divisor, in_standard / divisor
 
 
 @jax.jit
-def _potential(target: Target, x: Float[Any, " size"]) -> Any:
-    return jax.value_and_grad(target.potential)(x)
+def _potential(
+    target: Target, position: Float[np.ndarray, " size"]
+) -> tuple[Float[Array, ""], Float[Array, " size"]]:
+    return jax.value_and_grad(target.potential)(position)
 
 
-def _positive(scale: Float[np.ndarray, "q q"], information: Matrices) -> Matrices:
-    """The precision of `e`, made fit for Newton's method."""
-    return absolute(np.eye(len(scale)) + scale.T @ information @ scale, 0.5)
+def _precision_of_spreads(at: Evaluation, root: Matrices) -> Float[np.ndarray, "size size"]:
+    """Fisher's information about the SDs and correlations."""
+    information = at.information
+    marginal_precision = information - information @ root @ root.mT @ information
+    half_slopes = at.population.scale_slopes @ at.population.scale.T
+    covariance_slopes = half_slopes + half_slopes.mT
+    products = np.einsum("nij,pjk->pnik", marginal_precision, covariance_slopes)
+    return np.einsum("pnij,rnji->pr", products, products, optimize=True) / 2
 
 
-def absolute(matrix: Float[np.ndarray, "*n q q"], least: float) -> Float[np.ndarray, "*n q q"]:
+def _update_by_bfgs(
+    precision: Matrices, step: Vectors, change: Vectors, usable: Bool[np.ndarray, " people"]
+) -> None:
+    """In place, from the `change` in minus the gradient over each `usable` step."""
+    expected_change = np.einsum("nij,nj->ni", precision, step)
+    curvature = (change * step).sum(1)
+    expected_curvature = (expected_change * step).sum(1)
+    learns = usable & (curvature > LEAST_CURVATURE * expected_curvature)
+    precision[learns] += _outer(change[learns]) / curvature[learns, None, None]
+    precision[learns] -= _outer(expected_change[learns]) / expected_curvature[learns, None, None]
+
+
+def _outer(vectors: Vectors) -> Matrices:
+    return vectors[:, :, None] * vectors[:, None]
+
+
+def standard_precision(scale: Float[np.ndarray, "q q"], information: Matrices) -> Matrices:
+    """The posterior precision of each person's standardised effects."""
+    return np.eye(len(scale)) + scale.T @ information @ scale
+
+
+def _newton_precision(scale: Float[np.ndarray, "q q"], information: Matrices) -> Matrices:
+    return positive_definite(standard_precision(scale, information), 0.5)
+
+
+def positive_definite(
+    matrix: Float[np.ndarray, "*n q q"], least: float
+) -> Float[np.ndarray, "*n q q"]:
     """With each eigenvalue made positive, and at `least` so large."""
     values, vectors = np.linalg.eigh((matrix + matrix.mT) / 2)
     return (vectors * np.maximum(np.abs(values), least)[..., None, :]) @ vectors.mT

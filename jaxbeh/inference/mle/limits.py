@@ -1,8 +1,10 @@
-"""The way out along a profile to one limit of its 95% interval.
+"""The search along a profile likelihood for one of its 95% confidence limits.
 
 A limit is where the best log density, with the quantity held there, is 1.92 below the maximum.
 A stiff spring holds the quantity. Wherever the spring comes to rest is exactly on the profile, and
 its force is the profile's slope, so each search gives a Newton step towards the limit.
+
+Throughout, `z` is the square root of twice the drop from the maximum. It is `Z` at a limit.
 """
 
 import numpy as np
@@ -10,28 +12,38 @@ from jaxtyping import Bool, Float, Int
 
 from jaxbeh.inference.mle.peaks import Maximum, curvature
 from jaxbeh.inference.mle.quantity import Quantity, value_and_gradient
-from jaxbeh.inference.mle.search import ANCHOR, Found, Point
+from jaxbeh.inference.mle.search import ANCHOR, Point, SearchResult
 from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.inference.progress import Advance
 from jaxbeh.numerics.trees import put, take
 
 Z = 1.959963984540054
 _CLOSE = 0.04  # In z. From this near, one more Newton step needs no check.
+_LOCATED = 0.2  # In z. A bracket that closes further than this from the limit has not found it.
+_GOOD_START = 0.5  # In z. The next search starts from a point that is no further past the limit.
 _TOLERANCE = 1e-3
 _BUDGET = 40
 _MOST_ROUNDS = 40
 _MOST_RETRIES = 3
+_STALE_AFTER = 0.7  # A move in any element of theta, after which the curvature is measured again.
 # A point may be on another branch if some element of theta differs by a standard error. These
 # limits keep that test from being trivial where the error is tiny, or hopeless where it is huge.
-_UNLIKE = (0.005, 0.8)
+_BRANCH_GAP_RANGE = (0.005, 0.8)
+_AS_GOOD_AS_BOUND = 3  # This far below its usual value on the link scale, all values are alike.
 _PROMISING = 0.25  # Of the way to a limit: a point less far along is unlikely to lead past it.
+_MOST_OTHER_STARTS = 2
 _STIFFNESS = 200  # Per squared stride, where a quadratic profile has 3.84.
 _FAR = 30  # On the link scale: a factor of 1e13, which stands for the bound itself.
 _FLAT = 10 * ANCHOR  # A profile that falls by less than this has its maximum at the bound.
+_LEVEL = 0.003  # A long step that changes the log density by less than this has cost nothing.
 
 
-class Walks:
-    """One walk per limit, all taken together. Distances are from the estimate, along `sign`."""
+class LimitSearches:
+    """The searches for many confidence limits, which advance together.
+
+    Every array has an entry per limit, and an argument `i` picks some of them. A distance is in the
+    quantity, from its `estimate` in the direction of `sign`.
+    """
 
     def __init__(
         self,
@@ -42,100 +54,170 @@ class Walks:
         estimate: Float[np.ndarray, " n"],
         se: Float[np.ndarray, " n"],
     ) -> None:
-        self.group, self.quantity, self.sign, self.estimate = group, quantity, sign, estimate
-        self.peak, everyone = maximum.point, np.arange(len(group))
-        # What the quantity moves by when a parameter changes by a factor of about e.
-        positive = quantity._replace(weights=np.abs(quantity.weights))
-        self.unit = np.where(
-            quantity.natural,
-            np.maximum(value_and_gradient(positive, self.peak.theta)[0] / 4, 0.02),
-            np.abs(quantity.rows).max((1, 2)),
-        )
-        self.inside: Point = take(self.peak, everyone)  # The furthest point within the limit.
-        self.best: Point = take(self.peak, everyone)
-        self.start, self.whitener = self.peak.theta.copy(), maximum.whitener
-        self.located = np.ones(len(group), dtype=bool)
-        self.unlike = np.clip(np.linalg.norm(self.whitener, axis=2), *_UNLIKE)
-        self.jumps = np.zeros(len(group), dtype=int)
-        self.inner, self.outer = np.zeros(len(group)), np.full(len(group), np.inf)
+        n = len(group)
+        self.group = group
+        self.quantity = quantity
+        self.sign = sign
+        self.estimate = estimate
+        self.peak = maximum.point
+        self.unit = _unit(quantity, self.peak.theta)
+        self.branch_gap = np.clip(np.linalg.norm(maximum.whitener, axis=2), *_BRANCH_GAP_RANGE)
+
+        # The distances that bracket the limit, and the point at the inner one.
+        self.inner = np.zeros(n)
+        self.outer = np.full(n, np.inf)
+        self.inside: Point = take(self.peak, np.arange(n))
+
+        # The next search. `stride` is the distance over which z is expected to rise by Z.
+        self.start = self.peak.theta.copy()
+        self.whitener = maximum.whitener
         self.stride = np.clip(Z * se, 1e-6 * self.unit, self.unit)
         self.least_stride = self.stride / 100  # At a wall the slope has no limit.
         self.aim = self.stride.copy()
-        self.retries = np.zeros(len(group), dtype=int)
-        self.limit, self.flat = np.full(len(group), np.nan), np.zeros(len(group), dtype=bool)
+        self.retries = np.zeros(n, dtype=int)
+        self.jumps = np.zeros(n, dtype=int)
+
+        # The results.
+        self.limit = np.full(n, np.nan)
+        self.located = np.ones(n, dtype=bool)
+        self.flat = np.zeros(n, dtype=bool)  # Whether the maximum is at the bound on this side.
+        self.best: Point = take(self.peak, np.arange(n))  # The highest point seen.
 
     def start_beyond(self, rivals: Point) -> None:
-        for rival in (take(rivals, np.s_[:, i]) for i in range(rivals.loss.shape[1])):
-            distance = self.sign * (
-                value_and_gradient(self.quantity, rival.theta)[0] - self.estimate
-            )
+        """Start from the furthest of the other local maxima that are inside the interval."""
+        for column in range(rivals.loss.shape[1]):
+            rival: Point = take(rivals, np.s_[:, column])
+            value, _ = value_and_gradient(self.quantity, rival.theta)
+            distance = self.sign * (value - self.estimate)
             drop = rival.loss - self.peak.loss
             further = (drop < Z**2 / 2) & (distance > np.maximum(self.inner, self.stride))
             put(self.inside, further, take(rival, further))
-            self.inner[further], self.start[further] = distance[further], rival.theta[further]
+            self.inner[further] = distance[further]
+            self.start[further] = rival.theta[further]
         self.aim = self.inner + self.stride
 
     def finish(
-        self, searcher: Searcher, walks: Int[np.ndarray, " some"], advance: Advance
+        self, searcher: Searcher, i: Int[np.ndarray, " some"], advance: Advance
     ) -> Int[np.ndarray, " fewer"]:
-        """Take these walks to their limits. Returns those that arrived."""
-        active, before = walks, self.inner.copy()
-        for i in range(_MOST_ROUNDS):
-            before = self.inner.copy() if i == _MOST_ROUNDS // 2 else before
+        """Take these searches to their limits. Returns those that arrived."""
+        active = i
+        inner_halfway = self.inner.copy()
+        for round_ in range(_MOST_ROUNDS):
+            if round_ == _MOST_ROUNDS // 2:
+                inner_halfway = self.inner.copy()
             going = self._step(searcher, active)
-            advance((~going).sum() / len(walks))
+            advance((~going).sum() / len(i))
             active = active[going]
             if not len(active):
                 break
-        # A walk that a cliff has held back ends there. The cliff is a trial becoming impossible.
-        held = self.inner[active] - before[active] < 0.01 * self.unit[active]
-        held &= np.isinf(self.outer[active])
-        self.limit[active] = np.where(held, self.inner[active], self.outer[active])
+        # A search that a cliff has held back ends there. The cliff is a trial becoming impossible.
+        held_back = self.inner[active] - inner_halfway[active] < 0.01 * self.unit[active]
+        held_back &= np.isinf(self.outer[active])
+        self.limit[active] = np.where(held_back, self.inner[active], self.outer[active])
         self.located[active] = False
-        return np.setdiff1d(walks, active)
+        return np.setdiff1d(i, active)
+
+    def cross_check(
+        self, searcher: Searcher, i: Int[np.ndarray, " some"]
+    ) -> Int[np.ndarray, " fewer"]:
+        """Try each limit from where the group's other searches ended. Returns those to resume.
+
+        A profile can have two branches, often one with a weak parameter at its bound and one
+        without. A search stays on the branch where it began, and would stop short on the lower one.
+        """
+        tried, starts = self._other_starts(searcher, i[np.isfinite(self.limit[i])])
+        if not len(tried):
+            return tried
+        self.aim[tried] = self.limit[tried]
+        lengths = np.linalg.norm(self.whitener[tried], axis=1, keepdims=True)
+        whitener = self.whitener[tried] * np.minimum(1, 0.5 / lengths)
+        point = self._search(searcher, tried, starts, whitener).point
+        distance = self._distance(tried, point)
+        z = self._z(tried, point)
+
+        reached_aim = distance > self.aim[tried] - self.stride[tried] / 50
+        still_inside = np.flatnonzero((z < Z - 2 * _CLOSE) & reached_aim)
+        highest_first = still_inside[np.argsort(z[still_inside])]
+        resumed, first = np.unique(tried[highest_first], return_index=True)
+        best = highest_first[first]
+
+        put(self.inside, resumed, take(point, best))
+        self.start[resumed] = point.theta[best]
+        self.whitener[resumed] = whitener[best]
+        self.inner[resumed] = distance[best]
+        self.outer[resumed] = np.inf
+        self.aim[resumed] = distance[best] + self.stride[resumed] * (1 - z[best] / Z)
+        return resumed
+
+    def _other_starts(
+        self, searcher: Searcher, i: Int[np.ndarray, " some"]
+    ) -> tuple[Int[np.ndarray, " tries"], Float[np.ndarray, "tries theta"]]:
+        """Limits, each with a point that may lie on another branch of its profile."""
+        tried = []
+        starts = []
+        for group in np.unique(self.group[i]):
+            ends = self.start[self.group == group]
+            floor = searcher.centres[group] - _AS_GOOD_AS_BOUND
+            floored_ends = np.maximum(ends, floor)
+            for search in i[self.group[i] == group]:
+                values, _ = value_and_gradient(
+                    take(self.quantity, np.full(len(ends), search)), ends
+                )
+                distances = self.sign[search] * (values - self.estimate[search])
+                gaps = np.abs(floored_ends - np.maximum(self.start[search], floor))
+                # For each element of theta, the furthest end that differs in that element.
+                promise = np.where(gaps > self.branch_gap[search], distances[:, None], -np.inf)
+                is_promising = promise.max(0) > _PROMISING * self.limit[search]
+                candidates = np.unique(promise.argmax(0)[is_promising])
+                furthest_first = candidates[np.argsort(-distances[candidates])]
+                for end in furthest_first[:_MOST_OTHER_STARTS]:
+                    tried.append(search)
+                    starts.append(ends[end])
+        return np.array(tried, dtype=int), np.array(starts)
 
     def _step(self, searcher: Searcher, i: Int[np.ndarray, " some"]) -> Bool[np.ndarray, " some"]:
-        """Search at each aim and choose the next. Returns which walks go on."""
-        found = self._search(searcher, i, self.start[i], self.whitener[i])
-        point, unit = found.point, self.unit[i]
+        """Search at each aim and choose the next. Returns which searches go on."""
+        result = self._search(searcher, i, self.start[i], self.whitener[i])
+        point = result.point
         better = point.loss < self.best.loss[i]
         put(self.best, i[better], take(point, better))
-        distance, z = self._distance(i, point), self._z(i, point)
+
+        distance = self._distance(i, point)
+        z = self._z(i, point)
         force = _STIFFNESS * (self.aim[i] - distance) / self.stride[i] ** 2
         slope = np.maximum(force, 1e-12) / z  # Of z.
         # Near a bound z is exponential in the distance, so from afar Newton works on log z.
         newton = distance + np.where(np.abs(z - Z) < 1, Z - z, z * np.log(Z / z)) / slope
 
         # An unsettled search overstates z, so it cannot show that the limit has been passed.
-        settled = found.settled & ~self._has_stalled(i, point)
+        settled = result.settled & ~self._has_stalled(i, point)
         retry = ~settled & (self.retries[i] < _MOST_RETRIES)
         self.retries[i] = np.where(retry, self.retries[i] + 1, 0)
-        stale = retry | ((z < Z - _CLOSE) & (np.abs(point.theta - self.start[i]).max(1) > 0.7))
-        if stale.any():
-            j = i[stale]
-            self.whitener[j], _ = curvature(
-                searcher, self.group[j], take(point, stale), self.whitener[j], floor=0.01
-            )
-        within, beyond = (z < Z) & ~retry, (z >= Z) & ~retry
+        moved_far = np.abs(point.theta - self.start[i]).max(1) > _STALE_AFTER
+        stale = retry | ((z < Z - _CLOSE) & moved_far)
+        self._measure_curvature(searcher, i[stale], take(point, stale))
+
+        within = (z < Z) & ~retry
+        beyond = (z >= Z) & ~retry
         unbounded = within & self._has_levelled(i, point)
         drop = _unanchored(point) - _unanchored(self.peak)[i]
         self.flat[i] = unbounded & (drop < _FLAT)
-        put(self.inside, i[within], take(point, within))
-        self.inner[i[within]], self.outer[i[beyond]] = distance[within], distance[beyond]
-        # The profile is continuous, so a jump shows that the search beyond had stalled.
-        width = self.outer[i] - self.inner[i]
-        jump = within & (width < 0.3 * np.minimum(distance, unit)) & (newton > distance + 4 * width)
-        jump &= self.jumps[i] < _MOST_RETRIES
-        self.jumps[i] += jump
-        self.outer[i[jump]] = np.inf
 
+        put(self.inside, i[within], take(point, within))
+        self.inner[i[within]] = distance[within]
+        self.outer[i[beyond]] = distance[beyond]
+        jumped = self._reopen_at_jumps(i, within, distance, newton)
+
+        unit = self.unit[i]
         close = settled & (np.abs(z - Z) < _CLOSE) & (np.abs(newton - distance) < 0.1 * unit)
-        pinched = ~retry & ~jump & (width < 0.01 * np.minimum(self.outer[i], unit))
+        width = self.outer[i] - self.inner[i]
+        pinched = ~retry & ~jumped & (width < 0.01 * np.minimum(self.outer[i], unit))
         self.limit[i] = np.select([unbounded, close], [np.inf, newton], self.outer[i])
-        self.located[i] = ~pinched | (self._z(i, take(self.inside, i)) > Z - 0.2)
+        self.located[i] = ~pinched | (self._z(i, take(self.inside, i)) > Z - _LOCATED)
+
         self._take_aim(i[~retry], newton[~retry], slope[~retry], z[~retry])
-        near = retry | (z < Z + 0.5)
-        self.start[i] = np.where(near[:, None], point.theta, self.inside.theta[i])
+        start_here = retry | (z < Z + _GOOD_START)
+        self.start[i] = np.where(start_here[:, None], point.theta, self.inside.theta[i])
         return ~(unbounded | close | pinched)
 
     def _search(
@@ -144,77 +226,59 @@ class Walks:
         i: Int[np.ndarray, " some"],
         theta: Float[np.ndarray, "some theta"],
         whitener: Float[np.ndarray, "some theta theta"],
-    ) -> Found:
+    ) -> SearchResult:
         target = self.estimate[i] + self.sign[i] * self.aim[i]
-        spring = take(self.quantity, i), target, _STIFFNESS / self.stride[i] ** 2
+        stiffness = _STIFFNESS / self.stride[i] ** 2
+        spring = (take(self.quantity, i), target, stiffness)
         return searcher.run(
             self.group[i], theta, whitener, budget=_BUDGET, tolerance=_TOLERANCE, spring=spring
         )
 
-    def cross_check(
-        self, searcher: Searcher, i: Int[np.ndarray, " some"]
-    ) -> Int[np.ndarray, " fewer"]:
-        """Try each limit from the ends of the group's other walks. Returns the walks to resume.
+    def _measure_curvature(
+        self, searcher: Searcher, i: Int[np.ndarray, " some"], point: Point
+    ) -> None:
+        if len(i):
+            whitener, _ = curvature(searcher, self.group[i], point, self.whitener[i], floor=0.01)
+            self.whitener[i] = whitener
 
-        A profile can have two branches, often one with a weak parameter at its bound and one
-        without. A walk stays on the branch where it began, and would stop short on the lower one.
+    def _reopen_at_jumps(
+        self,
+        i: Int[np.ndarray, " some"],
+        within: Bool[np.ndarray, " some"],
+        distance: Float[np.ndarray, " some"],
+        newton: Float[np.ndarray, " some"],
+    ) -> Bool[np.ndarray, " some"]:
+        """Forget the outer end of a bracket across which z jumps. Returns where it does.
+
+        The profile is continuous, so a jump shows that the search at the outer end had stalled.
         """
-        i = i[np.isfinite(self.limit[i])]
-        walks, ends = [], []
-        for group in np.unique(self.group[i]):
-            theta = self.start[self.group == group]
-            # Far enough down, all values are alike: as good as at the bound.
-            levels = np.maximum(theta, searcher.centres[group] - 3)
-            for walk in i[self.group[i] == group]:
-                quantity = take(self.quantity, np.full(len(theta), walk))
-                along = self.sign[walk] * (
-                    value_and_gradient(quantity, theta)[0] - self.estimate[walk]
-                )
-                own = np.maximum(self.start[walk], searcher.centres[group] - 3)
-                promise = np.where(
-                    np.abs(levels - own) > self.unlike[walk], along[:, None], -np.inf
-                )
-                best = np.unique(promise.argmax(0)[promise.max(0) > _PROMISING * self.limit[walk]])
-                ends += list(theta[best[np.argsort(-along[best])][:2]])
-                walks += [walk] * min(len(best), 2)
-        if not walks:
-            return i[:0]
-        j = np.array(walks)
-        self.aim[j] = self.limit[j]
-        lengths = np.linalg.norm(self.whitener[j], axis=1, keepdims=True)
-        whitener = self.whitener[j] * np.minimum(1, 0.5 / lengths)
-        point = self._search(searcher, j, np.array(ends), whitener).point
-        distance, z = self._distance(j, point), self._z(j, point)
-        short = np.flatnonzero(
-            (z < Z - 2 * _CLOSE) & (distance > self.aim[j] - self.stride[j] / 50)
-        )
-        short = short[np.argsort(z[short])]
-        resumed, first = np.unique(j[short], return_index=True)
-        best = short[first]
-        put(self.inside, resumed, take(point, best))
-        self.start[resumed], self.whitener[resumed] = point.theta[best], whitener[best]
-        self.inner[resumed], self.outer[resumed] = distance[best], np.inf
-        self.aim[resumed] = distance[best] + self.stride[resumed] * (1 - z[best] / Z)
-        return resumed
+        width = self.outer[i] - self.inner[i]
+        narrow = width < 0.3 * np.minimum(distance, self.unit[i])
+        jumped = within & narrow & (newton > distance + 4 * width)
+        jumped &= self.jumps[i] < _MOST_RETRIES
+        self.jumps[i] += jumped
+        self.outer[i[jumped]] = np.inf
+        return jumped
 
     def _has_stalled(self, i: Int[np.ndarray, " some"], point: Point) -> Bool[np.ndarray, " some"]:
         """Whether a parameter has sunk to where the link hides a slope that would raise it."""
-        along = value_and_gradient(take(self.quantity, i), point.theta)[1]
-        slope = point.gradient + ANCHOR
+        _, quantity_gradient = value_and_gradient(take(self.quantity, i), point.theta)
         sunk = np.clip(self.peak.theta[i] - point.theta, 0, _FAR)
-        return ((sunk > 2) & (slope * np.exp(sunk) < -0.3) & (along == 0)).any(1)
+        hidden_slope = (point.gradient + ANCHOR) * np.exp(sunk)
+        return ((sunk > 2) & (hidden_slope < -0.3) & (quantity_gradient == 0)).any(1)
 
     def _has_levelled(self, i: Int[np.ndarray, " some"], point: Point) -> Bool[np.ndarray, " some"]:
         """Whether a long step away from typical values cost nothing: the way to a bound is open."""
-        last, distance = take(self.inside, i), self._distance(i, point)
-        moved = (distance - self.inner[i]) / self.unit[i]
-        outwards = point.anchor - last.anchor > ANCHOR * moved / 2
-        level = np.abs(_unanchored(point) - _unanchored(last)) < 0.003
+        previous: Point = take(self.inside, i)
+        distance = self._distance(i, point)
+        units_moved = (distance - self.inner[i]) / self.unit[i]
+        outwards = point.anchor - previous.anchor > ANCHOR * units_moved / 2
+        level = np.abs(_unanchored(point) - _unanchored(previous)) < _LEVEL
         on_link = ~self.quantity.natural[i]
         # On an identity link, the way back from a bound can be longer than any way to one.
-        back = on_link & (point.anchor < self.peak.anchor[i])
-        far = (distance > _FAR * self.unit[i]) & ~back
-        return (on_link & (moved > 1.9) & outwards & level) | far
+        coming_back = on_link & (point.anchor < self.peak.anchor[i])
+        far = (distance > _FAR * self.unit[i]) & ~coming_back
+        return (on_link & (units_moved > 1.9) & outwards & level) | far
 
     def _take_aim(
         self,
@@ -224,21 +288,32 @@ class Walks:
         z: Float[np.ndarray, " some"],
     ) -> None:
         """Newton's step, kept inside the bracket, or to a doubling while there is none."""
-        inner, outer, unit = self.inner[i], self.outer[i], self.unit[i]
+        inner = self.inner[i]
+        outer = self.outer[i]
+        unit = self.unit[i]
         sensible = (newton > inner + np.minimum(outer - inner, unit) / 200) & (newton < outer)
-        bracketed = np.where(sensible, newton, (inner + outer) / 2)
+        in_bracket = np.where(sensible, newton, (inner + outer) / 2)
         onwards = np.minimum(newton, inner + np.maximum(2 * unit, inner))
+
         stride = np.where(z > 2 * Z, self.stride[i], np.minimum(self.stride[i], Z / slope))
         stride = np.maximum(stride, self.least_stride[i])
         # The spring stops short of its aim by the profile's slope over its stiffness.
         sag = np.minimum(slope * np.minimum(z, Z) * stride**2 / _STIFFNESS, stride / 20)
-        self.stride[i], self.aim[i] = stride, np.where(np.isfinite(outer), bracketed, onwards) + sag
+        self.stride[i] = stride
+        self.aim[i] = np.where(np.isfinite(outer), in_bracket, onwards) + sag
 
     def _distance(self, i: Int[np.ndarray, " some"], point: Point) -> Float[np.ndarray, " some"]:
         return self.sign[i] * (point.quantity - self.estimate[i])
 
     def _z(self, i: Int[np.ndarray, " some"], point: Point) -> Float[np.ndarray, " some"]:
         return np.sqrt(2 * np.maximum(point.loss - self.peak.loss[i], 1e-12))
+
+
+def _unit(quantity: Quantity, theta: Float[np.ndarray, "n theta"]) -> Float[np.ndarray, " n"]:
+    """What each quantity moves by when a parameter changes by a factor of about e."""
+    size, _ = value_and_gradient(quantity._replace(weights=np.abs(quantity.weights)), theta)
+    on_link = np.abs(quantity.rows).max((1, 2))
+    return np.where(quantity.natural, np.maximum(size / 4, 0.02), on_link)
 
 
 def _unanchored(point: Point) -> Float[np.ndarray, " n"]:

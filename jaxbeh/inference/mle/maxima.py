@@ -24,12 +24,17 @@ _MOST_WHITENER_ENTRIES = 2**23  # Held at once; each profile has a whitener of i
 _MOST_PROFILES = 1024
 _HIGHER = 2e-3  # A profile that beats the maximum by this much has found a higher peak.
 _MOST_RESTARTS = 3
+_SHARE_OF_PEAKS = 0.4  # Of the progress bar.
 
 
 class Estimates(NamedTuple):
-    """One entry per group: NaN if it was not fitted, and with no intervals if not converged."""
+    """Each group's maximum and profile intervals.
 
-    peaks: Float[np.ndarray, "groups peaks theta"]  # The estimate, then each anchored peak.
+    A group that was not fitted is NaN, and one that did not converge has no intervals. `peaks` has
+    the estimate, then the same maximum with its anchor, and then the peak that each start led to.
+    """
+
+    peaks: Float[np.ndarray, "groups peaks theta"]
     converged: Bool[np.ndarray, " groups"]
     intervals: Intervals  # With shape (groups, quantities).
 
@@ -47,24 +52,27 @@ def estimate(
 ) -> Estimates:
     """Fit each group for which any quantity is `wanted`."""
     groups, tries, size = starts.shape
-    peaks = np.full((groups, 2 + tries, size), np.nan)
-    result = Estimates(peaks, np.zeros(groups, dtype=bool), _missing(wanted.shape))
-    fitted = np.flatnonzero(wanted.any(1))
-    objective = checkpoints.digest(
-        (searcher.objective, searcher.spans, searcher.centres, quantities)
+    result = Estimates(
+        peaks=np.full((groups, 2 + tries, size), np.nan),
+        converged=np.zeros(groups, dtype=bool),
+        intervals=_empty_intervals(wanted.shape),
     )
+    fitted = np.flatnonzero(wanted.any(1))
+    digest = checkpoints.digest((searcher.objective, searcher.spans, searcher.centres, quantities))
 
     def fit(group: Int[np.ndarray, " some"]) -> checkpoints.Arrays:
-        told = share_of(advance, len(group) / len(fitted))
-        found = _estimate(searcher, group, starts[group], quantities, wanted[group], singular, told)
-        return {"peaks": found.peaks, "converged": found.converged, **found.intervals._asdict()}
+        advance_batch = share_of(advance, len(group) / len(fitted))
+        peaks, converged, intervals = _estimate_batch(
+            searcher, group, starts[group], quantities, wanted[group], singular, advance_batch
+        )
+        return {"peaks": peaks, "converged": converged, **intervals._asdict()}
 
     with progress("Fitting") as advance:
-        for group in _pieces(fitted, wanted.shape[1], size):
-            own = checkpoints.kept(
-                (objective, group, starts[group], wanted[group]), partial(fit, group)
-            )
-            put(result, group, Estimates(own.pop("peaks"), own.pop("converged"), Intervals(**own)))
+        for group in _batches(fitted, wanted.shape[1], size):
+            inputs = (digest, group, starts[group], wanted[group])
+            arrays = checkpoints.kept(inputs, partial(fit, group))
+            intervals = Intervals(*(arrays[name] for name in Intervals._fields))
+            put(result, group, Estimates(arrays["peaks"], arrays["converged"], intervals))
     return result
 
 
@@ -75,24 +83,29 @@ def intervals_at(
     wanted: Bool[np.ndarray, "groups quantities"],
 ) -> Intervals:
     """Intervals for further quantities, from the `peaks` of an earlier `estimate`."""
-    (_, tries, size), asked = peaks.shape, wanted.shape[1]
+    _, tries, size = peaks.shape
+    asked = wanted.shape[1]
     # The elements of theta are profiled too, since other limits are checked from theirs.
     elements = on_link_scale(np.eye(size), terms=quantities.weights.shape[1])
     quantities = Quantity(*map(np.concatenate, zip(quantities, elements, strict=True)))
     wanted = np.hstack([wanted, np.repeat(wanted.any(1, keepdims=True), size, axis=1)])
-    result, fitted = _missing(wanted.shape), np.flatnonzero(wanted.any(1))
+
+    result = _empty_intervals(wanted.shape)
+    fitted = np.flatnonzero(wanted.any(1))
     with progress("Profiling") as advance:
-        for group in _pieces(fitted, wanted.shape[1], size):
-            rivals = searcher.run(np.repeat(group, tries), peaks[group].reshape(-1, size)).point
-            rivals = take(rivals, np.arange(len(group) * tries).reshape(-1, tries))
+        for group in _batches(fitted, wanted.shape[1], size):
+            points = searcher.run(np.repeat(group, tries), peaks[group].reshape(-1, size)).point
+            rivals = take(points, np.arange(len(group) * tries).reshape(-1, tries))
             maximum = polish(searcher, group, peaks[group, 1])
-            told = share_of(advance, len(group) / len(fitted))
-            found, _ = _profile(searcher, group, maximum, rivals, quantities, wanted[group], told)
-            put(result, group, _centred(found, quantities, peaks[group, 0]))
+            advance_batch = share_of(advance, len(group) / len(fitted))
+            intervals, _ = _profile(
+                searcher, group, maximum, rivals, quantities, wanted[group], advance_batch
+            )
+            put(result, group, _at_released(intervals, quantities, peaks[group, 0]))
     return take(result, np.s_[:, :asked])
 
 
-def _estimate(
+def _estimate_batch(
     searcher: Searcher,
     group: Int[np.ndarray, " groups"],
     starts: Float[np.ndarray, "groups starts theta"],
@@ -101,44 +114,53 @@ def _estimate(
     singular: Singular,
     advance: Advance,
 ) -> Estimates:
-    def spurious(peak: Maximum, group: Int[np.ndarray, " n"]) -> Bool[np.ndarray, " n"]:
-        return ~peak.converged & singular(group, peak.point.theta)
-
-    everyone = np.arange(len(group))
+    """Find the maximum and profile it. Where a profile finds a higher peak, begin again there."""
     peaks = find_peaks(searcher, group, starts)
-    advance(0.4)
-    # A climb towards an infinite likelihood is higher than any true peak, but is no estimate.
-    passed = np.stack(
-        [spurious(take(peaks, np.s_[:, i]), group) for i in range(starts.shape[1])], 1
-    )
-    passed &= peaks.converged.any(1, keepdims=True)
-    best = np.where(passed, np.inf, peaks.point.loss).argmin(1)
-    maximum = take(peaks, (everyone, best))
-    rivals = take(
-        peaks.point,
-        (everyone[:, None], np.where(passed, best[:, None], np.arange(passed.shape[1]))),
-    )
+    advance(_SHARE_OF_PEAKS)
+    maximum, rivals = _highest_peak(peaks, group, singular)
 
-    intervals, pending = _missing(wanted.shape), np.isfinite(maximum.point.loss)
+    intervals = _empty_intervals(wanted.shape)
+    pending = np.isfinite(maximum.point.loss)
     for restart in range(_MOST_RESTARTS + 1):
-        told = share_of(advance, 0.6 * (restart == 0))
-        found, highest = _profile(
-            searcher, group, maximum, rivals, quantities, wanted & pending[:, None], told
+        advance_profiles = share_of(advance, 1 - _SHARE_OF_PEAKS if restart == 0 else 0)
+        still_wanted = wanted & pending[:, None]
+        profiled, highest = _profile(
+            searcher, group, maximum, rivals, quantities, still_wanted, advance_profiles
         )
-        put(intervals, pending, take(found, pending))
+        put(intervals, pending, take(profiled, pending))
         pending = highest.loss < maximum.point.loss - _HIGHER
         if not pending.any() or restart == _MOST_RESTARTS:
             break
         higher = polish(searcher, group[pending], highest.theta[pending])
-        real = ~spurious(higher, group[pending])
-        pending[pending] = real
-        put(maximum, pending, take(higher, real))
-    best = np.stack([release(searcher, group, maximum), maximum.point.theta], axis=1)
-    theta = np.concatenate([best, rivals.theta], axis=1)
+        genuine = ~_is_spurious(higher, group[pending], singular)
+        pending[pending] = genuine
+        put(maximum, pending, take(higher, genuine))
+
+    released = release(searcher, group, maximum)
+    theta = np.concatenate([released[:, None], maximum.point.theta[:, None], rivals.theta], axis=1)
     theta[~np.isfinite(maximum.point.loss)] = np.nan
-    return Estimates(
-        theta, maximum.converged & ~pending, _centred(intervals, quantities, theta[:, 0])
-    )
+    converged = maximum.converged & ~pending
+    return Estimates(theta, converged, _at_released(intervals, quantities, theta[:, 0]))
+
+
+def _is_spurious(
+    peak: Maximum, group: Int[np.ndarray, " n"], singular: Singular
+) -> Bool[np.ndarray, " n"]:
+    """A climb towards an infinite likelihood is higher than any true peak, but is no estimate."""
+    return ~peak.converged & singular(group, peak.point.theta)
+
+
+def _highest_peak(
+    peaks: Maximum, group: Int[np.ndarray, " groups"], singular: Singular
+) -> tuple[Maximum, Point]:
+    """Each group's maximum, and all of its `peaks` with that in place of any spurious one."""
+    groups, tries = peaks.converged.shape
+    by_start = [_is_spurious(take(peaks, np.s_[:, i]), group, singular) for i in range(tries)]
+    passed_over = np.stack(by_start, axis=1) & peaks.converged.any(1, keepdims=True)
+    best = np.where(passed_over, np.inf, peaks.point.loss).argmin(1)
+    rival_starts = np.where(passed_over, best[:, None], np.arange(tries))
+    rows = np.arange(groups)
+    return take(peaks, (rows, best)), take(peaks.point, (rows[:, None], rival_starts))
 
 
 def _profile(
@@ -151,48 +173,73 @@ def _profile(
     advance: Advance,
 ) -> tuple[Intervals, Point]:
     """The wanted intervals, and the highest point met in each group."""
-    intervals, highest = _missing(wanted.shape), take(maximum.point, np.arange(len(group)))
-    row, column = np.nonzero(wanted)
-    intervals.estimate[wanted] = value_and_gradient(take(quantities, column), highest.theta[row])[0]
-    sound = np.flatnonzero(maximum.converged[row])
-    for piece in _pieces(sound, 1, highest.theta.shape[1]):
-        r, c, told = row[piece], column[piece], share_of(advance, len(piece) / len(sound))
-        found, best = profile(
-            searcher, group[r], take(quantities, c), take(maximum, r), take(rivals, r), told
+    intervals = _empty_intervals(wanted.shape)
+    intervals.estimate[wanted] = _values(quantities, maximum.point.theta, wanted)
+    highest: Point = take(maximum.point, np.arange(len(group)))
+
+    all_rows, all_columns = np.nonzero(wanted)
+    converged = np.flatnonzero(maximum.converged[all_rows])
+    for batch in _batches(converged, 1, highest.theta.shape[1]):
+        rows = all_rows[batch]
+        columns = all_columns[batch]
+        profiled, best = profile(
+            searcher,
+            group[rows],
+            take(quantities, columns),
+            take(maximum, rows),
+            take(rivals, rows),
+            share_of(advance, len(batch) / len(converged)),
         )
-        put(intervals, (r, c), found)
-        for i in np.flatnonzero(best.loss < highest.loss[r]):
-            if best.loss[i] < highest.loss[r[i]]:
-                put(highest, r[i], take(best, i))
+        put(intervals, (rows, columns), profiled)
+        # One at a time, since several profiles may belong to one group.
+        for i in np.flatnonzero(best.loss < highest.loss[rows]):
+            if best.loss[i] < highest.loss[rows[i]]:
+                put(highest, rows[i], take(best, i))
     return intervals, highest
 
 
-def _centred(
+def _at_released(
     intervals: Intervals, quantities: Quantity, theta: Float[np.ndarray, "groups theta"]
 ) -> Intervals:
-    """The intervals, with their estimates taken at the released `theta`."""
+    """The intervals, with their estimates taken at `theta`, where the anchor is slack."""
     known = ~np.isnan(intervals.estimate)
-    row, column = np.nonzero(known)
     shift = np.zeros(known.shape)
-    shift[known] = value_and_gradient(take(quantities, column), theta[row])[0]
-    shift[known] -= intervals.estimate[known]
+    shift[known] = _values(quantities, theta, known) - intervals.estimate[known]
     estimate = intervals.estimate + shift
     # What runs far once the anchor is slack is at a bound, even if its profile lost the way there.
     unit = np.abs(quantities.rows).max((1, 2))
     far = (np.abs(shift) > 2 * unit) & ~quantities.natural & ~np.isnan(intervals.lower)
     # An estimate that only creeps past its limit is at a cliff, where a trial becomes impossible.
     moved = np.abs(shift) > 0.1 * unit
-    low = (far & (shift < 0)) | (moved & (estimate < intervals.lower))
-    high = (far & (shift > 0)) | (moved & (estimate > intervals.upper))
-    limits = np.minimum(intervals.lower, estimate), np.maximum(intervals.upper, estimate)
-    return intervals._replace(estimate=estimate, lower=limits[0], upper=limits[1]).opened(low, high)
+    at_lower_bound = (far & (shift < 0)) | (moved & (estimate < intervals.lower))
+    at_upper_bound = (far & (shift > 0)) | (moved & (estimate > intervals.upper))
+    widened = intervals._replace(
+        estimate=estimate,
+        lower=np.minimum(intervals.lower, estimate),
+        upper=np.maximum(intervals.upper, estimate),
+    )
+    return widened.opened(at_lower_bound, at_upper_bound)
 
 
-def _missing(shape: tuple[int, ...]) -> Intervals:
+def _values(
+    quantities: Quantity,
+    theta: Float[np.ndarray, "groups theta"],
+    chosen: Bool[np.ndarray, "groups quantities"],
+) -> Float[np.ndarray, " chosen"]:
+    rows, columns = np.nonzero(chosen)
+    values, _ = value_and_gradient(take(quantities, columns), theta[rows])
+    return values
+
+
+def _empty_intervals(shape: tuple[int, ...]) -> Intervals:
     estimate, se, lower, upper = np.full((4, *shape), np.nan)
     return Intervals(estimate, se, lower, upper, np.zeros(shape, int), np.ones(shape, bool))
 
 
-def _pieces(items: Int[np.ndarray, " n"], profiles_each: int, size: int) -> Iterator[np.ndarray]:
-    most = max(1, min(_MOST_PROFILES, _MOST_WHITENER_ENTRIES // size**2) // profiles_each)
-    return (items[start : start + most] for start in range(0, len(items), most))
+def _batches(
+    items: Int[np.ndarray, " n"], profiles_each: int, size: int
+) -> Iterator[Int[np.ndarray, " some"]]:
+    """As many items at a time as memory allows, where theta has this `size`."""
+    most_profiles = min(_MOST_PROFILES, _MOST_WHITENER_ENTRIES // size**2)
+    length = max(1, most_profiles // profiles_each)
+    return (items[start : start + length] for start in range(0, len(items), length))

@@ -6,21 +6,25 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxbeh.inference.mle.search import ANCHOR, Point
-from jaxbeh.inference.mle.searcher import Searcher
+from jaxbeh.inference.mle.searcher import Anchor, Searcher
 from jaxbeh.numerics import precision
 from jaxbeh.numerics.trees import put, take
 
 # Pairs are for double and for single precision.
-_ROUGH, _FINE = 1e-3, (1e-8, 2e-6)  # Tolerances: to get near a peak, and for the estimate.
-_FIRM = 0.3
-_SAME = 0.1
+_ROUGH_TOLERANCE = 1e-3  # To get near a peak.
+_FINE_TOLERANCE = (1e-8, 2e-6)  # For the maximum.
+_RELEASED_TOLERANCE = (1e-11, 1e-7)
+_DIFFERENCE = (1e-5, 1e-2)  # The step of a finite difference, in standard errors.
+_FIRM_ANCHOR = 0.3
+_SLACK_ANCHOR = ANCHOR * 1e-4
+_SAME_POINT = 0.1  # In every element of theta.
 _BUDGET = 60  # Evaluations, after which a search has left its whitener behind.
+_MOST_APPROACHES = 3
 _MOST_ROUNDS = 8
-_DIFFERENCE = 1e-5, 1e-2  # In standard errors.
 
 
 class Maximum(NamedTuple):
-    """One entry per group. Where no start had a finite loss, `point.loss` is infinite."""
+    """Each group's local maximum. Where no start had a finite loss, `point.loss` is infinite."""
 
     point: Point
     whitener: Float[np.ndarray, "groups theta theta"]  # W Wᵀ is the covariance.
@@ -37,11 +41,12 @@ def find_peaks(
     group = np.repeat(group, tries)
     theta = _approach(searcher, group, starts.reshape(-1, size))
     # Starts that have met go on as one.
-    paths = theta.reshape(groups, tries, size)
-    met = np.abs(paths[:, :, None] - paths[:, None]).max(-1) < _SAME
-    leader = (met.argmax(-1) + tries * np.arange(groups)[:, None]).ravel()
-    leaders, follows = np.unique(leader, return_inverse=True)
-    return take(polish(searcher, group[leaders], theta[leaders]), follows.reshape(groups, tries))
+    by_group = theta.reshape(groups, tries, size)
+    have_met = np.abs(by_group[:, :, None] - by_group[:, None]).max(-1) < _SAME_POINT
+    first_met = (have_met.argmax(-1) + tries * np.arange(groups)[:, None]).ravel()
+    distinct, peak_of_start = np.unique(first_met, return_inverse=True)
+    peaks = polish(searcher, group[distinct], theta[distinct])
+    return take(peaks, peak_of_start.reshape(groups, tries))
 
 
 def _approach(
@@ -49,28 +54,28 @@ def _approach(
 ) -> Float[np.ndarray, "n theta"]:
     """Get near a peak, anchored to the start firmly enough to keep away from the bounds.
 
-    Near a bound the link flattens the likelihood, and a search that strays there early stalls.
+    Near a bound the link flattens the likelihood, and a search that gets there early stalls.
     """
-    point = searcher.run(group, theta, anchor=(_FIRM, theta)).point
-    whitener = np.tile(np.eye(theta.shape[1]) / 10, (len(group), 1, 1))
+    point = searcher.run(group, theta, anchor=(_FIRM_ANCHOR, theta)).point
+    whitener = _first_whitener(theta)
     active = np.flatnonzero(np.isfinite(point.loss))
-    for _ in range(3):
+    for _ in range(_MOST_APPROACHES):
         if not len(active):
             break
-        anchor = _FIRM, theta[active]
+        anchor = (_FIRM_ANCHOR, theta[active])
         whitener[active], _ = curvature(
             searcher, group[active], take(point, active), whitener[active], floor=1.0, anchor=anchor
         )
-        found = searcher.run(
+        result = searcher.run(
             group[active],
             point.theta[active],
             whitener[active],
             budget=_BUDGET,
-            tolerance=_ROUGH,
+            tolerance=_ROUGH_TOLERANCE,
             anchor=anchor,
         )
-        put(point, active, found.point)
-        active = active[~found.settled]
+        put(point, active, result.point)
+        active = active[~result.settled]
     return point.theta
 
 
@@ -78,8 +83,9 @@ def polish(
     searcher: Searcher, group: Int[np.ndarray, " groups"], theta: Float[np.ndarray, "groups theta"]
 ) -> Maximum:
     """Climb until the curvature, measured afresh, shows a maximum with nothing left to gain."""
-    point, fine = searcher.run(group, theta).point, precision.pick(*_FINE)
-    whitener = np.tile(np.eye(theta.shape[1]) / 10, (len(group), 1, 1))
+    tolerance = precision.pick(*_FINE_TOLERANCE)
+    point = searcher.run(group, theta).point
+    whitener = _first_whitener(theta)
     converged = np.zeros(len(group), dtype=bool)
     active = np.flatnonzero(np.isfinite(point.loss))
     for round_ in range(_MOST_ROUNDS + 1):
@@ -88,19 +94,20 @@ def polish(
         whitener[active], peaked = curvature(
             searcher, group[active], take(point, active), whitener[active], floor=ANCHOR / 10
         )
-        slope = np.einsum("np,npq->nq", point.gradient[active], whitener[active])
         # The first differences are taken before the scale is known, so they only guide.
-        converged[active] = peaked & ((slope**2).sum(1) < 100 * fine) & (round_ > 0)
+        if round_ > 0:
+            slope = np.einsum("np,npq->nq", point.gradient[active], whitener[active])
+            converged[active] = peaked & ((slope**2).sum(1) < 100 * tolerance)
         active = active[~converged[active]]
         if len(active) and round_ < _MOST_ROUNDS:
-            found = searcher.run(
+            result = searcher.run(
                 group[active],
                 point.theta[active],
                 whitener[active],
                 budget=_BUDGET,
-                tolerance=fine,
+                tolerance=tolerance,
             )
-            put(point, active, found.point)
+            put(point, active, result.point)
     return Maximum(point, whitener, converged)
 
 
@@ -108,12 +115,16 @@ def release(
     searcher: Searcher, group: Int[np.ndarray, " groups"], maximum: Maximum
 ) -> Float[np.ndarray, "groups theta"]:
     """Slacken the anchor at each peak, so that an estimate at a bound goes all but onto it."""
-    theta, whitener = maximum.point.theta, maximum.whitener
-    budget = _BUDGET * maximum.converged + 1
-    slack = ANCHOR * 1e-4, theta
-    return searcher.run(
-        group, theta, whitener, budget=budget, tolerance=precision.pick(1e-11, 1e-7), anchor=slack
-    ).point.theta
+    theta = maximum.point.theta
+    result = searcher.run(
+        group,
+        theta,
+        maximum.whitener,
+        budget=np.where(maximum.converged, _BUDGET + 1, 1),
+        tolerance=precision.pick(*_RELEASED_TOLERANCE),
+        anchor=(_SLACK_ANCHOR, theta),
+    )
+    return result.point.theta
 
 
 def curvature(
@@ -123,25 +134,37 @@ def curvature(
     whitener: Float[np.ndarray, "n theta theta"],
     *,
     floor: float,
-    anchor: tuple[float, Float[np.ndarray, "n theta"]] | None = None,
+    anchor: Anchor | None = None,
 ) -> tuple[Float[np.ndarray, "n theta theta"], Bool[np.ndarray, " n"]]:
     """A new whitener at each point, and whether the loss curves upwards there.
 
     The Hessian comes from differences of exact gradients. Taking them along the old whitener's
-    columns makes each error relative to that direction's own curvature.
+    columns makes each error relative to that direction's own curvature. No eigenvalue counts as
+    smaller than `floor`.
     """
     n, size = point.theta.shape
-    # Along a flat direction, a standard error is far too long a step.
-    lengths = precision.pick(1, np.maximum(1, np.abs(whitener.mT).max(2, keepdims=True) / 10))
-    step = precision.pick(*_DIFFERENCE) / lengths
+    step = precision.pick(*_DIFFERENCE)
+    if precision.current() == "float32":
+        # Along a flat direction, a standard error is far too long a step.
+        step = step / np.maximum(1, np.abs(whitener.mT).max(2, keepdims=True) / 10)
     moved = point.theta[:, None] + step * whitener.mT
-    anchor = anchor and (anchor[0], np.repeat(anchor[1], size, axis=0))
+    if anchor is not None:
+        pull, centre = anchor
+        anchor = (pull, np.repeat(centre, size, axis=0))
     nearby = searcher.run(np.repeat(group, size), moved.reshape(-1, size), anchor=anchor).point
+    measured = np.isfinite(nearby.loss).reshape(n, size).all(1)
+
     change = (nearby.gradient.reshape(n, size, size) - point.gradient[:, None]) / step
     whitened = change @ whitener
     inverse = np.linalg.inv(whitener)
-    values, vectors = np.linalg.eigh(inverse.mT @ (whitened + whitened.mT) @ inverse / 2)
-    measured = np.isfinite(nearby.loss).reshape(n, size).all(1)
-    new = vectors / np.sqrt(np.maximum(np.abs(values), floor))[:, None]
-    peaked = values[:, 0] > -precision.pick(ANCHOR, 100 * ANCHOR)
-    return np.where(measured[:, None, None], new, whitener), measured & peaked
+    hessian = inverse.mT @ (whitened + whitened.mT) @ inverse / 2
+    curvatures, axes = np.linalg.eigh(hessian)
+    new_whitener = axes / np.sqrt(np.maximum(np.abs(curvatures), floor))[:, None]
+    peaked = curvatures[:, 0] > -precision.pick(ANCHOR, 100 * ANCHOR)
+    return np.where(measured[:, None, None], new_whitener, whitener), measured & peaked
+
+
+def _first_whitener(theta: Float[np.ndarray, "n theta"]) -> Float[np.ndarray, "n theta theta"]:
+    """Before any curvature is known: a standard error of 0.1 in every direction."""
+    n, size = theta.shape
+    return np.tile(np.eye(size) / 10, (n, 1, 1))

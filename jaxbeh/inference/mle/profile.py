@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxbeh.core.estimate import Intervals
-from jaxbeh.inference.mle.limits import Walks
+from jaxbeh.inference.mle.limits import LimitSearches
 from jaxbeh.inference.mle.peaks import Maximum
 from jaxbeh.inference.mle.quantity import Quantity, value_and_gradient
 from jaxbeh.inference.mle.search import ANCHOR, Point
@@ -13,6 +13,7 @@ from jaxbeh.inference.progress import Advance, share_of
 from jaxbeh.numerics.trees import take
 
 _MOST_CROSS_CHECKS = 3
+_SHARE_OF_CROSS_CHECKS = 0.3  # Of the progress bar.
 
 
 def profile(
@@ -25,41 +26,44 @@ def profile(
 ) -> tuple[Intervals, Point]:
     """Profile each quantity about its own entry of `maximum`.
 
-    `rivals`, with shape `(n, rivals, ...)`, are other peaks: an interval covers each that is high
-    enough. The best point seen on each profile comes back too, since it may beat the maximum.
+    `rivals`, with shape `(n, rivals, ...)`, are other local maxima: an interval covers each that is
+    high enough. The best point seen on each profile comes back too, since it may beat the maximum.
     """
     n = len(group)
     estimate, gradient = value_and_gradient(quantity, maximum.point.theta)
     se = _standard_error(gradient, maximum.whitener)
-    twice = np.tile(np.arange(n), 2)
-    walks = Walks(
+
+    twice = np.tile(np.arange(n), 2)  # All the lower limits, and then all the upper ones.
+    searches = LimitSearches(
         group[twice],
         take(quantity, twice),
         take(maximum, twice),
-        np.repeat([-1, 1], n),
-        estimate[twice],
-        se[twice],
+        sign=np.repeat([-1, 1], n),
+        estimate=estimate[twice],
+        se=se[twice],
     )
-    walks.start_beyond(take(rivals, twice))
-    active = walks.finish(searcher, np.arange(2 * n), share_of(advance, 0.7))
+    searches.start_beyond(take(rivals, twice))
+    advance_searches = share_of(advance, 1 - _SHARE_OF_CROSS_CHECKS)
+    arrived = searches.finish(searcher, np.arange(2 * n), advance_searches)
     for _ in range(_MOST_CROSS_CHECKS):
-        active = walks.cross_check(searcher, active)
-        if not len(active):
+        resumed = searches.cross_check(searcher, arrived)
+        if not len(resumed):
             break
-        active = walks.finish(searcher, active, share_of(advance, 0))
-    advance(0.3)
-    located = walks.located[:n] & walks.located[n:]
-    limit, flat = walks.limit.reshape(2, n), walks.flat.reshape(2, n)
-    bound = flat[1].astype(int) - flat[0]
+        arrived = searches.finish(searcher, resumed, share_of(advance, 0))
+    advance(_SHARE_OF_CROSS_CHECKS)
+
+    below, above = searches.limit.reshape(2, n)
+    flat_below, flat_above = searches.flat.reshape(2, n)
     intervals = Intervals(
         estimate,
-        np.where(flat.any(0), np.inf, se),
-        estimate - limit[0],
-        estimate + limit[1],
-        bound,
-        located,
+        se=np.where(flat_below | flat_above, np.inf, se),
+        lower=estimate - below,
+        upper=estimate + above,
+        bound=flat_above.astype(int) - flat_below,
+        located=searches.located[:n] & searches.located[n:],
     )
-    return intervals, take(walks.best, walks.best.loss.reshape(2, n).argmin(0) * n + np.arange(n))
+    better_side = searches.best.loss.reshape(2, n).argmin(0)
+    return intervals, take(searches.best, better_side * n + np.arange(n))
 
 
 def _standard_error(
@@ -70,6 +74,8 @@ def _standard_error(
     The whitener's columns are the Hessian's eigenvectors. Along one that leads to a bound the
     curvature is the anchor's, and a slight lean towards it would swamp a true standard error.
     """
-    parts, lengths = np.einsum("np,npq->nq", gradient, whitener), np.linalg.norm(whitener, axis=1)
-    slight = np.abs(parts) < 0.1 * lengths * np.linalg.norm(gradient, axis=1, keepdims=True)
-    return np.linalg.norm(np.where(slight & (lengths**-2 < 100 * ANCHOR), 0, parts), axis=1)
+    components = np.einsum("np,npq->nq", gradient, whitener)
+    lengths = np.linalg.norm(whitener, axis=1)
+    slight = np.abs(components) < 0.1 * lengths * np.linalg.norm(gradient, axis=1, keepdims=True)
+    leads_to_bound = lengths**-2 < 100 * ANCHOR
+    return np.linalg.norm(np.where(slight & leads_to_bound, 0, components), axis=1)

@@ -10,7 +10,11 @@ from jaxbeh.design.predictors import inverse_link
 
 
 class Quantity(NamedTuple):
-    """`weights @ g(rows @ theta + offsets)`, where g is an inverse link if `natural`."""
+    """A weighted sum of terms that are each linear in `theta` on the link scale.
+
+    It is `weights @ g(rows @ theta + offsets)`, where g is the inverse link if `natural`, and
+    otherwise the identity. With one more axis on each field, it is a stack of such quantities.
+    """
 
     rows: Float[Any, "terms theta"]
     offsets: Float[Any, " terms"]
@@ -26,9 +30,15 @@ class Quantity(NamedTuple):
 
 def on_link_scale(rows: Float[np.ndarray, "n theta"], *, terms: int = 2) -> Quantity:
     """A stack of quantities `rows @ theta`. Padded like a difference, they compile like one."""
-    weights = np.tile(np.eye(1, terms), (len(rows), 1))
-    zeros = np.zeros(len(rows))
-    return Quantity(weights[..., None] * rows[:, None], 0 * weights, weights, zeros > 0, zeros)
+    n = len(rows)
+    weights = np.tile(np.eye(1, terms), (n, 1))
+    return Quantity(
+        rows=weights[..., None] * rows[:, None],
+        offsets=np.zeros((n, terms)),
+        weights=weights,
+        natural=np.zeros(n, dtype=bool),
+        bounded=np.zeros(n),
+    )
 
 
 def value_and_gradient(
@@ -36,7 +46,8 @@ def value_and_gradient(
 ) -> tuple[Float[np.ndarray, " n"], Float[np.ndarray, "n theta"]]:
     """`Quantity.at` and its gradient, for a stack of quantities."""
     linear = np.einsum("nmp,np->nm", quantity.rows, theta) + quantity.offsets
-    natural, bounded = quantity.natural[:, None], quantity.bounded[:, None]
+    natural = quantity.natural[:, None]
+    bounded = quantity.bounded[:, None]
     value = 1 / (np.exp(-np.where(natural, linear, 0)) + bounded)
     slope = quantity.weights * np.where(natural, value * (1 - bounded * value), 1)
     total = (quantity.weights * np.where(natural, value, linear)).sum(1)

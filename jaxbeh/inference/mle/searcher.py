@@ -1,5 +1,6 @@
 """Many searches through one compiled program, in the way that suits the device."""
 
+import math
 from collections.abc import Iterable
 from functools import partial
 
@@ -10,27 +11,34 @@ from jaxtyping import Float, Int
 
 from jaxbeh.core.compiled.objective import Objective
 from jaxbeh.inference.mle.quantity import Quantity, on_link_scale
-from jaxbeh.inference.mle.search import ANCHOR, Found, Search, minimise
+from jaxbeh.inference.mle.search import ANCHOR, Search, SearchResult, minimise
 from jaxbeh.inference.threads import cores, in_threads
 from jaxbeh.numerics import devices, precision
 from jaxbeh.numerics.trees import take
 
+# How hard the anchor pulls, and towards which points.
+Anchor = tuple[float, Float[np.ndarray, "searches theta"]]
+# The quantities that are held, their target values, and the springs' stiffnesses.
+Spring = tuple[Quantity, Float[np.ndarray, " searches"], Float[np.ndarray, " searches"]]
+
 _CPU_BATCH = 64
 _CPU_TRIALS_PER_CALL = 4_000_000  # Under a second, so that Ctrl-C and the progress bar respond.
+_USUAL_EVALUATIONS = 30  # Of one search.
+_ACCELERATOR_SEARCHES_PER_CHUNK = 32
 _ACCELERATOR_TRIALS_PER_CALL = 2**21
 
 
 @partial(jax.jit, static_argnames=("in_turn", "mesh"))
 def minimise_batch(
     objective: Objective, searches: Search, *, in_turn: bool, mesh: Mesh | None = None
-) -> Found:
+) -> SearchResult:
     """Run searches one after another, as suits a CPU, or in step, as suits an accelerator."""
 
-    def each(objective: Objective, searches: Search) -> Found:
+    def on_one_device(objective: Objective, searches: Search) -> SearchResult:
         search = partial(minimise, objective)
         return jax.lax.map(search, searches) if in_turn else jax.vmap(search)(searches)
 
-    return devices.sharded(each, mesh)(objective, searches)
+    return devices.sharded(on_one_device, mesh)(objective, searches)
 
 
 class Searcher:
@@ -44,20 +52,26 @@ class Searcher:
         *,
         cost: int | None = None,
     ) -> None:
-        """`cost` is how many trials a chunk costs as much as, if that is not its length."""
-        self.objective, self.spans, self.centres = objective, spans, centres
-        self.length = cost or objective.real.shape[1]
+        """`spans` are each group's chunks, and `centres` its typical values, where anchors pull.
+
+        `cost` is how many trials a chunk costs as much as, if that is not its length.
+        """
+        self.objective = objective
+        self.spans = spans
+        self.centres = centres
+        self._cost = cost or objective.real.shape[1]
         self._on_cpu = jax.default_backend() == "cpu"
-        self._size = _CPU_BATCH
-        if not self._on_cpu:
-            wanted = len(objective.real) * 32
-            self._size = max(4, min(wanted, _ACCELERATOR_TRIALS_PER_CALL // self.length))
         self._mesh = devices.mesh()
-        shares = self._mesh.size if self._mesh else 1
-        self._size *= shares
+        self._compiled_terms: set[int] = set()
+
+        per_device = _CPU_BATCH
+        if not self._on_cpu:
+            useful = len(objective.real) * _ACCELERATOR_SEARCHES_PER_CHUNK
+            per_device = max(4, min(useful, _ACCELERATOR_TRIALS_PER_CALL // self._cost))
+        device_count = self._mesh.size if self._mesh else 1
+        self._batch_size = per_device * device_count
         # Searches are dealt out in turn, so that a short batch still reaches every device.
-        self._dealt = np.arange(self._size).reshape(-1, shares).T.ravel()
-        self._compiled: set[int] = set()
+        self._dealt = np.arange(self._batch_size).reshape(-1, device_count).T.ravel()
 
     def run(
         self,
@@ -67,46 +81,55 @@ class Searcher:
         *,
         budget: int | Int[np.ndarray, " searches"] = 1,
         tolerance: float = 0.0,
-        anchor: tuple[float, Float[np.ndarray, "searches theta"]] | None = None,
-        spring: tuple[Quantity, Float[np.ndarray, " searches"], Float[np.ndarray, " searches"]]
-        | None = None,
-    ) -> Found:
+        anchor: Anchor | None = None,
+        spring: Spring | None = None,
+    ) -> SearchResult:
         """Search from each `theta`. By default, only evaluate there."""
         n, size = theta.shape
         if whitener is None:
             whitener = np.broadcast_to(np.eye(size), (n, size, size))
         pull, centre = anchor or (ANCHOR, self.centres[group])
+        quantity, target, stiffness = spring or (on_link_scale(0 * theta), np.zeros(n), np.zeros(n))
         searches = Search(
-            theta,
-            whitener,
-            self.spans[group],
-            centre,
-            np.full(n, pull),
-            np.full(n, budget),
-            np.full(n, tolerance),
-            *(spring or (on_link_scale(0 * theta), np.zeros(n), np.zeros(n))),
+            theta=theta,
+            whitener=whitener,
+            span=self.spans[group],
+            centre=centre,
+            pull=np.full(n, pull),
+            budget=np.full(n, budget),
+            tolerance=np.full(n, tolerance),
+            quantity=quantity,
+            target=target,
+            stiffness=stiffness,
         )
-
-        def call(chosen: Int[np.ndarray, " some"]) -> Found:
-            padded = np.resize(chosen, self._size) if len(chosen) else np.zeros(self._size, int)
-            batch: Search = take(searches, padded)
-            batch.budget[len(chosen) :] = batch.span[len(chosen) :] = 0
-            options = {"in_turn": self._on_cpu, "mesh": self._mesh}
-            found = minimise_batch(self.objective, take(batch, self._dealt), **options)
-            return take(precision.fetch(found), np.argsort(self._dealt)[: len(chosen)])
-
-        calls = max(-(-n // self._size), 1)
+        run_batch = partial(self._run_batch, searches)
+        batches = max(math.ceil(n / self._batch_size), 1)
         if self._mesh or not self._on_cpu:
-            return _joined(map(call, np.array_split(np.arange(n), calls)))
-        terms = searches.quantity.weights.shape[1]
-        if terms not in self._compiled:  # Before the threads, or each would compile for itself.
-            call(np.arange(0))
-            self._compiled.add(terms)
-        workers = cores()
-        trials = np.diff(searches.span).sum() * self.length * min(np.max(budget), 30)
-        calls = min(n, max(calls, trials // _CPU_TRIALS_PER_CALL, workers))
-        return _joined(in_threads(call, np.array_split(np.arange(n), calls)))
+            return _joined(map(run_batch, np.array_split(np.arange(n), batches)))
+
+        terms = quantity.weights.shape[1]
+        if terms not in self._compiled_terms:  # Before the threads, or each would compile it.
+            run_batch(np.arange(0))
+            self._compiled_terms.add(terms)
+        evaluations = min(np.max(budget), _USUAL_EVALUATIONS)
+        trials = np.diff(searches.span).sum() * self._cost * evaluations
+        batches = min(n, max(batches, trials // _CPU_TRIALS_PER_CALL, cores()))
+        return _joined(in_threads(run_batch, np.array_split(np.arange(n), batches)))
+
+    def _run_batch(self, searches: Search, chosen: Int[np.ndarray, " some"]) -> SearchResult:
+        """Every batch is padded to one size, with searches that have nothing to do."""
+        if len(chosen):
+            padded = np.resize(chosen, self._batch_size)
+        else:
+            padded = np.zeros(self._batch_size, int)
+        batch: Search = take(searches, padded)
+        batch.budget[len(chosen) :] = 0
+        batch.span[len(chosen) :] = 0
+        result = minimise_batch(
+            self.objective, take(batch, self._dealt), in_turn=self._on_cpu, mesh=self._mesh
+        )
+        return take(precision.fetch(result), np.argsort(self._dealt)[: len(chosen)])
 
 
-def _joined(parts: Iterable[Found]) -> Found:
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+def _joined(results: Iterable[SearchResult]) -> SearchResult:
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *results)

@@ -18,13 +18,18 @@ from jaxbeh.numerics import precision
 
 MOST_DOUBLINGS = 10
 LONGEST_STEP = 1.0  # In radians of a standard normal's orbit.
-_JITTER = 0.2
-_VAST = 1e30
-_, _tune = hmc_util.dual_averaging()
+_JITTER = 0.2  # Of the step size, as a share of it.
+_DIVERGENCE = 1000.0  # An error in the energy.
+_VAST_POTENTIAL = 1e30
+_MOST_NUMBERS_PER_CALL = 2**18
+_, _dual_averaging = hmc_util.dual_averaging()
 
 
 class Metric(NamedTuple):
-    """The chain moves `y`, and the target sees `centre + whitener @ y`, or `scales * y`."""
+    """A map from the whitened coordinates `y`, in which a chain moves, to those of its target.
+
+    It is `centre + whitener @ y` for dense coordinates, and `centre + scales * y` for local ones.
+    """
 
     centre: Float[Any, " size"]
     whitener: Float[Any, "dense dense"]
@@ -35,16 +40,20 @@ class Metric(NamedTuple):
         return self.centre + jnp.concatenate([self.whitener @ y[:dense], self.scales * y[dense:]])
 
 
-class State(NamedTuple):
+class ChainState(NamedTuple):
+    """All that a chain needs in order to go on."""
+
     key: UInt32[Any, " 2"]
     y: Float[Any, " size"]
     potential: Float[Any, ""]
-    gradient: Float[Any, " size"]  # With respect to `y`.
+    gradient: Float[Any, " size"]  # Of the potential, in `y`.
     step: Float[Any, ""]
-    tuning: tuple[Any, ...]  # Of dual averaging. Its second element is the settled log step.
+    tuning: tuple[Any, ...]  # Of dual averaging. It begins with the log step, and then its average.
 
 
 class Transition(NamedTuple):
+    """One draw, or a stack of them. After the sites' `values` come statistics, by ArviZ's names."""
+
     y: Float[Any, " size"]
     gradient: Float[Any, " size"]
     values: dict[str, Any]
@@ -57,24 +66,27 @@ class Transition(NamedTuple):
     step_size: Float[Any, ""]
 
 
+class Effort(NamedTuple):
+    """How much work a transition may take."""
+
+    acceptance: Float[Any, ""] = 0.0  # If positive, the step size is tuned towards this rate.
+    doublings: Int[Any, ""] = MOST_DOUBLINGS  # The greatest depth of a tree.
+
+
 def capacity(target: Target) -> int:
     """The most transitions in one call."""
-    return max(4, min(2**18 // target.size, 128))
+    return max(4, min(_MOST_NUMBERS_PER_CALL // target.size, 128))
 
 
 def tuning_from(step: float) -> tuple[Any, ...]:
+    """Dual averaging at its start, drawn towards twice this step size."""
     zero = np.float64(0)
     return zero, zero, zero, np.int64(0), np.log(2 * np.float64(step))
 
 
-class Effort(NamedTuple):
-    acceptance: Any = 0.0  # If positive, the step size is tuned towards it.
-    doublings: Any = MOST_DOUBLINGS
-
-
 def advance(
-    target: Target, metric: Metric, effort: Effort, state: State, count: int
-) -> tuple[State, Transition]:
+    target: Target, metric: Metric, effort: Effort, state: ChainState, count: int
+) -> tuple[ChainState, Transition]:
     """Make `count` transitions."""
     return _call(target, metric, effort, state, count, None)
 
@@ -85,30 +97,37 @@ def probe(target: Target, metric: Metric, y: Float[np.ndarray, "points size"]) -
     A transition of no length from a point of vast energy does just that, and spares compiling
     the gradient a second time.
     """
-    most, zero = capacity(target), np.float64(0)
-    state = State(np.zeros(2, np.uint32), y[0], zero, 0 * y[0], zero, tuning_from(1))
-    pieces = (y[start : start + most] for start in range(0, len(y), most))
-    parts = [_call(target, metric, Effort(0.0, 1), state, len(piece), piece)[1] for piece in pieces]
-    made: Transition = precision.fetch(jax.tree.map(lambda *x: np.concatenate(x), *parts))
-    return made._replace(lp=np.where(made.lp > -_VAST / 2, made.lp, -np.inf))
+    zero = np.float64(0)
+    key = np.zeros(2, np.uint32)
+    state = ChainState(key, y[0], zero, gradient=0 * y[0], step=zero, tuning=tuning_from(1))
+    most = capacity(target)
+    batches = []
+    for start in range(0, len(y), most):
+        points = y[start : start + most]
+        _, batch = _call(target, metric, Effort(doublings=1), state, len(points), points)
+        batches.append(batch)
+    probed: Transition = precision.fetch(jax.tree.map(lambda *x: np.concatenate(x), *batches))
+    return probed._replace(lp=np.where(probed.lp > -_VAST_POTENTIAL / 2, probed.lp, -np.inf))
 
 
 def _call(
     target: Target,
     metric: Metric,
     effort: Effort,
-    state: State,
+    state: ChainState,
     count: int,
     points: Float[np.ndarray, "count size"] | None,
-) -> tuple[State, Transition]:
+) -> tuple[ChainState, Transition]:
+    """`transitions`, with the same shapes and types in every call."""
+    probing = np.bool_(points is not None)
     probes = np.zeros((capacity(target), target.size))
     if points is not None:
         probes[:count] = points
     effort = Effort(np.float64(effort.acceptance), np.int64(effort.doublings))
-    options = effort, state, np.int64(count), np.bool_(points is not None), probes
     with precision.scope():
-        state, made = jax.tree.map(np.asarray, transitions(target, metric, *options))
-    return state, jax.tree.map(lambda array: array[:count], made)
+        result = transitions(target, metric, effort, state, np.int64(count), probing, probes)
+        state, draws = jax.tree.map(np.asarray, result)
+    return state, jax.tree.map(lambda array: array[:count], draws)
 
 
 def _half_orbit(step: Float[Array, ""]) -> Int[Array, ""]:
@@ -119,23 +138,33 @@ def _half_orbit(step: Float[Array, ""]) -> Int[Array, ""]:
     doublings = np.arange(2, 7)
     share = step * (2.0**doublings - 1) / np.pi
     near = (share > 1 - 0.5**doublings) & (share < 1 + 0.5 ** (doublings + 2))
-    return jnp.where(near.at[0].set(share[0] > 0.75), doublings, MOST_DOUBLINGS).min()
+    near = near.at[0].set(share[0] > 0.75)
+    return jnp.where(near, doublings, MOST_DOUBLINGS).min()
 
 
 def _rotate(
-    potential: Callable[[Array], tuple[Array, Array]], step: Float[Array, ""], _: Any, state: Any
+    potential_and_gradient: Callable[[Array], tuple[Array, Array]],
+    step: Float[Array, ""],
+    _inverse_mass: Array,
+    state: hmc_util.IntegratorState,
 ) -> hmc_util.IntegratorState:
     """A leapfrog step that follows a standard normal's orbit exactly, and kicks by the remainder.
 
-    This is split HMC. Its error comes only from how far the
-    whitened target is from normal, so thousands of nearly normal effects do not shorten the step.
+    This is split HMC. Its error comes only from how far the whitened target is from normal, so
+    thousands of nearly normal effects do not shorten the step.
     """
     y, momentum, _, gradient = state
     momentum = momentum - step / 2 * (gradient - y)
-    cos, sin = jnp.cos(step), jnp.sin(step)
+    cos = jnp.cos(step)
+    sin = jnp.sin(step)
     y, momentum = cos * y + sin * momentum, cos * momentum - sin * y
-    height, gradient = potential(y)
-    return hmc_util.IntegratorState(y, momentum - step / 2 * (gradient - y), height, gradient)
+    potential, gradient = potential_and_gradient(y)
+    momentum = momentum - step / 2 * (gradient - y)
+    return hmc_util.IntegratorState(y, momentum, potential, gradient)
+
+
+def _kinetic_energy(_inverse_mass: Array, momentum: Float[Array, " size"]) -> Float[Array, ""]:
+    return (momentum * momentum).sum() / 2
 
 
 @jax.jit
@@ -143,47 +172,80 @@ def transitions(
     target: Target,
     metric: Metric,
     effort: Effort,
-    state: State,
+    state: ChainState,
     count: Int[Any, ""],
     probing: Bool[Any, ""],
     probes: Float[Any, "capacity size"],
-) -> tuple[State, Transition]:
-    def kinetic(_: Any, momentum: Float[Array, " size"]) -> Float[Array, ""]:
-        return (momentum * momentum).sum() / 2
-
+) -> tuple[ChainState, Transition]:
+    """The new state, and `count` draws in arrays that are as long as `probes`."""
     # Under jit, each is traced once however often it is called.
     potential = jax.jit(jax.value_and_grad(lambda y: target.potential(metric.position(y))))
     values = jax.jit(lambda y: target.values(metric.position(y)))
     leapfrog = partial(_rotate, potential)
 
-    def transition(i: Int[Array, ""], carry: tuple[State, Transition]) -> tuple[State, Transition]:
-        state, made = carry
-        key, *keys = jax.random.split(jax.random.wrap_key_data(state.key, impl="threefry2x32"), 3)
-        normal = jax.random.normal(keys[0], (len(state.y) + 1,))
-        momentum, jittered = normal[1:], state.step * (1 + _JITTER * jnp.tanh(normal[0]))
-        doublings: Any = jnp.minimum(_half_orbit(jittered), effort.doublings), MOST_DOUBLINGS
-        here = hmc_util.IntegratorState(
+    def transition(
+        i: Int[Array, ""], carry: tuple[ChainState, Transition]
+    ) -> tuple[ChainState, Transition]:
+        state, draws = carry
+        key = jax.random.wrap_key_data(state.key, impl="threefry2x32")
+        key, momentum_key, tree_key = jax.random.split(key, 3)
+        normal = jax.random.normal(momentum_key, (len(state.y) + 1,))
+        momentum = normal[1:]
+        step = state.step * (1 + _JITTER * jnp.tanh(normal[0]))
+        # This tree's limit, and the fixed one for which NumPyro makes room.
+        depths: Any = (jnp.minimum(_half_orbit(step), effort.doublings), MOST_DOUBLINGS)
+        start = hmc_util.IntegratorState(
             jnp.where(probing, probes[i], state.y),
             momentum,
-            jnp.where(probing, _VAST, state.potential),
+            jnp.where(probing, _VAST_POTENTIAL, state.potential),
             state.gradient,
         )
+        inverse_mass = jnp.ones_like(momentum)
         tree: Any = hmc_util.build_tree(
-            leapfrog, kinetic, here, jnp.ones_like(momentum), jittered, keys[1], 1000.0, doublings
+            leapfrog, _kinetic_energy, start, inverse_mass, step, tree_key, _DIVERGENCE, depths
         )
-        rate = tree.sum_accept_probs / tree.num_proposals
-        tuning = _tune(effort.acceptance - rate, state.tuning)
-        step = jnp.where(
-            effort.acceptance > 0, jnp.minimum(jnp.exp(tuning[0]), LONGEST_STEP), state.step
-        )
-        y, height, gradient = tree.z_proposal, tree.z_proposal_pe, tree.z_proposal_grad
-        statistics = tree.diverging, rate, tree.num_proposals, tree.depth, tree.z_proposal_energy
-        new = Transition(y, gradient, values(y), *statistics, -height, state.step)
-        state = State(jax.random.key_data(key), y, height, gradient, step, tuning)
-        return state, jax.tree.map(lambda whole, one: whole.at[i].set(one), made, new)
 
-    flag, number, whole = jnp.array(False), jnp.zeros(()), jnp.zeros((), int)
-    statistics = flag, number, whole, whole, number, number, number
-    one = Transition(state.y, state.y, values.eval_shape(state.y), *statistics)
-    blank = jax.tree.map(lambda x: jnp.zeros((len(probes), *x.shape), x.dtype), one)
-    return jax.lax.fori_loop(0, count, transition, (state, blank))
+        acceptance_rate = tree.sum_accept_probs / tree.num_proposals
+        tuning = _dual_averaging(effort.acceptance - acceptance_rate, state.tuning)
+        is_tuning = effort.acceptance > 0
+        next_step = jnp.where(is_tuning, jnp.minimum(jnp.exp(tuning[0]), LONGEST_STEP), state.step)
+
+        draw = Transition(
+            y=tree.z_proposal,
+            gradient=tree.z_proposal_grad,
+            values=values(tree.z_proposal),
+            diverging=tree.diverging,
+            acceptance_rate=acceptance_rate,
+            n_steps=tree.num_proposals,
+            tree_depth=tree.depth,
+            energy=tree.z_proposal_energy,
+            lp=-tree.z_proposal_pe,
+            step_size=state.step,
+        )
+        state = ChainState(
+            jax.random.key_data(key), draw.y, tree.z_proposal_pe, draw.gradient, next_step, tuning
+        )
+        return state, jax.tree.map(lambda stack, one: stack.at[i].set(one), draws, draw)
+
+    empty = _empty_draws(state.y, values.eval_shape(state.y), len(probes))
+    return jax.lax.fori_loop(0, count, transition, (state, empty))
+
+
+def _empty_draws(
+    y: Float[Array, " size"], values: dict[str, jax.ShapeDtypeStruct], count: int
+) -> Transition:
+    number = jnp.zeros(())
+    integer = jnp.zeros((), int)
+    one = Transition(
+        y=y,
+        gradient=y,
+        values=values,
+        diverging=jnp.array(False),
+        acceptance_rate=number,
+        n_steps=integer,
+        tree_depth=integer,
+        energy=number,
+        lp=number,
+        step_size=number,
+    )
+    return jax.tree.map(lambda like: jnp.zeros((count, *like.shape), like.dtype), one)

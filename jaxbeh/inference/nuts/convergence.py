@@ -13,68 +13,92 @@ from jaxtyping import Float
 
 from jaxbeh.core.draws import Mixing
 
-_PIECE = 64  # Quantities at a time, so that the work stays in cache.
+_BATCH = 64  # Quantities at a time, so that the work stays in cache.
+_TAILS = [0.05, 0.95]
 
 
 def mixing(draws: Float[np.ndarray, "chains draws n"]) -> Mixing:
     """A quantity that never moves gets NaN."""
-    pieces = [draws[..., i : i + _PIECE] for i in range(0, draws.shape[2], _PIECE)]
-    half = draws.shape[1] // 2
-    total = 2 * half * len(draws)
+    chains, length, n = draws.shape
+    total = 2 * (length // 2) * chains
     # Tied draws share a rank, so ranks come in halves.
-    scores = scipy.special.ndtri((np.arange(2, 2 * total + 1) / 2 - 3 / 8) / (total + 1 / 4))
+    ranks = np.arange(2, 2 * total + 1) / 2
+    normal_scores = scipy.special.ndtri((ranks - 3 / 8) / (total + 1 / 4))
+    diagnostics = np.empty((3, n))
     with np.errstate(invalid="ignore", divide="ignore"):
-        found = [_mixing(np.moveaxis(piece, 2, 0), half, scores) for piece in pieces]
-    return Mixing(*np.concatenate([np.empty((3, 0)), *found], axis=1))
+        for start in range(0, n, _BATCH):
+            batch = np.s_[..., start : start + _BATCH]
+            diagnostics[batch] = _diagnostics(np.moveaxis(draws[batch], 2, 0), normal_scores)
+    return Mixing(*diagnostics)
 
 
-def _mixing(
-    x: Float[np.ndarray, "n chains draws"], half: int, scores: Float[np.ndarray, " ranks"]
+def _diagnostics(
+    draws: Float[np.ndarray, "n chains draws"], normal_scores: Float[np.ndarray, " ranks"]
 ) -> Float[np.ndarray, "3 n"]:
-    low, high = np.quantile(x, [0.05, 0.95], axis=(1, 2), keepdims=True)
-    x = np.concatenate([x[..., :half], x[..., -half:]], axis=1)
-    normal = _normalised(x, scores)
-    folded = _normalised(np.abs(x - np.median(x, axis=(1, 2), keepdims=True)), scores)
-    tails = [_ess((x <= end).astype(np.float32)) for end in (low, high)]
-    found = np.maximum(_r_hat(normal), _r_hat(folded)), _ess(normal), np.minimum(*tails)
-    return np.where(np.ptp(x, axis=(1, 2)) > 0, found, np.nan)
+    half = draws.shape[2] // 2
+    split = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
+    normalised = _rank_normalised(split, normal_scores)
+    from_median = np.abs(split - np.median(split, axis=(1, 2), keepdims=True))
+    folded = _rank_normalised(from_median, normal_scores)
+    r_hat = np.maximum(_r_hat(normalised), _r_hat(folded))
+    bulk = _effective_size(normalised)
+
+    low, high = np.quantile(draws, _TAILS, axis=(1, 2), keepdims=True)
+    lower_tail = _effective_size((split <= low).astype(np.float32))
+    upper_tail = _effective_size((split <= high).astype(np.float32))
+    moves = np.ptp(split, axis=(1, 2)) > 0
+    return np.where(moves, (r_hat, bulk, np.minimum(lower_tail, upper_tail)), np.nan)
 
 
-def _normalised(
-    x: Float[np.ndarray, "n chains draws"], scores: Float[np.ndarray, " ranks"]
+def _rank_normalised(
+    draws: Float[np.ndarray, "n chains draws"], normal_scores: Float[np.ndarray, " ranks"]
 ) -> Float[np.ndarray, "n chains draws"]:
-    flat = x.reshape(len(x), -1)
-    order = np.argsort(flat, axis=1) + flat.shape[1] * np.arange(len(x))[:, None]
-    ordered = flat.ravel()[order]
-    first = np.ones(flat.shape, dtype=bool)
-    first[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
-    starts = np.flatnonzero(first)
-    lengths = np.diff(starts, append=flat.size)
-    result = np.empty(flat.size)
-    result[order.ravel()] = np.repeat(scores[2 * (starts % flat.shape[1]) + lengths - 1], lengths)
-    return result.reshape(x.shape)
+    """Each draw replaced by the normal score of its rank among its quantity's draws."""
+    pooled = draws.reshape(len(draws), -1)
+    n, total = pooled.shape
+    order = np.argsort(pooled, axis=1) + total * np.arange(n)[:, None]
+    ordered = pooled.ravel()[order]
+    begins_tie = np.ones(pooled.shape, dtype=bool)
+    begins_tie[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    tie_starts = np.flatnonzero(begins_tie)
+    tie_lengths = np.diff(tie_starts, append=pooled.size)
+    tie_scores = normal_scores[2 * (tie_starts % total) + tie_lengths - 1]
+    scores = np.empty(pooled.size)
+    scores[order.ravel()] = np.repeat(tie_scores, tie_lengths)
+    return scores.reshape(draws.shape)
 
 
-def _r_hat(x: Float[np.ndarray, "n chains draws"]) -> Float[np.ndarray, " n"]:
-    within, between = x.var(2, ddof=1).mean(1), x.mean(2).var(1, ddof=1)
-    return np.sqrt(1 - 1 / x.shape[2] + between / within)
+def _r_hat(draws: Float[np.ndarray, "n chains draws"]) -> Float[np.ndarray, " n"]:
+    within = draws.var(2, ddof=1).mean(1)
+    between = draws.mean(2).var(1, ddof=1)
+    return np.sqrt(1 - 1 / draws.shape[2] + between / within)
 
 
-def _ess(x: Float[np.ndarray, "n chains draws"]) -> Float[np.ndarray, " n"]:
+def _effective_size(draws: Float[np.ndarray, "n chains draws"]) -> Float[np.ndarray, " n"]:
     """By Geyer's initial monotone sequence."""
-    _, chains, n = x.shape
-    means, length = x.mean(2, keepdims=True), scipy.fft.next_fast_len(2 * n, real=True)
-    spectrum: Any = scipy.fft.rfft(x - means, length)
+    _, chains, length = draws.shape
+    correlations = _autocorrelations(draws)
+    lags = 2 * max((length - 1) // 2, 1)
+    even = correlations[:, :lags:2]
+    pairs = even + correlations[:, 1:lags:2]
+    is_initial = np.logical_and.accumulate(pairs > 0, axis=1)
+    is_initial[:, -1] = False
+    monotone_sum = (np.minimum.accumulate(pairs, axis=1) * is_initial).sum(1)
+    next_even = np.take_along_axis(even, is_initial.sum(1, keepdims=True), 1)[:, 0]
+    correlation_time = 2 * monotone_sum - 1 + np.maximum(next_even, 0)
+    return chains * length / np.maximum(correlation_time, 1 / np.log10(chains * length))
+
+
+def _autocorrelations(draws: Float[np.ndarray, "n chains draws"]) -> Float[np.ndarray, "n lags"]:
+    """Pooled over the chains, and raised by any disagreement between them."""
+    length = draws.shape[2]
+    means = draws.mean(2, keepdims=True)
+    padded = scipy.fft.next_fast_len(2 * length, real=True)
+    spectrum: Any = scipy.fft.rfft(draws - means, padded)
     power = (spectrum.real**2 + spectrum.imag**2).mean(1)
-    covariance = np.asarray(scipy.fft.irfft(power, length))[:, :n].astype(float) / n
+    covariance = np.asarray(scipy.fft.irfft(power, padded))[:, :length].astype(float) / length
+    within = covariance[:, :1] * length / (length - 1)
     variance = covariance[:, :1] + means.var(1, ddof=1)
-    rho = 1 - (covariance[:, :1] * n / (n - 1) - covariance) / variance
-    rho[:, 0] = 1
-    usable = max((n - 1) // 2, 1)
-    even = rho[:, : 2 * usable : 2]
-    pairs = even + rho[:, 1 : 2 * usable : 2]
-    kept = np.logical_and.accumulate(pairs > 0, axis=1)
-    kept[:, -1] = False
-    after = np.take_along_axis(even, kept.sum(1, keepdims=True), 1)[:, 0]
-    time = 2 * (np.minimum.accumulate(pairs, axis=1) * kept).sum(1) - 1 + np.maximum(after, 0)
-    return chains * n / np.maximum(time, 1 / np.log10(chains * n))
+    correlations = 1 - (within - covariance) / variance
+    correlations[:, 0] = 1
+    return correlations

@@ -1,7 +1,7 @@
 """A hierarchy as a NumPyro program, made ready for NUTS."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,51 +10,44 @@ import numpyro.distributions as dist
 from jaxtyping import Float
 
 from jaxbeh.core.compiled.hierarchy import Hierarchy
-from jaxbeh.core.compiled.quadratic import Straightened
+from jaxbeh.core.compiled.quadratic import Quadratic, Straightened
 from jaxbeh.design.sampled_priors import SampledPriors
 from jaxbeh.inference.laplace.approximation import Laplace
 from jaxbeh.inference.nuts.mode import Mode, find_mode
-from jaxbeh.inference.target import Bend, Target
+from jaxbeh.inference.target import Shear, Target
 
 _ROUNDS = 3
 
 
 def program(hierarchy: Hierarchy, priors: SampledPriors) -> None:
     """Its deterministic sites are `theta`, and `effects 0` and so on for the layers."""
-    theta, effects = priors.sample(), []
+    theta = priors.sample()
+    effects = []
     for i, conditional in enumerate(hierarchy.conditionals(theta)):
-        flat = dist.ImproperUniform(
-            dist.constraints.real, (), hierarchy.layers[i].shape, validate_args=False
-        )
+        shape = hierarchy.layers[i].shape
+        flat = dist.ImproperUniform(dist.constraints.real, (), shape, validate_args=False)
         noise: Any = numpyro.sample(f"noise {i}", flat)
         values, log_weight = conditional.at(noise)
-        numpyro.factor(
-            f"levels {i}", (log_weight - sum(x * x for x in jnp.unstack(noise)) / 2).sum()
-        )
+        squares = sum(row * row for row in jnp.unstack(noise))
+        numpyro.factor(f"levels {i}", (log_weight - squares / 2).sum())
         numpyro.deterministic(f"effects {i}", values.astype(jnp.float32))  # Half the memory.
         effects.append(values)
     numpyro.factor("rows", hierarchy.log_prob(hierarchy, theta, tuple(effects)).sum())
 
 
-def from_laplace(found: Laplace, straight: tuple[int, int] | None = None) -> tuple[Target, Mode]:
+def from_laplace(laplace: Laplace, straight: tuple[int, int] | None = None) -> tuple[Target, Mode]:
     """The sampler starts at Laplace's mode, with its curvature and with people's own.
 
     `straight` gives the places, in `theta` and among people's effects, of the logarithm of a
     parameter that trades off with the others in proportion to its natural value.
     """
-    hierarchy, place, x = found.hierarchy, found.state.place, found.state.place.x
-    if straight:
-        row, which = np.eye(len(x))[straight[0]], np.eye(len(place.scale))[straight[1]]
-        origin = row @ place.theta + which @ place.scale @ found.state.e.T
-        guesses: Any = hierarchy.guesses
-        people = Straightened(guesses[0], which, row, origin)
-        hierarchy = replace(hierarchy, guesses=(people, *guesses[1:]))
-    local = [f"noise {i}" for i in range(len(hierarchy.layers))]
-    target = Target.of(program, hierarchy, found.marginal.priors, local=local)
-    position = np.pad(x, (0, target.size - len(x)))
-    if len(local) > 1:  # Laplace has left out all but the people.
-        return target, find_mode(target, position, found.whitener)
-    return target, Mode(position, found.state.value, found.whitener, {})
+    hierarchy = _straightened(laplace, *straight) if straight else laplace.hierarchy
+    target = _target(hierarchy, laplace.marginal.priors)
+    of_population = laplace.mode.population.position
+    position = np.pad(of_population, (0, target.size - len(of_population)))
+    if len(hierarchy.layers) > 1:  # Laplace has left out all but the people.
+        return target, find_mode(target, position, laplace.whitener)
+    return target, Mode(position, laplace.mode.log_density, laplace.whitener, {})
 
 
 def prepare(
@@ -68,21 +61,45 @@ def prepare(
     With no noise, the program's density is Laplace's approximation to the marginal one of `theta`.
     `stretch` names any scale in proportion to which the model's locations can grow.
     """
-    local, whitener = [f"noise {i}" for i in range(len(hierarchy.layers))], None
-    bend = Bend(np.zeros(len(theta)), np.zeros((len(theta),) * 2))
+    size = len(theta)
+    # A shear that does nothing yet, so that the search and the sampler share a compiled program.
+    no_shear = Shear(np.zeros(size), np.zeros((size, size)))
+    whitener = None
     mode: Any = None
     target: Any = None
     for _ in range(_ROUNDS):
         hierarchy = hierarchy.settled(theta)
-        pairs: list[Any] = list(zip(hierarchy.guesses, hierarchy.layers, strict=True))
-        cheap = tuple(
-            guess.loosened(layer, theta) if layer.loose else guess for guess, layer in pairs
-        )
-        target = Target.of(program, replace(hierarchy, guesses=cheap), priors, local=local)
-        target = replace(target, bend=bend)
+        target = replace(_target(_loosened(hierarchy, theta), priors), shear=no_shear)
         mode = find_mode(target, target.flatten(priors.unconstrained(theta)), whitener)
-        theta, whitener = mode.values["theta"], mode.whitener
-    logs, plain = priors.ridge(stretch)
-    slopes = np.zeros_like(bend.slopes)
-    slopes[np.ix_(plain, logs)] = mode.whitener[plain] @ np.linalg.pinv(mode.whitener[logs])
-    return replace(target, bend=Bend(mode.position[: len(theta)], slopes)), mode, hierarchy
+        theta = mode.values["theta"]
+        whitener = mode.whitener
+    # The posterior regression of the locations on the logarithms of the scale.
+    logs, locations = priors.ridge(stretch)
+    slopes = np.zeros((size, size))
+    slopes[np.ix_(locations, logs)] = mode.whitener[locations] @ np.linalg.pinv(mode.whitener[logs])
+    return replace(target, shear=Shear(mode.position[:size], slopes)), mode, hierarchy
+
+
+def _target(hierarchy: Hierarchy, priors: SampledPriors) -> Target:
+    local = [f"noise {i}" for i in range(len(hierarchy.layers))]
+    return Target.of(program, hierarchy, priors, local=local)
+
+
+def _straightened(laplace: Laplace, in_theta: int, in_effects: int) -> Hierarchy:
+    hierarchy = laplace.hierarchy
+    population = laplace.mode.population
+    row = np.eye(len(population.position))[in_theta]
+    which = np.eye(len(population.scale))[in_effects]
+    origin = row @ population.theta + which @ population.scale @ laplace.mode.modes.T
+    of_people, *of_others = hierarchy.guesses
+    straightened = Straightened(cast(Quadratic, of_people), which, row, origin)
+    return replace(hierarchy, guesses=(straightened, *of_others))
+
+
+def _loosened(hierarchy: Hierarchy, theta: Float[np.ndarray, " theta"]) -> Hierarchy:
+    """With the cheaper form of guess for each layer that has loose effects."""
+    guesses = tuple(
+        cast(Quadratic, guess).loosened(layer, theta) if layer.loose else guess
+        for guess, layer in zip(hierarchy.guesses, hierarchy.layers, strict=True)
+    )
+    return replace(hierarchy, guesses=guesses)

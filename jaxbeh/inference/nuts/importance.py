@@ -1,49 +1,86 @@
 """Draws from a posterior of a few dimensions, by importance sampling from a t that adapts to it."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import scipy.special
+from jaxtyping import Float
 
 from jaxbeh.inference.nuts.chain import Metric, probe
 from jaxbeh.inference.nuts.mode import Mode
 from jaxbeh.inference.target import Target
 from jaxbeh.numerics.trees import take
 
-_SAMPLES, _FREEDOM, _MOST_ROUNDS = 400, 5, 12
-_ENOUGH, _LEAST_TO_ADAPT = 120, 40  # Effective sample sizes.
+_SAMPLES_PER_ROUND = 400
+_MOST_ROUNDS = 12
+_DEGREES_OF_FREEDOM = 5
+# Effective sample sizes.
+_ENOUGH = 120
+_LEAST_TO_ADAPT = 40
+
+
+class _Proposal(NamedTuple):
+    """A multivariate t, whose scale matrix is `root @ root.T`."""
+
+    centre: Float[np.ndarray, " size"]
+    root: Float[np.ndarray, "size size"]
+
+    def draw(self, generator: np.random.Generator) -> Float[np.ndarray, "n size"]:
+        t = generator.normal(size=(_SAMPLES_PER_ROUND, len(self.centre)))
+        t /= np.sqrt(generator.chisquare(_DEGREES_OF_FREEDOM, (len(t), 1)) / _DEGREES_OF_FREEDOM)
+        return self.centre + t @ self.root.T
+
+    def log_density(self, points: Float[np.ndarray, "n size"]) -> Float[np.ndarray, " n"]:
+        """Up to a constant that all proposals share."""
+        squares = (np.linalg.solve(self.root, (points - self.centre).T) ** 2).sum(0)
+        power = -(_DEGREES_OF_FREEDOM + len(self.centre)) / 2
+        return power * np.log1p(squares / _DEGREES_OF_FREEDOM) - np.linalg.slogdet(self.root)[1]
+
+    def adapted(
+        self, points: Float[np.ndarray, "n size"], weights: Float[np.ndarray, " n"]
+    ) -> "_Proposal":
+        centre = weights @ points
+        covariance = (points - centre).T * weights @ (points - centre)
+        return _Proposal(centre, np.linalg.cholesky(covariance + 0.01 * self.root @ self.root.T))
 
 
 def resample(
     target: Target, mode: Mode, count: int, generator: np.random.Generator
-) -> tuple[dict[str, Any], float]:
-    """The sites' values at `count` draws, and how many independent ones they are worth."""
-    size, centre, root = target.size, mode.position, mode.whitener
-    plain, rounds = Metric(np.zeros(size), np.eye(size), np.ones(0)), []
-    weights: Any = None
+) -> tuple[dict[str, np.ndarray], float]:
+    """The sites' values at `count` draws, and their effective sample size."""
+    identity = Metric(np.zeros(target.size), np.eye(target.size), np.ones(0))
+    proposals = [_Proposal(mode.position, mode.whitener)]
+    rounds = []
+    weights = np.ones(0)
     for _ in range(_MOST_ROUNDS):
-        z = generator.normal(size=(_SAMPLES, size))
-        z /= np.sqrt(generator.chisquare(_FREEDOM, (_SAMPLES, 1)) / _FREEDOM)
-        rounds.append((centre, root, probe(target, plain, centre + z @ root.T)))
-        x, lp = (np.concatenate([getattr(r[2], name) for r in rounds]) for name in ("y", "lp"))
+        rounds.append(probe(target, identity, proposals[-1].draw(generator)))
+        points = np.concatenate([evaluated.y for evaluated in rounds])
+        log_posterior = np.concatenate([evaluated.lp for evaluated in rounds])
         # Every draw is weighted as if from the mixture of all the proposals.
-        proposals = [_log_t(x, centre, root) for centre, root, _ in rounds]
-        log_weights = lp - scipy.special.logsumexp(proposals, axis=0)
+        log_proposals = [proposal.log_density(points) for proposal in proposals]
+        log_weights = log_posterior - scipy.special.logsumexp(log_proposals, axis=0)
         weights = scipy.special.softmax(log_weights)
-        if 1 / (weights @ weights) > _ENOUGH:
+        if _effective_size(weights) > _ENOUGH:
             break
-        tempered = (scipy.special.softmax(log_weights * 0.7**i) for i in range(30))
-        soft = next((w for w in tempered if 1 / (w @ w) > _LEAST_TO_ADAPT), weights)
-        centre = soft @ x
-        root = np.linalg.cholesky((x - centre).T * soft @ (x - centre) + 0.01 * root @ root.T)
+        proposals.append(proposals[-1].adapted(points, _tempered(log_weights)))
+
     values = {
-        name: np.concatenate([r[2].values[name] for r in rounds]) for name in rounds[0][2].values
+        name: np.concatenate([evaluated.values[name] for evaluated in rounds])
+        for name in rounds[0].values
     }
-    evenly = (np.arange(count) + generator.random()) / count
-    chosen = np.searchsorted(np.cumsum(weights), evenly).clip(0, len(weights) - 1)
-    return take(values, chosen), float(1 / (weights @ weights))
+    systematic = (np.arange(count) + generator.random()) / count
+    chosen = np.searchsorted(np.cumsum(weights), systematic).clip(0, len(weights) - 1)
+    return take(values, chosen), _effective_size(weights)
 
 
-def _log_t(x: np.ndarray, centre: np.ndarray, root: np.ndarray) -> np.ndarray:
-    squares = (np.linalg.solve(root, (x - centre).T) ** 2).sum(0)
-    return -(_FREEDOM + len(centre)) / 2 * np.log1p(squares / _FREEDOM) - np.linalg.slogdet(root)[1]
+def _tempered(log_weights: Float[np.ndarray, " n"]) -> Float[np.ndarray, " n"]:
+    """Weights that are flattened until a proposal can be fitted to them, if that is possible."""
+    for i in range(30):
+        weights = scipy.special.softmax(log_weights * 0.7**i)
+        if _effective_size(weights) > _LEAST_TO_ADAPT:
+            return weights
+    return scipy.special.softmax(log_weights)
+
+
+def _effective_size(weights: Float[np.ndarray, " n"]) -> float:
+    return float(1 / (weights @ weights))

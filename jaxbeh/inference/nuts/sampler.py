@@ -1,6 +1,7 @@
 """NUTS for any NumPyro program: chains in threads, a shared warm-up, and a verdict."""
 
 import json
+import math
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -12,23 +13,24 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, UInt32
 
 from jaxbeh.core.request import Sampling
 from jaxbeh.errors import ModelError, count
 from jaxbeh.inference import checkpoints, threads
 from jaxbeh.inference.nuts import chain
-from jaxbeh.inference.nuts.chain import Effort, Metric, State, Transition
-from jaxbeh.inference.nuts.mode import Mode, contenders
+from jaxbeh.inference.nuts.chain import ChainState, Effort, Metric, Transition
+from jaxbeh.inference.nuts.mode import Mode, contenders, whitened_gap
 from jaxbeh.inference.nuts.verdict import Verdict, judge
 from jaxbeh.inference.progress import Advance, share_of
 from jaxbeh.inference.target import Target
 from jaxbeh.inference.threads import cores
 from jaxbeh.numerics import devices, precision
-from jaxbeh.numerics.trees import take
+from jaxbeh.numerics.trees import put, take
 
 MOST_NUMBERS = 2 * 10**9
-_WARMUP, _DRAWS = 400, 1000
+_WARMUP = 400
+_DRAWS = 1000
 # Shares of the warm-up, and the most doublings in each: early on, gradients say more about the
 # metric than long trajectories would. It is estimated after all but the last.
 _WINDOWS = (
@@ -38,12 +40,15 @@ _WINDOWS = (
     (0.4, chain.MOST_DOUBLINGS),
     (0.25, chain.MOST_DOUBLINGS),
 )
-_ACCEPTANCES = (0.85, 0.96, 0.995)
+_ACCEPTANCES = (0.85, 0.96, 0.995)  # A run that diverges is repeated with the next.
+_OVERDISPERSION = 1.5  # Chains start wider than the posterior, so that R-hat can tell if they meet.
 _TRUST = 5  # The old metric counts as this many draws.
 _MOST_THINNING = 8
 _MOST_RUNS = 4
 _SECONDS_PER_CALL = 0.2  # So that Ctrl-C and the progress bar respond.
+_DRAWS_PER_SHARED_CALL = 8  # Where devices work together, every process must make the same calls.
 _STATISTICS = Transition._fields[3:]
+_SITE = "site "  # Before a site's name in a checkpoint.
 
 # Sites, each with shape (chains, draws, ...), to the population's quantities and the effects.
 Watch = Callable[[dict[str, np.ndarray]], tuple[Mapping[str, Any], Mapping[str, Any]]]
@@ -58,7 +63,7 @@ class Posterior(NamedTuple):
 
 
 class Sampled(NamedTuple):
-    """Every array has shape `(chains, draws, ...)`."""
+    """The draws of the last run, each with shape `(chains, draws, ...)`, and how it was made."""
 
     population: Mapping[str, np.ndarray]
     effects: Mapping[str, np.ndarray]
@@ -70,14 +75,13 @@ class Sampled(NamedTuple):
 
     def notes(self, where: str) -> list[str]:
         chains, draws = self.statistics["lp"].shape
-        said = f"NUTS kept {draws:,} draws from each of {count(chains, 'chain')}"
-        said += f", after {self.warmup:,} iterations of warm-up"
+        note = f"NUTS kept {draws:,} draws from each of {count(chains, 'chain')}"
+        note += f", after {self.warmup:,} iterations of warm-up"
         if self.thinning > 1 or self.acceptance > _ACCEPTANCES[0]:
-            thinned = f" and one draw kept in {self.thinning}" * (self.thinning > 1)
-            said += (
-                f"{where}, in a repeated run with a target acceptance of {self.acceptance}{thinned}"
-            )
-        return [*self.verdict.notes(where), f"{said}."]
+            note += f"{where}, in a repeated run with a target acceptance of {self.acceptance}"
+        if self.thinning > 1:
+            note += f" and one draw kept in {self.thinning}"
+        return [*self.verdict.notes(where), f"{note}."]
 
 
 def sample(
@@ -89,78 +93,128 @@ def sample(
     advance: Advance,
 ) -> Sampled:
     """Sample from around the best `modes`, and judge the quantities that `watch` gives."""
+    _require_feasible(target, modes, options)
+    sampled: Sampled | None = None
+
+    def compute() -> checkpoints.Arrays:
+        nonlocal sampled
+        chains = _Chains(target, contenders(modes), options.chains, generator)
+        sampled, sites, generator_state = _run_until_converged(
+            chains, watch, options, generator, advance
+        )
+        return {
+            **sampled.statistics,
+            **{_SITE + name: values for name, values in sites.items()},
+            "effort": np.array([sampled.acceptance, sampled.thinning, sampled.warmup]),
+            "generator": np.array(generator_state),
+        }
+
+    saved = checkpoints.kept((target, astuple(options), _state_of(generator)), compute)
+    if sampled is None:
+        sampled = _from_checkpoint(saved, watch, generator)
+        advance(1)
+    return sampled
+
+
+def _require_feasible(target: Target, modes: Sequence[Mode], options: Sampling) -> None:
     if not any(np.isfinite(mode.log_density) for mode in modes):
         raise ModelError(
             "No starting values make the data possible. Check the fixed values and priors."
         )
-    warmup, draws = options.warmup or _WARMUP, options.draws or _DRAWS
-    if options.chains * max(warmup, draws) * target.size > MOST_NUMBERS:
+    longest = max(options.warmup or _WARMUP, options.draws or _DRAWS)
+    if options.chains * longest * target.size > MOST_NUMBERS:
         raise ModelError(
-            f"{options.chains} chains of {max(warmup, draws):,} draws of {target.size:,} unknowns "
+            f"{options.chains} chains of {longest:,} draws of {target.size:,} unknowns "
             f"pass the limit of {MOST_NUMBERS:,} numbers. Use fewer draws."
         )
-    judged: Any = None
 
-    def compute() -> checkpoints.Arrays:
-        nonlocal judged
-        chains = _Chains(target, contenders(modes), options.chains, generator)
-        made, judged, effort, state = _repeated(chains, watch, options, generator, advance)
-        statistics = {name: getattr(made, name) for name in _STATISTICS}
-        values = {f"site {name}": x for name, x in made.values.items()}
-        return {**statistics, **values, "effort": np.array(effort), "generator": np.array(state)}
 
-    inputs = target, astuple(options), json.dumps(generator.bit_generator.state)
-    saved = checkpoints.kept(inputs, compute)
-    statistics, (acceptance, thinning, warmed) = {n: saved[n] for n in _STATISTICS}, saved["effort"]
-    if judged is None:
-        generator.bit_generator.state = json.loads(str(saved["generator"]))
-        values = {name[5:]: x for name, x in saved.items() if name.startswith("site ")}
-        judged = _judged(watch, values, statistics["diverging"], statistics["tree_depth"])
-        advance(1)
-    population, effects, verdict = judged
-    effort = float(acceptance), int(thinning), int(warmed)
-    return Sampled(population, effects, statistics, verdict, *effort)
+def _state_of(generator: np.random.Generator) -> str:
+    return json.dumps(generator.bit_generator.state)
+
+
+def _from_checkpoint(
+    saved: checkpoints.Arrays, watch: Watch, generator: np.random.Generator
+) -> Sampled:
+    """The generator is left as the run left it, so that later draws are the same too."""
+    generator.bit_generator.state = json.loads(str(saved["generator"]))
+    sites = {
+        name.removeprefix(_SITE): values for name, values in saved.items() if name.startswith(_SITE)
+    }
+    statistics = {name: saved[name] for name in _STATISTICS}
+    acceptance, thinning, warmup = saved["effort"]
+    return _judged(watch, sites, statistics, float(acceptance), int(thinning), int(warmup))
 
 
 def _judged(
-    watch: Watch, values: dict[str, np.ndarray], diverging: np.ndarray, depth: np.ndarray
-) -> tuple[Mapping[str, Any], Mapping[str, Any], Verdict]:
-    double = {name: precision.fetch(x) for name, x in values.items() if "effects" not in name}
-    population, effects = watch(values | double)
-    return population, effects, judge(population, effects, diverging, depth)
+    watch: Watch,
+    sites: dict[str, np.ndarray],
+    statistics: dict[str, np.ndarray],
+    acceptance: float,
+    thinning: int,
+    warmup: int,
+) -> Sampled:
+    in_double = {name: precision.fetch(x) for name, x in sites.items() if "effects" not in name}
+    population, effects = watch(sites | in_double)
+    verdict = judge(population, effects, statistics["diverging"], statistics["tree_depth"])
+    return Sampled(population, effects, statistics, verdict, acceptance, thinning, warmup)
 
 
-def _repeated(
+def _run_until_converged(
     chains: "_Chains",
     watch: Watch,
     options: Sampling,
     generator: np.random.Generator,
     advance: Advance,
-) -> tuple[Transition, Any, tuple[float, int, int], str]:
-    """The last run, what was found in it, its effort, and the generator's state at its end."""
-    warmup, draws = options.warmup or _WARMUP, options.draws or _DRAWS
-    care, thinning, tuned, run, warmed = 0, 1, False, 1, warmup
-    earlier: Any = None
+) -> tuple[Sampled, dict[str, np.ndarray], str]:
+    """The last run, its sites, and the generator's state before `watch` could draw from it.
+
+    A run that diverges is repeated with smaller steps, and one that is too short is extended and
+    thinned. If the user chose the lengths, there is only one.
+    """
+    first_warmup = options.warmup or _WARMUP
+    length = options.draws or _DRAWS
+    most_runs = 1 if options.warmup or options.draws else _MOST_RUNS
+    advance = share_of(advance, 1 / (options.chains * (first_warmup + length)))
+
+    run = 1
+    acceptance, *higher_acceptances = _ACCEPTANCES
+    thinning = 1
+    warmup = first_warmup
+    chains.warm_up(warmup, acceptance, advance)
+    draws = chains.run(length, Effort(), advance)
+    advance = share_of(advance, 0)  # The progress bar shows only the first run.
     while True:
-        told = share_of(advance, (run == 1) / (options.chains * (warmup + draws)))
-        if not tuned:
-            warmed = warmup * run
-            chains.warm_up(warmed, _ACCEPTANCES[care], told)
-        left = draws - (0 if earlier is None else earlier.lp.shape[1])
-        made = chains.run(left, Effort(), told, thinning=thinning)
-        if earlier is not None:
-            made = jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), earlier, made)
-        state = json.dumps(generator.bit_generator.state)
-        *_, verdict = judged = _judged(watch, made.values, made.diverging, made.tree_depth)
-        tuned = not verdict.divergences or care == len(_ACCEPTANCES) - 1
-        longer = min(_MOST_THINNING, int(thinning * 2 ** np.ceil(np.log2(verdict.shortfall))))
-        hopeless = tuned and (verdict.divergences or longer == thinning or verdict.disagree)
-        if verdict.converged or options.warmup or options.draws or hopeless or run == _MOST_RUNS:
-            return made, judged, (_ACCEPTANCES[care], thinning, warmed), state
-        # Chains that were only too short go on, and keep what they have at the new thinning.
-        every = longer // thinning
-        earlier = take(made, np.s_[:, every - 1 :: every]) if tuned else None
-        care, thinning, run = care + (not tuned), longer if tuned else thinning, run + 1
+        generator_state = _state_of(generator)
+        statistics = {name: getattr(draws, name) for name in _STATISTICS}
+        sampled = _judged(watch, draws.values, statistics, acceptance, thinning, warmup)
+        verdict = sampled.verdict
+        if verdict.converged or run == most_runs:
+            break
+        run += 1
+        if verdict.divergences and higher_acceptances:
+            acceptance = higher_acceptances.pop(0)
+            warmup = first_warmup * run
+            chains.warm_up(warmup, acceptance, advance)
+            draws = chains.run(length, Effort(), advance, thinning=thinning)
+            continue
+        needed = min(_MOST_THINNING, int(thinning * 2 ** np.ceil(np.log2(verdict.shortfall))))
+        if verdict.divergences or verdict.disagree or needed == thinning:
+            break
+        draws = _extended(chains, draws, thinning, needed, advance)
+        thinning = needed
+    return sampled, draws.values, generator_state
+
+
+def _extended(
+    chains: "_Chains", draws: Transition, old_thinning: int, thinning: int, advance: Advance
+) -> Transition:
+    """As many draws at a higher `thinning`. The chains go on, and keep what they already have."""
+    every = thinning // old_thinning
+    earlier: Transition = take(draws, np.s_[:, every - 1 :: every])
+    missing = draws.lp.shape[1] - earlier.lp.shape[1]
+    later = chains.run(missing, Effort(), advance, thinning=thinning)
+    return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), earlier, later)
 
 
 class _Chains:
@@ -169,108 +223,148 @@ class _Chains:
     def __init__(
         self, target: Target, modes: Sequence[Mode], number: int, generator: np.random.Generator
     ) -> None:
-        self._target, mode = target, modes[0]
-        self._metric = Metric(mode.position, mode.whitener, np.ones(target.size - target.dense))
+        best = modes[0]
+        self._target = target
+        self._metric = Metric(best.position, best.whitener, np.ones(target.size - target.dense))
         keys = generator.integers(2**32, size=(number, 2), dtype=np.uint32)
-        # Start wider than the posterior, so that R-hat can tell if chains fail to meet.
-        y = generator.normal(size=(number, target.size))
-        y[:, : target.dense] *= 1.5
-        centres = np.zeros(y.shape)
-        for centre, own in zip(centres, cycle(modes)):
-            gap = (own.position - mode.position)[: target.dense]
-            centre[: target.dense] = np.linalg.solve(mode.whitener, gap)
-        while y.any():
-            failed = np.isinf(chain.probe(target, self._metric, centres + y).lp)
-            if not failed.any():
-                break
-            y[failed] /= 2
-        self._place(keys, centres + y)
+        self._place(keys, self._starts(modes, number, generator))
         self._restart_tuning(target.size**-0.25)
 
+    def _starts(
+        self, modes: Sequence[Mode], number: int, generator: np.random.Generator
+    ) -> Float[np.ndarray, "chains size"]:
+        """Scattered about each mode in turn, and drawn in until the data are possible."""
+        dense = self._target.dense
+        scatter = generator.normal(size=(number, self._target.size))
+        scatter[:, :dense] *= _OVERDISPERSION
+        centres = np.zeros(scatter.shape)
+        for centre, mode in zip(centres, cycle(modes)):
+            centre[:dense] = whitened_gap(modes[0], mode)
+        while scatter.any():
+            impossible = np.isinf(chain.probe(self._target, self._metric, centres + scatter).lp)
+            if not impossible.any():
+                break
+            scatter[impossible] /= 2
+        return centres + scatter
+
     def _place(
-        self, keys: Sequence[np.ndarray] | np.ndarray, y: Float[np.ndarray, "n size"]
+        self, keys: UInt32[np.ndarray, "chains 2"], y: Float[np.ndarray, "chains size"]
     ) -> None:
-        made = chain.probe(self._target, self._metric, y)
-        rows = zip(keys, y, -made.lp, made.gradient, strict=True)
-        self._states = [State(*row, None, ()) for row in rows]
+        """Put the chains at `y`. They have no step size until `_restart_tuning`."""
+        probed = chain.probe(self._target, self._metric, y)
+        self._states = [
+            ChainState(keys[i], y[i], -probed.lp[i], probed.gradient[i], step=None, tuning=())
+            for i in range(len(y))
+        ]
 
     def _restart_tuning(self, step: float) -> None:
         tuning = chain.tuning_from(step)
-        self._states = [s._replace(step=np.float64(step), tuning=tuning) for s in self._states]
+        self._states = [
+            state._replace(step=np.float64(step), tuning=tuning) for state in self._states
+        ]
 
     def warm_up(self, iterations: int, acceptance: float, advance: Advance) -> None:
         self._restart_tuning(self._states[0].step)
-        for i, (share, doublings) in enumerate(_WINDOWS):
-            effort = Effort(acceptance, doublings)
-            made = self.run(round(share * iterations), effort, advance)
+        for window, (share, doublings) in enumerate(_WINDOWS):
+            draws = self.run(round(share * iterations), Effort(acceptance, doublings), advance)
             log_step = np.mean([state.tuning[1] for state in self._states])
-            if i < len(_WINDOWS) - 1:
+            if window < len(_WINDOWS) - 1:
                 # The first window's early draws are still on their way in.
-                kept = np.s_[:, made.y.shape[1] // 2 * (i == 0) :]
-                self._rescale(*(np.vstack(x[kept], dtype=float) for x in (made.y, made.gradient)))
+                first = draws.y.shape[1] // 2 if window == 0 else 0
+                y = np.vstack(draws.y[:, first:], dtype=float)
+                gradient = np.vstack(draws.gradient[:, first:], dtype=float)
+                self._change_coordinates(_whitening(y, gradient, self._target.dense))
             self._restart_tuning(np.exp(min(log_step, np.log(chain.LONGEST_STEP))))
 
-    def _rescale(
-        self, y: Float[np.ndarray, "draws size"], gradient: Float[np.ndarray, "draws size"]
-    ) -> None:
-        """Centre and whiten by both the draws and their gradients.
-
-        The draws' covariance is the posterior's and the gradients' is its inverse, so their
-        geometric mean is exact for a normal from very few draws.
-        """
+    def _change_coordinates(self, change: Metric) -> None:
+        """`change` maps the new coordinates to the present ones. The chains stay where they are."""
+        dense = self._target.dense
         centre, whitener, scales = self._metric
-        dense, mean, slope = len(whitener), y.mean(0), gradient.mean(0)
-        both = y - mean, gradient - slope
-        spread, steepness = (x[:, :dense].T @ x[:, :dense] + _TRUST * np.eye(dense) for x in both)
-        half = np.linalg.cholesky(spread)
-        values, vectors = np.linalg.eigh(half.T @ steepness @ half)
-        root = half @ vectors / values**0.25
-        spread, steepness = ((x[:, dense:] ** 2).sum(0) + _TRUST for x in both)
-        stretch = (spread / steepness) ** 0.25
-        mean -= np.append(root @ root.T @ slope[:dense], stretch**2 * slope[dense:])
-        moved = centre + np.append(whitener @ mean[:dense], scales * mean[dense:])
-        self._metric = Metric(moved, whitener @ root, scales * stretch)
-        now = np.array([state.y for state in self._states]) - mean
-        now = np.hstack([np.linalg.solve(root, now[:, :dense].T).T, now[:, dense:] / stretch])
-        self._place([state.key for state in self._states], now)
+        shift = np.append(whitener @ change.centre[:dense], scales * change.centre[dense:])
+        self._metric = Metric(centre + shift, whitener @ change.whitener, scales * change.scales)
+
+        centred = np.array([state.y for state in self._states]) - change.centre
+        dense_y = np.linalg.solve(change.whitener, centred[:, :dense].T).T
+        local_y = centred[:, dense:] / change.scales
+        keys = np.array([state.key for state in self._states])
+        self._place(keys, np.hstack([dense_y, local_y]))
 
     def run(
-        self,
-        draws: int,
-        effort: Effort,
-        advance: Advance,
-        *,
-        thinning: int = 1,
+        self, length: int, effort: Effort, advance: Advance, *, thinning: int = 1
     ) -> Transition:
-        """Every chain's next `draws`. A draw counts as divergent if any that it stands for was."""
-        stop, total = threading.Event(), draws * thinning
-        onward = partial(chain.advance, self._target, self._metric, effort)
-        _, blank = onward(self._states[0], 0)
-        warming = effort.acceptance > 0
-        unwanted: dict[str, Any] = dict.fromkeys(["values"] if warming else ["y", "gradient"])
-        kept = jax.tree.map(
-            lambda x: np.zeros((len(self._states), draws, *x.shape[1:]), x.dtype),
-            blank._replace(**unwanted),
+        """Every chain's next draws. One counts as divergent if any that it stands for was."""
+        stop = threading.Event()
+        total = length * thinning
+        advance_chain = partial(chain.advance, self._target, self._metric, effort)
+        # Warm-up needs only the positions and gradients, and sampling only the sites' values.
+        is_warm_up = effort.acceptance > 0
+        unwanted: dict[str, Any] = {"values": None} if is_warm_up else {"y": None, "gradient": None}
+        _, no_draws = advance_chain(self._states[0], 0)
+        draws = jax.tree.map(
+            lambda like: np.zeros((len(self._states), length, *like.shape[1:]), like.dtype),
+            no_draws._replace(**unwanted),
         )
 
         def run_chain(i: int) -> None:
-            done, number, diverged = 0, 2, np.zeros(total, dtype=bool)
+            diverged = np.zeros(total, dtype=bool)
+            done = 0
+            per_call = 2
             while done < total and not stop.is_set():
-                number, began = min(number, total - done), time.perf_counter()
-                self._states[i], made = onward(self._states[i], number)
-                diverged[done : done + number] = made.diverging
-                chosen = np.s_[-done % thinning :: thinning]
-                place = np.s_[i, -(-done // thinning) : -(-(done + number) // thinning)]
-                parts = zip(*map(jax.tree.leaves, (kept, made._replace(**unwanted))), strict=True)
-                for whole, part in parts:
-                    whole[place] = part[chosen]
-                advance(number)
-                done += number
-                pace = int(number * _SECONDS_PER_CALL / (time.perf_counter() - began))
-                pace = 8 if devices.mesh() else pace  # Every process must make the same calls.
-                number = max(1, min(pace, chain.capacity(self._target)))
-            kept.diverging[i] = diverged.reshape(draws, thinning).any(1)
+                per_call = min(per_call, total - done)
+                began = time.perf_counter()
+                self._states[i], batch = advance_chain(self._states[i], per_call)
+                diverged[done : done + per_call] = batch.diverging
+                _store(draws, i, batch._replace(**unwanted), done, thinning)
+                advance(per_call)
+                done += per_call
+                per_call = self._paced(per_call, time.perf_counter() - began)
+            draws.diverging[i] = diverged.reshape(length, thinning).any(1)
 
         jobs = [partial(run_chain, i) for i in range(len(self._states))]
         threads.run_all([partial(copy_context().run, job) for job in jobs], cores(), stop)
-        return kept
+        return draws
+
+    def _paced(self, transitions: int, seconds: float) -> int:
+        """How many transitions to make in the next call, given what the last one took."""
+        if devices.mesh():
+            wanted = _DRAWS_PER_SHARED_CALL
+        else:
+            wanted = int(transitions * _SECONDS_PER_CALL / seconds)
+        return max(1, min(wanted, chain.capacity(self._target)))
+
+
+def _store(draws: Transition, i: int, batch: Transition, done: int, thinning: int) -> None:
+    """Thin a `batch` of chain `i`, which follows `done` transitions, into its place in `draws`."""
+    first = math.ceil(done / thinning)
+    end = math.ceil((done + len(batch.lp)) / thinning)
+    thinned = take(batch, np.s_[-done % thinning :: thinning])
+    put(draws, np.s_[i, first:end], thinned)
+
+
+def _whitening(
+    y: Float[np.ndarray, "draws size"], gradient: Float[np.ndarray, "draws size"], dense: int
+) -> Metric:
+    """The map to `y` from coordinates in which these draws would be standard normal.
+
+    The draws' covariance is the posterior's and the gradients' is its inverse, so their geometric
+    mean is exact for a normal from very few draws.
+    """
+    mean_y = y.mean(0)
+    mean_gradient = gradient.mean(0)
+    y = y - mean_y
+    gradient = gradient - mean_gradient
+
+    y_scatter = y[:, :dense].T @ y[:, :dense] + _TRUST * np.eye(dense)
+    gradient_scatter = gradient[:, :dense].T @ gradient[:, :dense] + _TRUST * np.eye(dense)
+    root = np.linalg.cholesky(y_scatter)
+    values, vectors = np.linalg.eigh(root.T @ gradient_scatter @ root)
+    whitener = root @ vectors / values**0.25
+
+    y_squares = (y[:, dense:] ** 2).sum(0) + _TRUST
+    gradient_squares = (gradient[:, dense:] ** 2).sum(0) + _TRUST
+    scales = (y_squares / gradient_squares) ** 0.25
+
+    newton_step = np.append(
+        whitener @ whitener.T @ mean_gradient[:dense], scales**2 * mean_gradient[dense:]
+    )
+    return Metric(mean_y - newton_step, whitener, scales)

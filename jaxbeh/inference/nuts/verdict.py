@@ -11,14 +11,31 @@ from jaxbeh.core.draws import Mixing
 from jaxbeh.errors import count, listing
 from jaxbeh.inference.nuts.chain import MOST_DOUBLINGS
 from jaxbeh.inference.nuts.convergence import mixing
+from jaxbeh.numerics.trees import take
 
-# The largest R-hat and the least effective sample size. Among thousands of effects, some would
-# miss the population's limits by chance.
-_POPULATION, _EFFECTS = (1.01, 400), (1.05, 100)
-_APART, _ENOUGH = 1.2, 500  # With a larger R-hat after this many draws, more will not help.
+_APART = 1.2  # With a larger R-hat than this,
+_ENOUGH_DRAWS = 500  # after this many draws, more will not help.
+_OFTEN_CAPPED = 0.1  # A share of the trajectories.
+
+
+class _Standard(NamedTuple):
+    """The limits that a quantity must meet, and what stands for those of one that never moves."""
+
+    most_r_hat: float
+    least_size: float
+    r_hat_if_constant: float
+    size_if_constant: float
+
+
+# A population value that never moves is stuck.
+_OF_POPULATION = _Standard(1.01, 400, r_hat_if_constant=np.inf, size_if_constant=1)
+# An effect may be held at 0. Among thousands, some would miss the population's limits by chance.
+_OF_EFFECTS = _Standard(1.05, 100, r_hat_if_constant=1, size_if_constant=100)
 
 
 class Verdict(NamedTuple):
+    """The convergence diagnostics of one run."""
+
     population: dict[str, Mixing]
     draws: int  # Per chain.
     divergences: int
@@ -34,14 +51,15 @@ class Verdict(NamedTuple):
     @property
     def disagree(self) -> bool:
         """Whether chains that are long enough to tell are in different places."""
-        return self.draws >= _ENOUGH and max(self.unmixed.values(), default=1) > _APART
+        return self.draws >= _ENOUGH_DRAWS and max(self.unmixed.values(), default=1) > _APART
 
     def notes(self, where: str) -> list[str]:
         """`where` follows "did not converge", as in " for subject 3"."""
-        notes, failed = [], f"The sampler did not converge{where}"
+        failed = f"The sampler did not converge{where}"
         simpler = "Try fewer terms, fix a weak parameter, or give it a narrower prior"
         needed = math.ceil(max(self.draws * self.shortfall, 1000) / 500) * 500
         more = f"Run again with draws={needed}"
+        notes = []
         if self.divergences:
             notes.append(
                 f"{failed}: {count(self.divergences, 'draw')} diverged, so it may have missed part "
@@ -49,16 +67,17 @@ class Verdict(NamedTuple):
                 f"steps. If they were unset: {simpler.lower()}."
             )
         if self.unmixed:
+            remedy = f"Look at the trace plot. {simpler}" if self.disagree else more
             notes.append(
                 f"{failed}: the chains disagree about {listing(self.unmixed, quoted=False)} "
-                f"(R-hat up to {max(self.unmixed.values()):.3f}). "
-                + (f"Look at the trace plot. {simpler}." if self.disagree else f"{more}.")
+                f"(R-hat up to {max(self.unmixed.values()):.3f}). {remedy}."
             )
         if self.scarce:
+            remedy = simpler if self.capped or self.disagree else more
             notes.append(
                 f"{failed}: there are too few independent draws of "
                 f"{listing(self.scarce, quoted=False)} (as few as {min(self.scarce.values()):.0f}) "
-                f"to trust the intervals. {simpler if self.capped or self.disagree else more}."
+                f"to trust the intervals. {remedy}."
             )
         return notes
 
@@ -70,20 +89,29 @@ def judge(
     depth: Int[np.ndarray, "chains draws"],
 ) -> Verdict:
     together = mixing(np.stack(list(population.values()), axis=2))
-    each = {name: Mixing(*(x[i] for x in together)) for i, name in enumerate(population)}
-    checks = [(name, found, _POPULATION) for name, found in each.items()]
-    checks += [(name, mixing(draws), _EFFECTS) for name, draws in effects.items()]
-    unmixed, scarce, shortfall = {}, {}, 1.0
-    for name, found, (most, least) in checks:
-        # A sampled population value that never moves is stuck. An effect may be held at 0.
-        stuck = (most, least) == _POPULATION
-        r_hat = float(np.nan_to_num(found.r_hat, nan=np.inf if stuck else 1).max())
-        size = float(
-            np.nan_to_num(np.fmin(found.bulk, found.tail), nan=1 if stuck else least).min()
-        )
-        if r_hat >= most:
-            unmixed[name], shortfall = r_hat, max(shortfall, 2)
-        if size < least:
-            scarce[name], shortfall = size, max(shortfall, 1.5 * least / size)
-    capped = bool((depth >= MOST_DOUBLINGS).mean() > 0.1)
-    return Verdict(each, depth.shape[1], int(diverging.sum()), unmixed, scarce, shortfall, capped)
+    of_population = {name: take(together, i) for i, name in enumerate(population)}
+    checks = [(name, diagnostics, _OF_POPULATION) for name, diagnostics in of_population.items()]
+    checks += [(name, mixing(draws), _OF_EFFECTS) for name, draws in effects.items()]
+
+    unmixed = {}
+    scarce = {}
+    shortfall = 1.0
+    for name, diagnostics, standard in checks:
+        r_hat = float(np.nan_to_num(diagnostics.r_hat, nan=standard.r_hat_if_constant).max())
+        if r_hat >= standard.most_r_hat:
+            unmixed[name] = r_hat
+            shortfall = max(shortfall, 2)
+        sizes = np.fmin(diagnostics.bulk, diagnostics.tail)
+        size = float(np.nan_to_num(sizes, nan=standard.size_if_constant).min())
+        if size < standard.least_size:
+            scarce[name] = size
+            shortfall = max(shortfall, 1.5 * standard.least_size / size)
+    return Verdict(
+        of_population,
+        draws=depth.shape[1],
+        divergences=int(diverging.sum()),
+        unmixed=unmixed,
+        scarce=scarce,
+        shortfall=shortfall,
+        capped=bool((depth >= MOST_DOUBLINGS).mean() > _OFTEN_CAPPED),
+    )
