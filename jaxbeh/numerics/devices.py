@@ -23,12 +23,12 @@ def mesh() -> Mesh | None:
 
 def describe() -> dict[str, Any]:
     """What a fit records of how it was computed."""
-    shared, backend = mesh(), jax.default_backend()
+    shared = mesh()
     return {
         "device": jax.local_devices()[0].device_kind,
         "devices": shared.size if shared else 1,
         "precision": precision.current(),
-        "batching": "in turn" if backend == "cpu" else "in step",
+        "batching": "in turn" if jax.default_backend() == "cpu" else "in step",
     }
 
 
@@ -40,30 +40,35 @@ def sharded(function: Callable[[Any, Any], Any], over: Mesh | None) -> Callable[
     if over is None:
         return function
 
-    def share(common: Any, items: Any) -> Any:
+    def gathered(common: Any, items: Any) -> Any:
         return jax.lax.all_gather(function(common, items), _AXIS, tiled=True)
 
-    specs = PartitionSpec(), PartitionSpec(_AXIS)
-    return jax.shard_map(share, mesh=over, in_specs=specs, out_specs=specs[0], check_vma=False)
+    whole = PartitionSpec()
+    split = PartitionSpec(_AXIS)
+    return jax.shard_map(
+        gathered, mesh=over, in_specs=(whole, split), out_specs=whole, check_vma=False
+    )
 
 
 @contextlib.contextmanager
 def each_process_alone() -> Iterator[None]:
     """Within this, a process shares its work only among its own devices."""
     global _alone
-    before, _alone = _alone, True
+    before = _alone
+    _alone = True
     try:
         yield
     finally:
         _alone = before
 
 
-def from_every_process(own: Any) -> list[Any]:
+def from_every_process(value: Any) -> list[Any]:
+    """Each process's `value`, in every process."""
     if jax.process_count() == 1:
-        return [own]
+        return [value]
     from jax.experimental.multihost_utils import process_allgather
 
-    packed = np.frombuffer(pickle.dumps(own), np.uint8)
+    packed = np.frombuffer(pickle.dumps(value), np.uint8)
     longest = int(process_allgather(np.array(len(packed))).max())
-    every = process_allgather(np.pad(packed, (0, longest - len(packed))))
-    return [pickle.loads(x.tobytes()) for x in np.asarray(every)]
+    gathered = process_allgather(np.pad(packed, (0, longest - len(packed))))
+    return [pickle.loads(row.tobytes()) for row in np.asarray(gathered)]

@@ -16,10 +16,11 @@ _MOST_UNROLLED = 4  # Up to here, entry-by-entry arithmetic beats LAPACK and com
 
 
 class Conditional(NamedTuple):
-    """Effects `scale @ e`, where `e` is `N(0, I)` a priori and is written `root⁻ᵀ (mean + noise)`.
+    """The approximate posterior of some effects, as a map to them from standard normal noise.
 
-    That is an exact change of variables. The better the approximation, the closer the posterior of
-    `noise` is to `N(0, I)`, however much or little the data say.
+    The effects are `scale @ e`, where `e` is `N(0, I)` a priori and is written
+    `root⁻ᵀ (mean + noise)`. That is an exact change of variables. The better the approximation, the
+    closer the posterior of `noise` is to `N(0, I)`, however much or little the data say.
     """
 
     scale: Any
@@ -35,12 +36,13 @@ class Conditional(NamedTuple):
         if not isinstance(self.root, list):
             e = (self.root * (self.mean + noise)[:, None]).sum(0)
             return self.scale @ e, (noise**2 - e**2).sum(0) / 2 + self.log_volume
-        given, e = jnp.unstack(noise), {}
+        noises = jnp.unstack(noise)
+        e = {}
         for i in reversed(range(q)):
             known = _dot((self.root[j][i], e[j]) for j in range(i + 1, q))
-            e[i] = (self.mean[i] + given[i] - known) * self.root[i][i]
+            e[i] = (self.mean[i] + noises[i] - known) * self.root[i][i]
         effects = jnp.stack([_dot((x, e[j]) for j, x in enumerate(row)) for row in self.scale])
-        squares = _dot((given[i] - e[i], given[i] + e[i]) for i in range(q))
+        squares = _dot((noises[i] - e[i], noises[i] + e[i]) for i in range(q))
         return effects, squares / 2 + self.log_volume
 
 
@@ -51,25 +53,34 @@ def condition(scale: Sparse, precision: Any, shift: Any, *, whole: bool = False)
     """
     # With the columns reversed, noise maps to effects by their own Cholesky factor. Otherwise that
     # map would turn as a correlation changes, and drag on it wherever the posterior is not normal.
-    q, scale = len(scale), [row[::-1] for row in scale]
-    if whole or q > _MOST_UNROLLED:
-        full = dense(scale)
-        root = jnp.linalg.cholesky(jnp.eye(q) + full.T @ jnp.asarray(precision).T @ full)
-        log_volume = -jnp.log(jnp.diagonal(root, axis1=1, axis2=2)).sum(1)
-        identity = jnp.broadcast_to(jnp.eye(q), root.shape)
-        inverse = jax.scipy.linalg.solve_triangular(root, identity, lower=True).transpose(1, 2, 0)
-        return Conditional(
-            full, inverse, (inverse * (full.T @ jnp.asarray(shift))).sum(1), log_volume
-        )
+    scale = [row[::-1] for row in scale]
+    if whole or len(scale) > _MOST_UNROLLED:
+        return _condition_by_lapack(dense(scale), precision, shift)
+    return _condition_by_entry(scale, precision, shift)
+
+
+def _condition_by_lapack(scale: Float[Array, "q q"], precision: Any, shift: Any) -> Conditional:
+    q = len(scale)
+    root = jnp.linalg.cholesky(jnp.eye(q) + scale.T @ jnp.asarray(precision).T @ scale)
+    log_volume = -jnp.log(jnp.diagonal(root, axis1=1, axis2=2)).sum(1)
+    identity = jnp.broadcast_to(jnp.eye(q), root.shape)
+    inverse = jax.scipy.linalg.solve_triangular(root, identity, lower=True).transpose(1, 2, 0)
+    mean = (inverse * (scale.T @ jnp.asarray(shift))).sum(1)
+    return Conditional(scale, inverse, mean, log_volume)
+
+
+def _condition_by_entry(scale: Sparse, precision: Any, shift: Any) -> Conditional:
+    """Cholesky's factorisation and the forward substitution, a row at a time."""
+    q = len(scale)
     columns = list(zip(*scale, strict=True))
     rows: list[list[Any]] = [[] for _ in range(q)]
-    mean, volume = [], 1.0
+    mean = []
+    volume = 1.0
     for i, row in enumerate(rows):
         half = [_dot((x, precision[k][j]) for k, x in enumerate(columns[i])) for j in range(q)]
         for j in range(i + 1):
-            rest = _dot(zip(columns[j], half, strict=True)) - _dot(
-                zip(row, rows[j][:j], strict=True)
-            )
+            entry = _dot(zip(columns[j], half, strict=True))
+            rest = entry - _dot(zip(row, rows[j][:j], strict=True))
             row.append(1 / jnp.sqrt(1 + rest) if i == j else rest * rows[j][j])
         pull = _dot((x, shift[k]) for k, x in enumerate(columns[i]))
         mean.append((pull - _dot(zip(row[:i], mean, strict=True))) * row[i])
@@ -80,9 +91,8 @@ def condition(scale: Sparse, precision: Any, shift: Any, *, whole: bool = False)
 def dense(matrix: Sparse) -> Float[Array, "q q"]:
     places = [(i, j) for i, row in enumerate(matrix) for j, x in enumerate(row) if x is not None]
     values = jnp.stack([matrix[i][j] for i, j in places])  # pyright: ignore[reportArgumentType]
-    return (
-        jnp.zeros((len(matrix),) * 2, values.dtype).at[tuple(zip(*places, strict=True))].set(values)
-    )
+    rows, columns = zip(*places, strict=True)
+    return jnp.zeros((len(matrix), len(matrix)), values.dtype).at[rows, columns].set(values)
 
 
 def _dot(pairs: Iterable[tuple[Any, Any]]) -> Any:

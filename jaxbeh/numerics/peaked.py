@@ -9,8 +9,11 @@ from jaxtyping import Array, Float
 
 Values = Float[Array, "*batch"]
 
-_EARLIER, _LATER = 16.0, 20.0  # How far the log of a time is followed from the peak.
-_WIDEST, _STEP = 0.25, 0.01
+# In log time: how far the density is followed from its peak, and the spacing of nodes there.
+_EARLIER = 16.0
+_LATER = 20.0
+_WIDEST = 0.25
+_STEP = 0.01
 _NOTHING = -1e30
 _SEARCHES = (9.0, 0.75, 0.06)  # How far each grid reaches on either side, in log time.
 _GRID = np.linspace(-1, 1, 25)
@@ -33,18 +36,16 @@ def log_integral(
     """
     lower, upper, peak = jnp.broadcast_arrays(lower, upper, jax.lax.stop_gradient(peak))
     empty = upper <= jnp.maximum(lower, 0)
-    bounded = (lower > 0) & ~empty, (upper < jnp.inf) & ~empty
-    low, high = (
-        jnp.log(jnp.where(x, end, 1)) for x, end in zip(bounded, (lower, upper), strict=True)
-    )
+    has_lower = (lower > 0) & ~empty
+    has_upper = (upper < jnp.inf) & ~empty
+    low = jnp.log(jnp.where(has_lower, lower, 1))
+    high = jnp.log(jnp.where(has_upper, upper, 1))
     centre = jnp.clip(
-        jnp.log(peak), jnp.where(bounded[0], low, -jnp.inf), jnp.where(bounded[1], high, jnp.inf)
+        jnp.log(peak), jnp.where(has_lower, low, -jnp.inf), jnp.where(has_upper, high, jnp.inf)
     )
     centre = jax.lax.stop_gradient(centre)
-    low, high = (
-        jnp.where(bounded[0], low, centre - _EARLIER),
-        jnp.where(bounded[1], high, centre + _LATER),
-    )
+    low = jnp.where(has_lower, low, centre - _EARLIER)
+    high = jnp.where(has_upper, high, centre + _LATER)
 
     def shaped(x: np.ndarray) -> Array:
         return jnp.asarray(x, centre.dtype).reshape(-1, *[1] * centre.ndim)
@@ -56,16 +57,15 @@ def log_integral(
     shares = shaped(np.arange(1, panels + 1) / panels)
     edges = jnp.concatenate([first * shares[::-1], 0 * first[None], last * shares])
     if corners is not None:
-        more = jnp.arcsinh(
-            (jnp.log(jnp.maximum(jax.lax.stop_gradient(corners), 1e-30)) - centre) / width
-        )
-        edges = jnp.sort(jnp.concatenate([edges, jnp.clip(more, first, last)]), axis=0)
+        log_corners = jnp.log(jnp.maximum(jax.lax.stop_gradient(corners), 1e-30))
+        corner_edges = jnp.clip(jnp.arcsinh((log_corners - centre) / width), first, last)
+        edges = jnp.sort(jnp.concatenate([edges, corner_edges]), axis=0)
     nodes, weights = (shaped(x)[:, None] for x in np.polynomial.legendre.leggauss(order))
     halves = jnp.diff(edges, axis=0) / 2
     steps = (edges[:-1] + halves * (nodes + 1)).reshape(-1, *centre.shape)
-    places = centre + width * jnp.sinh(steps)
+    log_times = centre + width * jnp.sinh(steps)
     weights = (halves * weights).reshape(steps.shape) * width * jnp.cosh(steps)
-    heights = jnp.maximum(log_density(jnp.exp(places)) + places, _NOTHING)
+    heights = jnp.maximum(log_density(jnp.exp(log_times)) + log_times, _NOTHING)
     # An empty panel must not set the scale, though it carries the slope in its end.
     top = jax.lax.stop_gradient(jnp.where(weights > 0, heights, _NOTHING).max(0))
     total = (weights * jnp.exp(jnp.minimum(heights - top, 50))).sum(0)

@@ -14,17 +14,17 @@ _chosen: ContextVar[str | None] = ContextVar("precision", default=None)
 
 def current() -> str:
     """Unless one is chosen: double, but for a TPU, which has none."""
-    return _chosen.get() or PRECISIONS[jax.default_backend() == "tpu"]
+    return _chosen.get() or ("float32" if jax.default_backend() == "tpu" else "float64")
 
 
 @contextlib.contextmanager
 def scope(precision: str | None = None) -> Iterator[None]:
-    """A new thread starts outside it, so give that the `current` precision."""
+    """Run JAX in this precision. A new thread starts outside it, so give that the `current` one."""
     token = _chosen.set(precision or current())
     # An accelerator would otherwise multiply single-precision matrices with half the digits.
     products = jax.default_matmul_precision(pick(None, "highest"))
     try:
-        with jax.enable_x64(pick(True, False)), products:
+        with jax.enable_x64(current() == "float64"), products:
             yield
     finally:
         _chosen.reset(token)

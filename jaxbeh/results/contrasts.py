@@ -18,12 +18,12 @@ from jaxbeh.results.intervals import difference, t_interval
 from jaxbeh.results.labelled import Labelled, in_order
 
 COLUMNS = ["estimate", "lower", "upper"]
-# Weights over cells, to each group's weighted sum with its limits, and then any draws of it.
+# From weights over cells to each group's weighted sums: the `COLUMNS`, and then any draws.
 Combine = Callable[[Float[np.ndarray, "sums cells"]], Float[np.ndarray, "groups sums n"]]
 
 
 class Compared(NamedTuple):
-    """A quantity, the predictors of its cells, and how to sum those."""
+    """A quantity to compare: its name, the predictors of its cells, and how to sum those."""
 
     name: str
     cells: pd.DataFrame
@@ -32,25 +32,28 @@ class Compared(NamedTuple):
 
 def from_draws(
     name: str,
-    found: Mapping[int, tuple[pd.DataFrame, Float[np.ndarray, "cells draws"]]],
+    by_group: Mapping[int, tuple[pd.DataFrame, Float[np.ndarray, "cells draws"]]],
     draws: Sequence[Draws],
     data: pd.DataFrame,
 ) -> Compared:
     """From some groups' cells, and the quantity's draws in each."""
-    every = in_order(pd.concat([cells for cells, _ in found.values()]), data)
-    cells = split(every, list(every))
-    places = np.split(cells.codes, np.cumsum([len(own) for own, _ in found.values()]))
+    cells_by_group = [cells for cells, _ in by_group.values()]
+    values_by_group = [values for _, values in by_group.values()]
+    stacked = in_order(pd.concat(cells_by_group), data)
+    distinct = split(stacked, list(stacked))
+    ends = np.cumsum([len(cells) for cells in cells_by_group])
+    columns_by_group = np.split(distinct.codes, ends[:-1])
 
     def combine(weights: Float[np.ndarray, "sums cells"]) -> Float[np.ndarray, "groups sums n"]:
-        size = next(iter(found.values()))[1].shape[1]
-        result = np.full((len(draws), len(weights), 3 + size), np.nan)
-        for (i, (_, values)), own in zip(found.items(), places, strict=False):
-            whole = (weights[:, own] != 0).sum(1) == (weights != 0).sum(1)
-            sums = weights[whole][:, own] @ values
-            result[i, whole] = np.hstack([draws[i].intervals(sums), sums])
+        width = len(COLUMNS) + values_by_group[0].shape[1]
+        result = np.full((len(draws), len(weights), width), np.nan)
+        for group, values, columns in zip(by_group, values_by_group, columns_by_group, strict=True):
+            has_every_cell = (weights[:, columns] != 0).sum(1) == (weights != 0).sum(1)
+            sums = weights[has_every_cell][:, columns] @ values
+            result[group, has_every_cell] = np.hstack([draws[group].intervals(sums), sums])
         return result
 
-    return Compared(name, cells.keys, combine)
+    return Compared(name, distinct.keys, combine)
 
 
 def contrast(
@@ -68,41 +71,33 @@ def contrast(
     `traits` has a row per group, with the `by` columns and every other column that is constant
     within each group. Columns of the cells that are not `predictors` are the model's own variables.
     """
-    cells, combine = compared.cells, compared.combine
+    quantity, cells, combine = compared
     variables = [str(name) for name in cells if name not in predictors]
     headings = dict(zip(traits, make_room(traits, variables), strict=True))
-    between, *within = (_meant(name, variables, headings) for name in (between, *within))
     traits = traits.rename(columns=headings)
     by = [str(headings[name]) for name in by]
+
     known = list(dict.fromkeys([*cells.columns, *traits.columns]))
-    spelled = {fold_name(name): name for name in known}
-    between, *within = (
-        n if n in known else spelled.get(fold_name(n), n) for n in (between, *within)
-    )
-    for name in (between, *within):
-        if name not in known:
-            raise ModelError(
-                f"Cannot compare by {name!r}: it is neither in this parameter's formula nor "
-                f"constant within each group. {suggest(name, known)}"
-            )
+    asked = [_meant(name, variables, headings) for name in (between, *within)]
+    between, *within = (_spelled_as_known(name, known) for name in asked)
     if between in within:
         raise ModelError(f"{between!r} cannot be both `between` and `within`.")
-    conditions = [name for name in within if name in cells]
-    kept = [name for name in within if name not in cells]
+    within_cells = [name for name in within if name in cells]
+    within_traits = [name for name in within if name not in cells]
+
     if between in cells:
-        rows = _between_cells(
-            cells, traits[list(dict.fromkeys([*by, *kept]))], combine, between, conditions
-        )
-        units = [name for name in by if name not in within]
+        keys = traits[list(dict.fromkeys([*by, *within_traits]))]
+        rows = _between_cells(cells, keys, combine, between, within_cells)
+        averaged_over = [name for name in by if name not in within]
     else:
-        _require_one_fit_each(traits, by, [between, *kept])
-        rows = _between_groups(cells, traits, combine, between, conditions, kept)
-        units = [name for name in by if name in kept]
+        _require_one_fit_each(traits, by, [between, *within_traits])
+        rows = _between_groups(cells, traits, combine, between, within_cells, within_traits)
+        averaged_over = [name for name in by if name in within_traits]
     if rows.values.empty:
         raise ModelError(f"No two levels of {between!r} can be compared within {list(within)}.")
     if average:
-        rows = _averaged(rows, units)
-    rows.values.insert(0, "parameter", compared.name)
+        rows = _averaged(rows, averaged_over)
+    rows.values.insert(0, "parameter", quantity)
     return rows.table()
 
 
@@ -117,35 +112,62 @@ def _meant(name: str, variables: Sequence[str], headings: Mapping[Any, Any]) -> 
     return bare if bare in variables else name
 
 
+def _spelled_as_known(name: str, known: Sequence[str]) -> str:
+    if name in known:
+        return name
+    spellings = {fold_name(column): column for column in known}
+    if fold_name(name) not in spellings:
+        raise ModelError(
+            f"Cannot compare by {name!r}: it is neither in this parameter's formula nor "
+            f"constant within each group. {suggest(name, known)}"
+        )
+    return spellings[fold_name(name)]
+
+
 def _between_cells(
     cells: pd.DataFrame, keys: pd.DataFrame, combine: Combine, between: str, within: list[str]
 ) -> Labelled:
-    strata, rows, weights = split(cells, within), [], []
-    others = [name for name in cells if name != between]
+    """For each group and stratum of `within`, the difference between each pair of levels."""
+    strata = split(cells, within)
+    stratum_of_pair = []
+    names = []
+    weights = []
     for stratum, members in enumerate(strata.members()):
-        part = cells.iloc[members]
-        for pair in itertools.combinations(levels(part[between]), 2):
-            sides = [(part[between] == level).to_numpy() for level in pair]
-            # Only conditions that occur at both levels are averaged, so that like meets like.
-            condition = split(part, others).codes
-            shared = np.isin(condition, np.intersect1d(condition[sides[0]], condition[sides[1]]))
-            first, second = (side & shared if shared.any() else side for side in sides)
-            weights.append(np.zeros(len(cells)))
-            weights[-1][members] = second / second.sum() - first / first.sum()
-            rows.append((stratum, difference_name(*pair)))
-    if not rows:
+        stratum_cells = cells.iloc[members]
+        for first, second in itertools.combinations(levels(stratum_cells[between]), 2):
+            pair_weights = np.zeros(len(cells))
+            pair_weights[members] = _difference_weights(stratum_cells, between, first, second)
+            stratum_of_pair.append(stratum)
+            names.append(difference_name(first, second))
+            weights.append(pair_weights)
+    if not names:
         return Labelled.of(pd.DataFrame())
-    stratum, names = map(np.array, zip(*rows, strict=True))
-    group, row = np.indices((len(keys), len(rows))).reshape(2, -1)
-    values = pd.DataFrame({"contrast": names[row]})
+
+    group, pair = np.indices((len(keys), len(names))).reshape(2, -1)
+    values = pd.DataFrame({"contrast": np.array(names)[pair]})
     values[COLUMNS] = combine(np.array(weights))[..., :3].reshape(-1, 3)
-    groups = keys.iloc[group]
-    levels_kept = strata.keys.iloc[stratum[row]]
+    group_keys = keys.iloc[group]
+    stratum_keys = strata.keys.iloc[np.array(stratum_of_pair)[pair]]
     # Where a `by` column is a predictor too, each group has only its own level.
     shared = [name for name in within if name in keys]
-    real = (groups[shared].to_numpy() == levels_kept[shared].to_numpy()).all(axis=1)
-    labels = beside(groups, levels_kept.drop(columns=shared))
-    return Labelled.of(values, keys=labels).rows(real)
+    occurs = (group_keys[shared].to_numpy() == stratum_keys[shared].to_numpy()).all(axis=1)
+    labels = beside(group_keys, stratum_keys.drop(columns=shared))
+    return Labelled.of(values, keys=labels).rows(occurs)
+
+
+def _difference_weights(
+    cells: pd.DataFrame, between: str, first: Any, second: Any
+) -> Float[np.ndarray, " cells"]:
+    """The mean of the cells at the `second` level, minus that of those at the `first`."""
+    is_first = (cells[between] == first).to_numpy()
+    is_second = (cells[between] == second).to_numpy()
+    # Only conditions that occur at both levels are averaged, so that like meets like.
+    condition = split(cells, [name for name in cells if name != between]).codes
+    at_both = np.isin(condition, np.intersect1d(condition[is_first], condition[is_second]))
+    if at_both.any():
+        is_first = is_first & at_both
+        is_second = is_second & at_both
+    return is_second / is_second.sum() - is_first / is_first.sum()
 
 
 def _between_groups(
@@ -153,23 +175,28 @@ def _between_groups(
     traits: pd.DataFrame,
     combine: Combine,
     between: str,
-    conditions: list[str],
-    kept: list[str],
+    within_cells: list[str],
+    within_traits: list[str],
 ) -> Labelled:
-    strata, sets = split(cells, conditions), split(traits, kept)
-    values = combine((strata.codes == np.arange(len(strata))[:, None]) / strata.sizes[:, None])
+    """For each set of groups and stratum of cells, the difference between each pair of levels."""
+    strata = split(cells, within_cells)
+    in_stratum = strata.codes == np.arange(len(strata))[:, None]
+    means = combine(in_stratum / strata.sizes[:, None])
+    sets = split(traits, within_traits)
     rows = []
-    for (i, members), j in itertools.product(enumerate(sets.members()), range(len(strata))):
-        level = traits[between].iloc[members]
-        side = {x: values[members[(level == x).to_numpy()], j] for x in levels(level)}
-        rows += [
-            (i, j, difference_name(a, b), *_difference(side[a], side[b]))
-            for a, b in itertools.combinations(side, 2)
-        ]
+    for i, groups in enumerate(sets.members()):
+        column = traits[between].iloc[groups]
+        at_level = {level: groups[(column == level).to_numpy()] for level in levels(column)}
+        for stratum in range(len(strata)):
+            for first, second in itertools.combinations(at_level, 2):
+                interval = _difference(
+                    means[at_level[first], stratum], means[at_level[second], stratum]
+                )
+                rows.append((i, stratum, difference_name(first, second), *interval))
     table = pd.DataFrame(rows, columns=["set", "stratum", "contrast", *COLUMNS])
-    groups = sets.keys.iloc[table.pop("set")]
-    stratum = table.pop("stratum")
-    return Labelled.of(table, keys=beside(groups, strata.keys.iloc[stratum]))
+    set_keys = sets.keys.iloc[table.pop("set")]
+    stratum_keys = strata.keys.iloc[table.pop("stratum")]
+    return Labelled.of(table, keys=beside(set_keys, stratum_keys))
 
 
 def difference_name(first: Any, second: Any) -> str:
@@ -179,12 +206,14 @@ def difference_name(first: Any, second: Any) -> str:
 def _difference(
     first: Float[np.ndarray, "fits n"], second: Float[np.ndarray, "fits n"]
 ) -> tuple[float, float, float]:
-    if len(first) == len(second) == 1 and first.shape[1] > 3:
-        drawn = (second - first)[0]
-        return drawn[0], *np.quantile(drawn[3:], [0.025, 0.975])
-    if len(first) == len(second) == 1:
+    """With several fits on a side, a t interval. Otherwise from the draws, or else the limits."""
+    if not len(first) == len(second) == 1:
+        return tuple(t_interval([-first[:, 0], second[:, 0]]))
+    if first.shape[1] == len(COLUMNS):
         return tuple(difference(first[0], second[0]))
-    return tuple(t_interval([-first[:, 0], second[:, 0]]))
+    differences = second[0] - first[0]
+    lower, upper = np.quantile(differences[len(COLUMNS) :], [0.025, 0.975])
+    return differences[0], lower, upper
 
 
 def crossed_columns(fits: pd.DataFrame, by: Sequence[str], apart: Sequence[str]) -> list[str]:
@@ -205,16 +234,17 @@ def _require_one_fit_each(fits: pd.DataFrame, by: Sequence[str], apart: list[str
         )
 
 
-def _averaged(rows: Labelled, units: list[str]) -> Labelled:
-    if not units:
+def _averaged(rows: Labelled, over: list[str]) -> Labelled:
+    """The mean of each difference `over` these keys, with a t interval."""
+    if not over:
         raise ModelError(
             "There is nothing to average over. `average` needs a difference for each of several "
             "`by` groups; name the column that pairs them in `within`."
         )
-    others = [str(name) for name in rows.keys if name not in units]
+    others = [str(name) for name in rows.keys if name not in over]
     pair = unused("contrast", rows.keys.columns)
     labels = assigned(rows.keys, {pair: rows.values["contrast"]})
-    _require_one_fit_each(labels, units, [*others, pair])
+    _require_one_fit_each(labels, over, [*others, pair])
     sets = split(labels, [*others, pair])
     samples = [rows.values["estimate"].to_numpy()[members] for members in sets.members()]
     sizes = [np.isfinite(sample).sum() for sample in samples]

@@ -11,7 +11,8 @@ import numpy as np
 import scipy.special
 from jaxtyping import Float, Int, UInt64
 
-_LEAST_DRAWS, _EVALUATIONS = 1000, 10**8
+_LEAST_DRAWS = 1000
+_MOST_EVALUATIONS = 10**8
 
 
 class Observations(NamedTuple):
@@ -28,7 +29,7 @@ class Observations(NamedTuple):
 
 
 class Pointwise(NamedTuple):
-    """Log scores, the first three of which estimate that of new data."""
+    """Each observation's log predictive density by several estimates, and LOO's diagnostic."""
 
     loo: Float[np.ndarray, " n"]
     waic: Float[np.ndarray, " n"]
@@ -39,43 +40,61 @@ class Pointwise(NamedTuple):
 
 def evenly(draws: int, cost: int) -> slice:
     """The draws to score, where each costs `cost` evaluations: fewer if that is many."""
-    return slice(None, None, max(1, min(draws // _LEAST_DRAWS, draws * cost // _EVALUATIONS)))
+    thinning = min(draws // _LEAST_DRAWS, draws * cost // _MOST_EVALUATIONS)
+    return slice(None, None, max(1, thinning))
 
 
 def pointwise(log_likelihood: Float[np.ndarray, "n draws"]) -> Pointwise:
-    ordered = -np.sort(-log_likelihood)
-    draws = ordered.shape[1]
-    fitted = _log_sum(ordered) - np.log(draws)
+    descending = -np.sort(-log_likelihood)
+    fitted = _log_sum_exp(descending) - np.log(descending.shape[1])
     # Leaving an observation out weights each draw by its inverse likelihood.
-    log_weights = ordered[:, -1:] - ordered
+    log_weights = descending[:, -1:] - descending
+    pareto_k = _smooth_tail(log_weights)
+    return Pointwise(
+        loo=_log_sum_exp(log_weights + descending) - _log_sum_exp(log_weights),
+        waic=fitted - descending.var(1, ddof=1),
+        fitted=fitted,
+        mean=descending.mean(1),
+        pareto_k=pareto_k,
+    )
+
+
+def _smooth_tail(log_weights: Float[np.ndarray, "n draws"]) -> Float[np.ndarray, " n"]:
+    """Pareto smoothing, in place, of log weights that ascend to 0. Returns the Pareto k."""
+    draws = log_weights.shape[1]
     tail = int(np.ceil(min(draws / 5, 3 * np.sqrt(draws))))
     cutoff = np.exp(log_weights[:, -tail - 1 : -tail])
     with np.errstate(all="ignore"):
         k, scale = _fit_pareto(np.exp(log_weights[:, -tail:]) - cutoff)
-        shares = (np.arange(tail) + 0.5) / tail
-        smooth = cutoff + scale[:, None] * np.expm1(-k[:, None] * np.log1p(-shares)) / k[:, None]
-        smooth = np.minimum(np.log(smooth), 0)
-    usable = np.isfinite(smooth).all(1)
-    log_weights[usable, -tail:] = smooth[usable]
-    loo = _log_sum(log_weights + ordered) - _log_sum(log_weights)
-    k = np.where(usable, k, np.where(log_weights[:, -tail - 1] > -1, 0, np.inf))
-    return Pointwise(loo, fitted - ordered.var(1, ddof=1), fitted, ordered.mean(1), k)
+        probabilities = (np.arange(tail) + 0.5) / tail
+        excess = scale[:, None] * np.expm1(-k[:, None] * np.log1p(-probabilities)) / k[:, None]
+        smoothed = np.minimum(np.log(cutoff + excess), 0)
+    usable = np.isfinite(smoothed).all(1)
+    log_weights[usable, -tail:] = smoothed[usable]
+    # A tail that cannot be fitted is harmless if its weights are much alike.
+    is_flat = log_weights[:, -tail - 1] > -1
+    return np.where(usable, k, np.where(is_flat, 0, np.inf))
 
 
-def _log_sum(x: Float[np.ndarray, "n draws"]) -> Float[np.ndarray, " n"]:
-    top = x.max(1)
-    return top + np.log(np.exp(x - top[:, None]).sum(1))
+def _log_sum_exp(values: Float[np.ndarray, "n draws"]) -> Float[np.ndarray, " n"]:
+    top = values.max(1)
+    return top + np.log(np.exp(values - top[:, None]).sum(1))
 
 
 def _fit_pareto(
-    x: Float[np.ndarray, "n tail"],
+    excess: Float[np.ndarray, "n tail"],
 ) -> tuple[Float[np.ndarray, " n"], Float[np.ndarray, " n"]]:
-    """The shape and scale for each sorted row (Zhang and Stephens 2009), with a weak prior."""
-    n = x.shape[1]
+    """The shape and scale for each sorted row (Zhang and Stephens 2009), with a weak prior.
+
+    Their parameter `b` is minus the shape over the scale. It is averaged over a grid.
+    """
+    n = excess.shape[1]
     points = 30 + int(np.sqrt(n))
     steps = 1 - np.sqrt(points / (np.arange(points) + 0.5))
-    grid = 1 / x[:, -1:] + steps / (3 * x[:, [int(n / 4 + 0.5) - 1]])
-    k = np.stack([np.log(1 - b[:, None] * x).mean(1) for b in grid.T], axis=1)
-    b = (grid * scipy.special.softmax(n * (np.log(-grid / k) - k - 1), axis=1)).sum(1)
-    k = np.log1p(-b[:, None] * x).mean(1)
-    return (n * k + 5) / (n + 10), -k / b
+    lower_quartile = excess[:, [int(n / 4 + 0.5) - 1]]
+    grid = 1 / excess[:, -1:] + steps / (3 * lower_quartile)
+    shapes = np.stack([np.log(1 - b[:, None] * excess).mean(1) for b in grid.T], axis=1)
+    log_likelihood = n * (np.log(-grid / shapes) - shapes - 1)
+    b = (grid * scipy.special.softmax(log_likelihood, axis=1)).sum(1)
+    shape = np.log1p(-b[:, None] * excess).mean(1)
+    return (n * shape + 5) / (n + 10), -shape / b

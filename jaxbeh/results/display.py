@@ -1,7 +1,6 @@
 """Tables as people read them, in a terminal or on a page."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -18,29 +17,28 @@ _ROUNDED = (
     *("sigma_s_prior_share", "rr_basic", "rr_model", "previous_log_odds", "p_value"),
     *("bic", "bic_one_more", "bic_flat", "bic_ex_gaussian", "bic_shifted_lognormal"),
     *(
-        f"{a}_{b}"
-        for a in ("sum", "mean")
-        for b in ("log_ratio", "abs_log_ratio", "abs_rapid", "abs_slow")
+        f"{total}_{measure}"
+        for total in ("sum", "mean")
+        for measure in ("log_ratio", "abs_log_ratio", "abs_rapid", "abs_slow")
     ),
 )
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
     """Every cell as text. Labels are shown in full; only our own numbers are rounded."""
-    limited = [name for name in table if f"{name}_lower" in table]
-    rounded = [*_ROUNDED, *(f"{name}{end}" for name in limited for end in ("", "_lower", "_upper"))]
-    forms = dict.fromkeys(rounded, _number) | {"ess": lambda x: "" if math.isnan(x) else f"{x:.0f}"}
+    with_limits = [name for name in table if f"{name}_lower" in table]
+    rounded = [f"{name}{end}" for name in with_limits for end in ("", "_lower", "_upper")]
+    formats = dict.fromkeys([*_ROUNDED, *rounded], _number) | {"ess": _whole_number}
+    columns = {}
+    for name, column in table.items():
+        # A user's labels may have the name that another table gives its numbers.
+        to_text = formats.get(str(name), _label) if column.dtype.kind == "f" else _label
+        columns[name] = [to_text(value) for value in column.astype(object)]
+    return pd.DataFrame(columns)
 
-    def form(name: Any, column: pd.Series) -> Callable[[Any], str]:
-        """A user's labels may have the name that another table gives its numbers."""
-        return forms.get(name, _label) if column.dtype.kind == "f" else _label
 
-    return pd.DataFrame(
-        {
-            name: list(map(form(name, column), column.astype(object)))
-            for name, column in table.items()
-        }
-    )
+def _whole_number(value: float) -> str:
+    return "" if math.isnan(value) else f"{value:.0f}"
 
 
 def _number(value: float) -> str:
@@ -63,8 +61,8 @@ def estimates(summary: pd.DataFrame, cells: Labelled) -> dict[str, pd.DataFrame]
     shown = {"Coefficients, with 95% intervals": summary}
     sizes = split(cells.keys, list(cells.keys)).sizes
     kinds = _kinds(cells).drop_duplicates()
-    few = len(kinds) == sizes.min() and sizes.max() <= _MOST_SIDE_BY_SIDE
-    if len(sizes) > 1 and few and "true" not in cells.values:
+    fits_across = len(kinds) == sizes.min() and sizes.max() <= _MOST_SIDE_BY_SIDE
+    if len(sizes) > 1 and fits_across and "true" not in cells.values:
         title = "Estimates in natural units (intervals are in cells.csv)"
         return shown | {title: side_by_side(cells)}
     return shown | {"Estimates in natural units, with 95% intervals": cells.table()}
@@ -76,15 +74,15 @@ def _kinds(rows: Labelled) -> pd.DataFrame:
 
 
 def across_groups(rows: Labelled) -> pd.DataFrame:
-    """The quartiles of each row's estimate over the groups, which estimates at a bound leave be."""
+    """The quartiles of each row's estimate over the groups, which are robust to outliers."""
     kinds = _kinds(rows)
     kind = kinds.groupby(list(kinds), sort=False, dropna=False, observed=True).ngroup()
-    each = rows.values["estimate"].groupby(kind)
+    by_kind = rows.values["estimate"].groupby(kind)
     shares = {"lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75}
-    quartiles = {name: each.quantile(share).to_numpy() for name, share in shares.items()}
+    quartiles = {name: by_kind.quantile(share).to_numpy() for name, share in shares.items()}
     first = rows.rows(~kind.duplicated().to_numpy())
     values = first.values.filter(["parameter", "scale"])
-    values = values.assign(fits=each.count().to_numpy(), **quartiles)
+    values = values.assign(fits=by_kind.count().to_numpy(), **quartiles)
     return Labelled.of(values, conditions=first.conditions).table()
 
 
@@ -94,8 +92,15 @@ def side_by_side(cells: Labelled) -> pd.DataFrame:
     estimates = cells.values["estimate"].to_numpy().reshape(len(keys), -1)
     columns = {}
     for i, estimate in enumerate(estimates.T):
-        row = cells.conditions.iloc[[i]].astype(object).iloc[0].dropna()
-        labels = [f"{n}={x}" if isinstance(x, bool) else _label(x) for n, x in row.items()]
-        name = cells.values["parameter"].iloc[i] + (f"[{', '.join(labels)}]" if labels else "")
-        columns[name] = [f"{x:.3f}" for x in estimate]
+        condition = cells.conditions.iloc[[i]].astype(object).iloc[0].dropna()
+        heading = _heading(cells.values["parameter"].iloc[i], condition)
+        columns[heading] = [f"{value:.3f}" for value in estimate]
     return beside(keys, columns)
+
+
+def _heading(parameter: str, condition: pd.Series) -> str:
+    labels = [
+        f"{name}={level}" if isinstance(level, bool) else _label(level)
+        for name, level in condition.items()
+    ]
+    return f"{parameter}[{', '.join(labels)}]" if labels else parameter

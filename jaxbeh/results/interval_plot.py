@@ -14,7 +14,9 @@ from jaxbeh.results import style
 from jaxbeh.results.labelled import Labelled, cell_name
 
 _MOST_SERIES = 8
-_MOST_TICKS, _MOST_NAMED = 30, 60
+_MOST_TICKS = 30
+_MOST_NAMED_GROUPS = 60
+_CHARACTERS_ON_AXIS = 90  # With more, the labels are slanted.
 
 
 def plot_intervals(cells: Labelled, titles: Mapping[str, str]) -> Figure:
@@ -23,23 +25,29 @@ def plot_intervals(cells: Labelled, titles: Mapping[str, str]) -> Figure:
     groups = group_labels(split(cells.keys, by).keys) or [""]
     figure, axes = style.panels(len(titles), 1, height=1.35, below=0.75, right=1.9)
     for ax, (name, title) in zip(axes, titles.items(), strict=True):
-        _, conditions, part = cells.rows((cells.values["parameter"] == name).to_numpy())
-        n = len(part) // len(groups)
-        conditions = conditions[:n].dropna(axis=1, how="all")
-        group, cell = np.divmod(np.arange(len(part)), n)
-        if len(groups) > _MOST_NAMED and n <= _MOST_SERIES:
-            rank = part["estimate"].groupby(cell).rank(method="first", na_option="bottom")
-            _draw(ax, part, rank.to_numpy() + cell / n, cell, _names(conditions), faint=True)
-            ax.set_xlabel(style.text(f"{'/'.join(by)}, in order of estimate"), fontsize=9)
-        elif len(groups) > 1 and n <= _MOST_SERIES:
-            _draw(ax, part, group + (cell - (n - 1) / 2) * 0.6 / n, cell, _names(conditions))
-            _label(ax, groups)
-        else:
-            x, series, names, gap = _along_predictor(ax, conditions)
-            spread = (group - group.mean()) * 0.2 * gap / len(groups)
-            _draw(ax, part, x[cell] + spread, series[cell], names)
+        _draw_parameter(ax, cells.rows((cells.values["parameter"] == name).to_numpy()), groups, by)
         style.title(ax, f"{name}: {title}")
     return figure
+
+
+def _draw_parameter(ax: Axes, cells: Labelled, groups: list[str], by: list[str]) -> None:
+    """Groups go along the x axis, unless there is only one or each has too many cells to colour."""
+    rows = cells.values
+    per_group = len(rows) // len(groups)
+    conditions = cells.conditions[:per_group].dropna(axis=1, how="all")
+    group, cell = np.divmod(np.arange(len(rows)), per_group)
+    if len(groups) == 1 or per_group > _MOST_SERIES:
+        x, series, names, gap = _along_predictor(ax, conditions)
+        dodge = (group - group.mean()) * 0.2 * gap / len(groups)
+        _draw(ax, rows, x[cell] + dodge, series[cell], names)
+    elif len(groups) <= _MOST_NAMED_GROUPS:
+        dodge = (cell - (per_group - 1) / 2) * 0.6 / per_group
+        _draw(ax, rows, group + dodge, cell, _names(conditions))
+        _label_ticks(ax, groups)
+    else:
+        rank = rows["estimate"].groupby(cell).rank(method="first", na_option="bottom")
+        _draw(ax, rows, rank.to_numpy() + cell / per_group, cell, _names(conditions), faint=True)
+        ax.set_xlabel(style.text(f"{'/'.join(by)}, in order of estimate"), fontsize=9)
 
 
 def _names(conditions: pd.DataFrame) -> list[str]:
@@ -49,20 +57,25 @@ def _names(conditions: pd.DataFrame) -> list[str]:
 def _along_predictor(
     ax: Axes, conditions: pd.DataFrame
 ) -> tuple[Float[np.ndarray, " cells"], Int[np.ndarray, " cells"], list[str], float]:
-    """Put the predictor with most levels on the x axis, and tell the others apart by colour."""
-    across = (
-        [max(conditions.columns, key=lambda c: conditions[c].nunique())] if conditions.size else []
-    )
+    """Put the predictor with most levels on the x axis, and tell the others apart by colour.
+
+    Returns each cell's x and series, the series' names, and the usual gap between values of x.
+    """
+    across = []
+    if conditions.size:
+        across = [max(conditions.columns, key=lambda name: conditions[name].nunique())]
     series = split(conditions, conditions.columns.drop(across).tolist())
     if len(series) > _MOST_SERIES:
-        across, series = conditions.columns.tolist(), split(conditions, [])
+        across = conditions.columns.tolist()
+        series = split(conditions, [])
     if len(across) == 1 and conditions[across[0]].dtype == float:
         x = conditions[across[0]].to_numpy()
         gap = np.ptp(x) / len(np.unique(x))
     else:
-        places = split(conditions, across)
-        x, gap = places.codes, 1.0
-        _label(ax, group_labels(places.keys) or [""])
+        ticks = split(conditions, across)
+        x = ticks.codes
+        gap = 1.0
+        _label_ticks(ax, group_labels(ticks.keys) or [""])
     ax.set_xlabel(style.text("/".join(across)), fontsize=9)
     dodge = (series.codes - series.codes.mean()) * 0.5 * gap / len(series)
     return x + dodge, series.codes, _names(series.keys), gap
@@ -70,48 +83,54 @@ def _along_predictor(
 
 def _draw(
     ax: Axes,
-    part: pd.DataFrame,
+    rows: pd.DataFrame,
     x: Float[np.ndarray, " rows"],
     series: Int[np.ndarray, " rows"],
     names: list[str],
     *,
     faint: bool = False,
 ) -> None:
-    estimate, lower, upper = part[["estimate", "lower", "upper"]].to_numpy().T
+    estimate, lower, upper = rows[["estimate", "lower", "upper"]].to_numpy().T
     # A wild estimate or limit ends in an arrow at the top, so that it does not flatten the rest.
-    top, bottom = _reach(estimate, upper), -_reach(-estimate, -lower)
-    bottom = bottom if (lower < 0).any() or (estimate < 0).any() else 0
+    top = _axis_end(estimate, upper)
+    bottom = -_axis_end(-estimate, -lower) if (lower < 0).any() or (estimate < 0).any() else 0
     handles = []
     for i in np.unique(series):
-        own, colour = series == i, style.colour(i)
-        line = {"color": colour, "linewidth": 1, "alpha": 0.2 if faint else 1}
-        ax.vlines(x[own], np.maximum(lower[own], bottom), np.minimum(upper[own], top), **line)
-        shown, beyond = own & (estimate <= top) & (estimate >= bottom), own & (upper > top)
-        marks = {"color": colour, "markersize": 1.5 if faint else 3.5, "clip_on": False}
+        members = series == i
+        line = {"color": style.colour(i), "linewidth": 1, "alpha": 0.2 if faint else 1}
+        marks = {"color": style.colour(i), "markersize": 1.5 if faint else 3.5, "clip_on": False}
+        ax.vlines(
+            x[members], np.maximum(lower[members], bottom), np.minimum(upper[members], top), **line
+        )
+        shown = members & (estimate <= top) & (estimate >= bottom)
         handles += ax.plot(x[shown], estimate[shown], style.marker(i), **marks)
+        beyond = members & (upper > top)
         if beyond.any():
             ax.plot(x[beyond], np.full(beyond.sum(), top), "^", fillstyle="none", **marks)
-    entries = {name: handle for name, handle in zip(names, handles, strict=True) if name}
-    if "true" in part:
-        entries["true value"] = ax.plot(x, part["true"], "kx", markersize=5)[0]
-    if entries:
-        labels = [style.text(name, 30) for name in entries]
+    legend = {name: handle for name, handle in zip(names, handles, strict=True) if name}
+    if "true" in rows:
+        legend["true value"] = ax.plot(x, rows["true"], "kx", markersize=5)[0]
+    if legend:
+        labels = [style.text(name, 30) for name in legend]
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1.1)}
-        ax.legend(list(entries.values()), labels, fontsize=8, frameon=False, **place)
+        ax.legend(list(legend.values()), labels, fontsize=8, frameon=False, **place)
     ax.set_ylim(bottom, top)
 
 
-def _reach(estimate: Float[np.ndarray, " rows"], limit: Float[np.ndarray, " rows"]) -> float:
-    tame = estimate[np.isfinite(limit)] if np.isfinite(limit).any() else np.nan_to_num(estimate)
-    return 1.05 * max([*tame, *limit[limit < 10 * np.abs(tame).max() + 1], 1e-3])
+def _axis_end(estimate: Float[np.ndarray, " rows"], limit: Float[np.ndarray, " rows"]) -> float:
+    """Just above the estimates that have a limit, and the limits that are not far beyond those."""
+    has_limit = np.isfinite(limit)
+    estimate = estimate[has_limit] if has_limit.any() else np.nan_to_num(estimate)
+    near_limits = limit[limit < 10 * np.abs(estimate).max() + 1]
+    return 1.05 * max([*estimate, *near_limits, 1e-3])
 
 
-def _label(ax: Axes, names: list[str]) -> None:
-    places = range(0, len(names), math.ceil(len(names) / _MOST_TICKS))
-    crowded = sum(len(names[i]) + 2 for i in places) > 90
+def _label_ticks(ax: Axes, names: list[str]) -> None:
+    ticks = range(0, len(names), math.ceil(len(names) / _MOST_TICKS))
+    crowded = sum(len(names[i]) + 2 for i in ticks) > _CHARACTERS_ON_AXIS
     ax.set_xticks(
-        places,
-        [style.text(names[i], 18 if crowded else 60) for i in places],
+        ticks,
+        [style.text(names[i], 18 if crowded else 60) for i in ticks],
         rotation=30 if crowded else 0,
         ha="right" if crowded else "center",
     )

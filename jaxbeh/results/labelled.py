@@ -11,10 +11,11 @@ from jaxbeh.data.labels import as_factor
 
 
 class Labelled(NamedTuple):
-    """Three frames with the same rows. The first two keep the user's names for their columns.
+    """A table of results, held as three frames with the same rows so that no names can clash.
 
     `keys` name each row's group or person, and `conditions` its levels of the formulas' variables.
-    `values` has the package's own columns, such as `parameter` and `estimate`.
+    Both keep the user's names for their columns. `values` has the package's own columns, such as
+    `parameter` and `estimate`.
     """
 
     keys: pd.DataFrame
@@ -29,7 +30,8 @@ class Labelled(NamedTuple):
         keys: pd.DataFrame | None = None,
         conditions: pd.DataFrame | None = None,
     ) -> Self:
-        parts = (values[[]] if x is None else x for x in (keys, conditions, values))
+        no_columns = values[[]]
+        parts = (no_columns if part is None else part for part in (keys, conditions, values))
         return cls._make(part.reset_index(drop=True) for part in parts)
 
     @classmethod
@@ -42,20 +44,23 @@ class Labelled(NamedTuple):
 
     @classmethod
     def end_to_end(cls, parts: Collection[Self]) -> Self:
-        return cls._make(pd.concat(x, ignore_index=True) for x in zip(*parts, strict=True))
+        return cls._make(
+            pd.concat(frames, ignore_index=True) for frames in zip(*parts, strict=True)
+        )
 
     def rows(self, chosen: np.ndarray) -> Self:
         """By position or by mask."""
         return self._make(part.iloc[chosen].reset_index(drop=True) for part in self)
 
     def within(self, groups: pd.DataFrame, columns: Collection[str]) -> Self:
-        """With these keys first, a row for each row. They replace any that the rows had.
+        """With `groups`, which has a row for each row, as the first keys.
 
-        Of the conditions, that goes only for `columns` of the data: a race's `match` is not one.
+        They replace keys of the same name, and conditions too if those are among the data's
+        `columns`. A race's `match` is not.
         """
         shared = [name for name in self.conditions if name in groups and name in columns]
-        further = self.keys.drop(columns=groups.columns, errors="ignore")
-        keys = pd.concat([groups.reset_index(drop=True), further], axis=1)
+        other_keys = self.keys.drop(columns=groups.columns, errors="ignore")
+        keys = pd.concat([groups.reset_index(drop=True), other_keys], axis=1)
         return self._replace(keys=keys, conditions=self.conditions.drop(columns=shared))
 
     def in_order(self, predictors: pd.DataFrame) -> Self:
@@ -89,16 +94,16 @@ def stack_cells(cells: Mapping[str, Labelled]) -> Labelled:
 
 def _with_gaps(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
     stacked = pd.concat([part.astype(object) for part in parts], ignore_index=True)
-    kinds = {name: part[name].dtype for part in parts for name in part}
+    dtypes = {name: part[name].dtype for part in parts for name in part}
     for part in parts:  # A number that one formula makes a factor stays a number.
-        kinds |= dict.fromkeys(part.select_dtypes("number"), np.dtype(float))
+        dtypes |= dict.fromkeys(part.select_dtypes("number"), np.dtype(float))
     for name in stacked:
-        own = {part[name].dtype if name in part else None for part in parts}
-        if len(own) == 1:
-            kinds[name] = own.pop()  # pyright: ignore[reportArgumentType]
-        elif pd.api.types.is_bool_dtype(kinds[name]):
-            kinds[name] = pd.CategoricalDtype([False, True], ordered=True)  # A gap is not true.
-    return stacked.astype(kinds)
+        in_parts = {part[name].dtype if name in part else None for part in parts}
+        if len(in_parts) == 1:
+            dtypes[name] = in_parts.pop()  # pyright: ignore[reportArgumentType]
+        elif pd.api.types.is_bool_dtype(dtypes[name]):
+            dtypes[name] = pd.CategoricalDtype([False, True], ordered=True)  # A gap is not true.
+    return stacked.astype(dtypes)
 
 
 def cell_name(cell: pd.Series) -> str:

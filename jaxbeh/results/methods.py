@@ -30,6 +30,8 @@ ESTIMATION = {
         "of the marginal posterior, with approximate 95% intervals."
     ),
 }
+_MOST_NOTES_ON_PRIORS = 2
+_MOST_NOTES_ON_RUNS = 3
 _REFERENCES = {
     "Bradbury et al., 2018": (
         "Bradbury, J., Frostig, R., Hawkins, P., Johnson, M. J., Leary, C., Maclaurin, D., Necula, "
@@ -97,71 +99,95 @@ def references(paragraph: str, model: Any) -> list[str]:
 def on_formulas(formulas: Sequence[Formula], scales: str) -> list[str]:
     """`scales` says where effects add."""
     stated = [str(formula) for formula in formulas if formula.variables or formula.groups]
-    varying = " Effects of people and items were normal about the population's values."
-    return [
+    if not stated:
+        return []
+    text = (
         f"In lme4's notation, the parameters followed {'; '.join(stated)}, with effects adding "
-        f"{scales}.{varying * any(formula.groups for formula in formulas)}"
-    ] * bool(stated)
+        f"{scales}."
+    )
+    if any(formula.groups for formula in formulas):
+        text += " Effects of people and items were normal about the population's values."
+    return [text]
 
 
 def on_people(subject: Sequence[str], varied: Sequence[str], correlate: str) -> list[str]:
+    if not subject:
+        return []
     return [
         f"The parameters {listing(varied, most=len(varied), quoted=False)}, and each of their "
         "effects that changed within a person, varied normally between people "
         f"({listing(subject, quoted=False)}) on the link scale, unless a formula says otherwise. "
         f"These effects were {CORRELATE[correlate]}."
-    ] * bool(subject)
+    ]
 
 
 def on_fixed(fixed: Mapping[str, float], spoken_of: Sequence[str] = ()) -> list[str]:
     held = [f"{name} at {value:g}" for name, value in fixed.items() if name not in spoken_of]
-    return [f"We fixed {listing(held, most=len(held), quoted=False)}."] * bool(held)
+    if not held:
+        return []
+    return [f"We fixed {listing(held, most=len(held), quoted=False)}."]
 
 
-def on_contaminants(share: Any, how: str) -> list[str]:
+def on_contaminants(share: float | str, how: str) -> list[str]:
+    if share == 0:
+        return []
     amount = "An estimated share" if share == "estimate" else f"A fixed share of {share:g}"
     return [
         f"{amount} of trials was taken to be contaminants (cf. Ratcliff & Tuerlinckx, 2002), {how}."
-    ] * (share != 0)
+    ]
 
 
 def on_rows(extent: str, groups: int, by: Sequence[str], notes: Sequence[str]) -> list[str]:
-    each = listing(by, quoted=False)
-    apart = f", separately for each {each} ({count(groups, 'fit')})" * bool(by)
-    left = [
-        f"{found[1]} {found[2]} {found[3].partition(' (give')[0]}"
-        for found in map(LEFT_OUT.fullmatch, notes)
-        if found and not re.search("nothing in them|the header|the table", found[3])
-    ]
-    return [f"The model was fitted to {extent}{apart}."] + [
-        f"We left out {'; '.join(left)}."
-    ] * bool(left)
+    fitted = f"The model was fitted to {extent}"
+    if by:
+        fitted += f", separately for each {listing(by, quoted=False)} ({count(groups, 'fit')})"
+    sentences = [f"{fitted}."]
+    if left_out := _left_out(notes):
+        sentences.append(f"We left out {'; '.join(left_out)}.")
+    return sentences
+
+
+def _left_out(notes: Sequence[str]) -> list[str]:
+    """How many rows of data were left out, and why, from the notes."""
+    phrases = []
+    for match in map(LEFT_OUT.fullmatch, notes):
+        if match and not re.search("nothing in them|the header|the table", match[3]):
+            reason, _, _ = match[3].partition(" (give")
+            phrases.append(f"{match[1]} {match[2]} {reason}")
+    return phrases
 
 
 def on_priors(notes: Sequence[str]) -> list[str]:
     """The notes hold the priors' numbers, which may come from the data."""
-    found = [re.search(r"\bPriors\b.*|.*penalised by the prior.*", note) for note in notes]
-    stated = [x[0].removesuffix(" The log likelihood leaves the prior out.") for x in found if x]
-    stated = [x.replace("The estimates and intervals are", "The likelihood was") for x in stated]
-    return stated if len(stated) < 3 else ["Priors were scaled to each fit's data (see the notes)."]
+    stated = []
+    for note in notes:
+        if match := re.search(r"\bPriors\b.*|.*penalised by the prior.*", note):
+            text = match[0].removesuffix(" The log likelihood leaves the prior out.")
+            stated.append(text.replace("The estimates and intervals are", "The likelihood was"))
+    if len(stated) > _MOST_NOTES_ON_PRIORS:
+        return ["Priors were scaled to each fit's data (see the notes)."]
+    return stated
 
 
 def on_sampler(checks: Mapping[str, str], notes: Sequence[str]) -> list[str]:
-    kept = [note for note in notes if note.startswith("NUTS kept")]
+    on_runs = [note for note in notes if note.startswith("NUTS kept")]
     divergent = checks["Divergent draws"]
+    diverged = "No draw diverged." if divergent == "0" else f"Of the draws, {divergent} diverged."
     return [
-        *kept[:3],
+        *on_runs[:_MOST_NOTES_ON_RUNS],
         f"Over the reported parameters, the highest rank-normalised R-hat (Vehtari et al., 2021) "
         f"was {checks['Highest R-hat']} and the lowest bulk effective sample size "
-        f"{checks['Lowest effective sample size']}. "
-        + ("No draw diverged." if divergent == "0" else f"Of the draws, {divergent} diverged."),
+        f"{checks['Lowest effective sample size']}. {diverged}",
     ]
 
 
 def on_outcome(converged: pd.Series, versions: Mapping[str, str], seed: int) -> list[str]:
-    failed = int((~converged).sum())
-    which = f"{failed:,} of the {len(converged):,} fits" if len(converged) > 1 else "The fit"
-    return [f"{which} did NOT pass the convergence checks."] * bool(failed) + [
+    sentences = []
+    if failed := int((~converged).sum()):
+        which = f"{failed:,} of the {len(converged):,} fits" if len(converged) > 1 else "The fit"
+        sentences.append(f"{which} did NOT pass the convergence checks.")
+    sentences.append(
         f"We used jaxbeh {versions['jaxbeh']} with JAX {versions['jax']} (Bradbury et al., 2018) "
         f"and seed {seed}."
-    ]
+    )
+    return sentences

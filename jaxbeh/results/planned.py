@@ -17,11 +17,14 @@ from jaxbeh.results.labelled import Labelled
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_OWN = ["repeat", "true", "estimate", "lower", "upper", "converged"]
+_ENOUGH_POWER = 0.8
+_RESULT_COLUMNS = ["repeat", "true", "estimate", "lower", "upper", "converged"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Repeated(abc.ABC):
+    """The results of one experiment that was simulated and fitted many times."""
+
     model: Any
     method: str
     seed: int
@@ -60,7 +63,7 @@ class Recovery(Repeated):
         truth, with its own 95% limits. Where the truth varies, `correlation` is Pearson's.
         """
         parameters, conditions = self._labels()
-        values = pd.DataFrame([_accuracy(own[own["converged"]]) for own in self._each()])
+        values = pd.DataFrame([_accuracy(rows) for rows in self._converged_by_cell()])
         if values["correlation"].isna().all():
             values = values.drop(columns="correlation")
         values.insert(0, "parameter", parameters)
@@ -70,16 +73,19 @@ class Recovery(Repeated):
     def notes(self) -> tuple[str, ...]:
         """Plain sentences on what failed."""
         converged = self._rows.groupby("repeat")["converged"].all()
-        said = f"{count(len(converged), 'experiment')} were simulated and fitted by {self.method}."
-        failed = f"{(~converged).sum():,} of the fits did not converge, and are left out."
-        held = f"This method does not estimate {listing(self._unestimated)}."
-        return said, *[failed] * (not converged.all()), *[held] * bool(self._unestimated)
+        experiments = count(len(converged), "experiment")
+        notes = [f"{experiments} were simulated and fitted by {self.method}."]
+        if not converged.all():
+            notes.append(f"{(~converged).sum():,} of the fits did not converge, and are left out.")
+        if self._unestimated:
+            notes.append(f"This method does not estimate {listing(self._unestimated)}.")
+        return tuple(notes)
 
     def plot(self) -> "Figure":
         """Recovered against true values; or, where the truth is constant, a histogram about it."""
         from jaxbeh.results.planned_plots import plot_recovery  # Plotting is slow to import.
 
-        return plot_recovery(*self._labels(), [own[own["converged"]] for own in self._each()])
+        return plot_recovery(*self._labels(), self._converged_by_cell())
 
     def _labels(self) -> tuple[pd.Series, pd.DataFrame]:
         """Each cell's parameter, and its conditions."""
@@ -87,16 +93,18 @@ class Recovery(Repeated):
         return keys["parameter"], restored(keys.drop(columns="parameter"), self.model.variables)
 
     def _cells(self) -> Groups:
-        keys = self._rows.drop(columns=_OWN)
+        keys = self._rows.drop(columns=_RESULT_COLUMNS)
         codes = keys.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
         return Groups(keys.drop_duplicates(ignore_index=True), codes)
 
-    def _each(self) -> list[pd.DataFrame]:
-        return [self._rows.iloc[members] for members in self._cells().members()]
+    def _converged_by_cell(self) -> list[pd.DataFrame]:
+        by_cell = (self._rows.iloc[members] for members in self._cells().members())
+        return [rows[rows["converged"]] for rows in by_cell]
 
 
 def _accuracy(rows: pd.DataFrame) -> dict[str, Any]:
-    error, bounded = rows["estimate"] - rows["true"], rows.dropna(subset=["lower", "upper"])
+    error = rows["estimate"] - rows["true"]
+    bounded = rows.dropna(subset=["lower", "upper"])
     covered = bounded["true"].between(bounded["lower"], bounded["upper"])
     varies = min(rows["true"].nunique(), rows["estimate"].nunique()) > 2
     return {
@@ -110,9 +118,10 @@ def _accuracy(rows: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _share(name: str, each: pd.Series) -> dict[str, float]:
-    found = share_interval(each.astype(float).mean(), max(len(each), 1))
-    return dict(zip((name, f"{name}_lower", f"{name}_upper"), found.tolist(), strict=True))
+def _share(name: str, successes: pd.Series) -> dict[str, float]:
+    interval = share_interval(successes.astype(float).mean(), max(len(successes), 1))
+    share, lower, upper = interval.tolist()
+    return {name: share, f"{name}_lower": lower, f"{name}_upper": upper}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,29 +137,31 @@ class Power(Repeated):
         A fit that did not converge counts as finding nothing. `failed` counts those.
         """
         sizes = split(self._rows, ["people", "trials"])
-        each = (self._rows.iloc[members] for members in sizes.members())
-        rows = [
-            _share("power", x["found"]) | {"n": len(x), "failed": int((~x["converged"]).sum())}
-            for x in each
-        ]
+        rows = []
+        for members in sizes.members():
+            repeats = self._rows.iloc[members]
+            failed = int((~repeats["converged"]).sum())
+            rows.append({**_share("power", repeats["found"]), "n": len(repeats), "failed": failed})
         return pd.concat([sizes.keys, pd.DataFrame(rows)], axis=1)
 
     @property
     def notes(self) -> tuple[str, ...]:
         """Plain sentences, with the smallest experiment that reached a power of 0.8."""
         table = self.summary()
-        enough = table[table["power"] >= 0.8]
-        said = f"Power is the share of experiments that found {self.effect!r}, by {self.method}."
+        enough = table[table["power"] >= _ENOUGH_POWER]
+        meaning = f"Power is the share of experiments that found {self.effect!r}, by {self.method}."
         if self.effect not in ("above_chance", "improved", "supported"):
-            said += f" It is found when its 95% interval leaves out {self.null:g}."
+            meaning += f" It is found when its 95% interval leaves out {self.null:g}."
         if enough.empty:
-            return said, "No size that was tried reached 0.8."
+            return meaning, f"No size that was tried reached {_ENOUGH_POWER}."
         best = enough.iloc[(enough["people"] * enough["trials"]).argmin()]
-        who = f" from each of {best['people']:,.0f} people" * bool(best["people"] > 1)
-        return said, f"The fewest trials that reached 0.8 were {best['trials']:,.0f}{who}."
+        fewest = f"The fewest trials that reached {_ENOUGH_POWER} were {best['trials']:,.0f}"
+        if best["people"] > 1:
+            fewest += f" from each of {best['people']:,.0f} people"
+        return meaning, f"{fewest}."
 
     def plot(self) -> "Figure":
         """The power curves, with their 95% limits."""
         from jaxbeh.results.planned_plots import plot_power  # Plotting is slow to import.
 
-        return plot_power(self.summary())
+        return plot_power(self.summary(), _ENOUGH_POWER)

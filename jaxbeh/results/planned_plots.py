@@ -13,11 +13,12 @@ _MOST_PANELS = 24
 
 
 def plot_recovery(
-    parameters: pd.Series, conditions: pd.DataFrame, each: Sequence[pd.DataFrame]
+    parameters: pd.Series, conditions: pd.DataFrame, repeats: Sequence[pd.DataFrame]
 ) -> Figure:
-    figure, axes = style.panels(min(len(each), _MOST_PANELS), 3, height=2.0)
+    """A panel for each parameter and condition, from that cell's `repeats`."""
+    figure, axes = style.panels(min(len(repeats), _MOST_PANELS), 3, height=2.0)
     cells = (cell for _, cell in conditions.astype(object).iterrows())
-    for ax, rows, parameter, cell in zip(axes, each, parameters, cells, strict=False):
+    for ax, rows, parameter, cell in zip(axes, repeats, parameters, cells, strict=False):
         true, estimate = rows[["true", "estimate"]].dropna().to_numpy().T
         style.title(ax, style.text(f"{parameter} {cell_name(cell)}", 36))
         if not len(true):
@@ -36,15 +37,21 @@ def plot_recovery(
     return figure
 
 
-def plot_power(table: pd.DataFrame) -> Figure:
+def plot_power(table: pd.DataFrame, goal: float) -> Figure:
     figure, (ax,) = style.panels(1, 1, height=3.4, right=2.5)
     across, other = ("people", "trials") if table["people"].nunique() > 1 else ("trials", "people")
     for i, (size, rows) in enumerate(table.sort_values(across).groupby(other)):
         limits = rows[["power_lower", "power_upper"]].to_numpy().T
         errors = np.abs(limits - rows["power"].to_numpy())
-        colour, marker, label = style.colour(i), style.marker(i), f"{size} {other}"
-        ax.errorbar(rows[across], rows["power"], errors, color=colour, marker=marker, label=label)
-    ax.axhline(0.8, color="0.6", linewidth=0.8, linestyle=":")
+        ax.errorbar(
+            rows[across],
+            rows["power"],
+            errors,
+            color=style.colour(i),
+            marker=style.marker(i),
+            label=f"{size} {other}",
+        )
+    ax.axhline(goal, color="0.6", linewidth=0.8, linestyle=":")
     ax.set(xlabel=across, ylabel="power", ylim=(0, 1.02))
     ax.set_xticks(sorted(set(table[across])))
     if table["people"].max() > 1:

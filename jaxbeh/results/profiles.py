@@ -1,6 +1,6 @@
 """The summary, cells and notes of a maximum with profile intervals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,15 @@ from jaxbeh.errors import listing
 from jaxbeh.numerics.trees import take
 from jaxbeh.results.labelled import Labelled, cell_name, stack_cells
 
+_MOST_CELLS_NAMED = 4
+
 
 class ProfileTables(Reported):
-    """Where `groups` have keys, `predictors` are the formulas' variables that are columns."""
+    """Turns the profile intervals of a fit's `rows` into its tables and notes.
+
+    `predictors` are the formulas' variables that are columns of the data, and so may also be among
+    the keys of the `groups`.
+    """
 
     def __init__(
         self, coefficients: Coefficients, groups: Groups, predictors: Sequence[str] = ()
@@ -25,19 +31,19 @@ class ProfileTables(Reported):
         self._groups = groups
         self._predictors = predictors
 
-    def _each(self, intervals: Intervals) -> Intervals:
+    def _expanded(self, intervals: Intervals) -> Intervals:
         """Intervals for every reported row, on the link scale. A fixed cell has no width."""
         shape = len(self._groups), len(self.varies)
         estimate, se, lower, upper = np.zeros((4, *shape))
-        each = Intervals(estimate, se, lower, upper, np.zeros(shape, int), np.ones(shape, bool))
-        for whole, part in zip(each, intervals, strict=True):
+        expanded = Intervals(estimate, se, lower, upper, np.zeros(shape, int), np.ones(shape, bool))
+        for whole, part in zip(expanded, intervals, strict=True):
             whole[:, self.varies] = part[:, self.row_of]
         for values in (estimate, lower, upper):
             values += self.linear.offsets
-        return each
+        return expanded
 
     def summary(self, intervals: Intervals) -> pd.DataFrame:
-        estimate, se, lower, upper, *_ = take(self._each(intervals), np.s_[:, : len(self.free)])
+        estimate, se, lower, upper, *_ = take(self._expanded(intervals), np.s_[:, : len(self.free)])
         for i in np.flatnonzero(self.free["scale"] == "natural"):
             link = self.coefficients.blocks[self.free["block"][i]].parameter.link
             se[:, i] *= np.where(np.isinf(se[:, i]), 1, link.slope(estimate[:, i]))
@@ -48,25 +54,26 @@ class ProfileTables(Reported):
         return self._per_group(Labelled.of(rows), values).table()
 
     def cells(self, intervals: Intervals) -> Labelled:
-        each = self._each(intervals)
-        values = {"estimate": each.estimate, "lower": each.lower, "upper": each.upper}
+        expanded = self._expanded(intervals)
+        values = {"estimate": expanded.estimate, "lower": expanded.lower, "upper": expanded.upper}
         for name, span in self.spans.items():
+            link = self.coefficients.blocks[name].parameter.link
             for array in values.values():
-                array[:, span] = self.coefficients.blocks[name].parameter.link.inverse(
-                    array[:, span]
-                )
+                array[:, span] = link.inverse(array[:, span])
         return self._table_of_cells(values)
 
     def _table_of_cells(self, values: dict[str, Float[np.ndarray, "groups rows"]]) -> Labelled:
         for name, span in self.spans.items():
             fixed = self.coefficients.blocks[name].parameter.fixed
-            for array in values.values():
-                array[:, span] = array[:, span] if fixed is None else fixed
-        rows = stack_cells(
-            {n: Labelled.of(x[[]], conditions=x) for n, x in self.conditions.items()}
-        )
-        first = len(self.free)
-        return self._per_group(rows, {name: x[:, first:] for name, x in values.items()})
+            if fixed is not None:  # Its link would round it.
+                for array in values.values():
+                    array[:, span] = fixed
+        labels = {
+            name: Labelled.of(conditions[[]], conditions=conditions)
+            for name, conditions in self.conditions.items()
+        }
+        of_cells = {name: array[:, len(self.free) :] for name, array in values.items()}
+        return self._per_group(stack_cells(labels), of_cells)
 
     def _per_group(
         self, rows: Labelled, values: dict[str, Float[np.ndarray, "groups rows"]]
@@ -83,17 +90,11 @@ class ProfileTables(Reported):
 
         `where` replaces the phrase that names the groups.
         """
-        each, notes = self._each(intervals), []
+        expanded = self._expanded(intervals)
         phrase = (lambda _: where) if where else self._groups.phrase
-        for name, span in self.spans.items():
-            block = self.coefficients.blocks[name]
-            if not block.free:
-                continue
-            for which, state, advice in _states(block, take(each, np.s_[:, span]), converged):
-                if which.any():
-                    subject = _describe(block, self.conditions[name], which.sum(0) > 0)
-                    notes.append(f"{subject} {state}{phrase(which.sum(1) > 0)}: {advice}.")
-        at_bound = np.isinf(each.se[:, : len(self.free)]).sum(0) > 0
+        notes = self._on_cells(expanded, converged, phrase)
+
+        at_bound = np.isinf(expanded.se[:, : len(self.free)]).sum(0) > 0
         coefficients = self.free["parameter"][at_bound & (self.free["scale"] != "natural")]
         if len(coefficients):
             notes.append(
@@ -101,7 +102,7 @@ class ProfileTables(Reported):
                 "with an infinite standard error. Read its interval, and to average over groups "
                 "use the natural values in the cells."
             )
-        rough = (~each.located).sum(1) > 0
+        rough = ~np.all(expanded.located, axis=1)
         if rough.any():
             notes.append(
                 f"Some limits could not be located exactly{phrase(rough)}. "
@@ -109,19 +110,39 @@ class ProfileTables(Reported):
             )
         return notes
 
+    def _on_cells(
+        self,
+        expanded: Intervals,
+        converged: Bool[np.ndarray, " groups"],
+        phrase: Callable[[Bool[np.ndarray, " groups"]], str],
+    ) -> list[str]:
+        notes = []
+        for name, span in self.spans.items():
+            block = self.coefficients.blocks[name]
+            if not block.free:
+                continue
+            for which, fault, advice in _faults(block, take(expanded, np.s_[:, span]), converged):
+                if which.any():
+                    subject = _describe(block, self.conditions[name], np.any(which, axis=0))
+                    notes.append(f"{subject} {fault}{phrase(np.any(which, axis=1))}: {advice}.")
+        return notes
 
-def _states(
+
+def _faults(
     block: Block, cells: Intervals, converged: Bool[np.ndarray, " groups"]
 ) -> list[tuple[Bool[np.ndarray, "groups cells"], str, str]]:
+    """For each thing that can be wrong with a cell: where it is, its wording, and the advice."""
     link = block.parameter.link
     low, top = (f"{end:g}".replace("inf", "infinity") for end in (link.floor, link.ceiling))
-    inside, missing = cells.bound == 0, np.isnan(cells.estimate) & converged[:, None]
-    free = np.isinf(cells.lower) & np.isinf(cells.upper)
-    inside &= ~free
+    undetermined = np.isinf(cells.lower) & np.isinf(cells.upper)
+    at_lower = ~undetermined & (cells.bound < 0)
+    at_upper = ~undetermined & (cells.bound > 0)
+    inside = ~undetermined & (cells.bound == 0)
+    missing = np.isnan(cells.estimate) & converged[:, None]
     return [
-        (free, "is not determined", "the data allow any value, so do not use its estimate"),
-        (~free & (cells.bound < 0), f"is at its lower bound of {low}", "report the upper limit"),
-        (~free & (cells.bound > 0), f"is at its upper bound of {top}", "report the lower limit"),
+        (undetermined, "is not determined", "the data allow any value, so do not use its estimate"),
+        (at_lower, f"is at its lower bound of {low}", "report the upper limit"),
+        (at_upper, f"is at its upper bound of {top}", "report the lower limit"),
         (inside & np.isinf(cells.lower), "is weakly determined", f"its interval reaches {low}"),
         (inside & np.isinf(cells.upper), "is weakly determined", f"its interval reaches {top}"),
         (missing, "cannot be estimated", "some conditions have no trials, so it is left empty"),
@@ -132,4 +153,6 @@ def _describe(block: Block, cells: pd.DataFrame, which: Bool[np.ndarray, " cells
     if which.all():
         return block.parameter.name
     names = [cell_name(cell) for _, cell in cells[which].astype(object).iterrows()]
-    return f"{block.parameter.name} ({'; '.join(names[:4])}{'; ...' * (len(names) > 4)})"
+    if len(names) > _MOST_CELLS_NAMED:
+        names = [*names[:_MOST_CELLS_NAMED], "..."]
+    return f"{block.parameter.name} ({'; '.join(names)})"

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jinja2
+import pandas as pd
 
 from jaxbeh.data.table import ON_READING
 from jaxbeh.errors import listing
@@ -53,9 +54,7 @@ def write_report(
     command: str | None,
 ) -> None:
     source = f"The data are {listing(files, most=5)}." if files else "The data came as a table."
-    tables = fit.tables()
-    if fit.overview()["converged"].sum() >= _MANY_GROUPS:
-        tables["across"] = across_groups(fit._of_converged())
+    tables = _tables(fit)
     commands = calls.in_each_shell(command) if command else {}
     page = _template("report.html").render(
         _about(fit),
@@ -65,23 +64,36 @@ def write_report(
         checks=checks,
         goals=methods.GOALS,
         figures=[(caption, _svg(fit.plot(kind))) for kind, caption in fit.captions().items()],
-        tables=[
-            (name, *words, as_text(tables[name][:_MOST_ROWS]), len(tables[name]))
-            for name, words in _TABLES.items()
-            if name in tables and len(tables[name])
-        ],
+        tables=tables,
         open_up_to=_OPEN_UP_TO,
         paragraph=paragraph,
         references=methods.references(paragraph, fit.model),
         commands=[(line, listing(places, quoted=False)) for line, places in commands.items()],
         code=fit.code(),
-        **{name: getattr(fit, name) for name in ("versions", "seed", "computed")},
+        versions=fit.versions,
+        seed=fit.seed,
+        computed=fit.computed,
     )
     write(path, page.encode("utf-8", errors="backslashreplace"))
 
 
+def _tables(fit: Any) -> list[tuple[str, str, str, pd.DataFrame, int]]:
+    """For each table that has rows: its name, title, caption, text and full length."""
+    tables = fit.tables()
+    if fit.overview()["converged"].sum() >= _MANY_GROUPS:
+        tables["across"] = across_groups(fit._of_converged())
+    return [
+        (name, title, caption, as_text(tables[name][:_MOST_ROWS]), len(tables[name]))
+        for name, (title, caption) in _TABLES.items()
+        if name in tables and len(tables[name])
+    ]
+
+
 def for_notebook(fit: Any) -> str:
-    shown = [(title, as_text(x[:_OPEN_UP_TO]), len(x)) for title, x in fit.highlights().items()]
+    shown = [
+        (title, as_text(table[:_OPEN_UP_TO]), len(table))
+        for title, table in fit.highlights().items()
+    ]
     return _template("notebook.html").render(_about(fit), notes=fit.notes, tables=shown)
 
 

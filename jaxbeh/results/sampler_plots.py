@@ -1,5 +1,6 @@
 """The chains of a sampled fit, and its quantities against each other."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -8,7 +9,10 @@ from matplotlib.figure import Figure
 
 from jaxbeh.results import style
 
-_MOST_TRACES, _MOST_PAIRS, _MOST_POINTS = 24, 6, 1000
+_MOST_TRACES = 24
+_MOST_PAIRS = 6
+_MOST_POINTS_IN_TRACE = 1000
+_MOST_POINTS_IN_PAIR = 2000
 
 
 def plot_trace(
@@ -18,10 +22,11 @@ def plot_trace(
 ) -> Figure:
     shown = list(values.items())[:_MOST_TRACES]
     figure, axes = style.panels(len(shown), 2, height=0.9, below=0.4)
-    step, diverged = -(-diverging.shape[1] // _MOST_POINTS), np.nonzero(diverging)[1]
+    length = diverging.shape[1]
+    x = np.arange(0, length, math.ceil(length / _MOST_POINTS_IN_TRACE))
+    _, diverged = np.nonzero(diverging)
     for ax, (name, chains) in zip(axes, shown, strict=True):
         for i, chain in enumerate(chains):
-            x = np.arange(0, len(chain), step)
             ax.plot(x, chain[x], color=style.colour(i), linewidth=0.4, alpha=0.7, rasterized=True)
         ax.plot(diverged, 0 * diverged, "k|", transform=ax.get_xaxis_transform(), clip_on=False)
         style.title(ax, style.text(f"{name} ({label})" if label else name))
@@ -37,14 +42,18 @@ def plot_pairs(
 ) -> Figure:
     # Where not all fit, single coefficients give way to means and SDs.
     kept = sorted(values, key=lambda name: name.endswith(("]", "_Intercept")))[:_MOST_PAIRS]
-    shown = [(style.text(name, 22), x.ravel()) for name, x in values.items() if name in kept]
-    n, step, diverged = len(shown), -(-diverging.size // (2 * _MOST_POINTS)), diverging.ravel()
+    names = [name for name in values if name in kept]
+    n = len(names)
+    step = math.ceil(diverging.size / _MOST_POINTS_IN_PAIR)
+    diverged = diverging.ravel()
     figure = Figure(figsize=(9, 8))
     grid = figure.add_gridspec(
         n, n, left=0.08, right=0.98, bottom=0.08, top=0.96, wspace=0.12, hspace=0.12
     )
     for i, j in np.argwhere(np.tri(n)).tolist():
-        ax, (across, x), (up, y) = figure.add_subplot(grid[i, j]), shown[j], shown[i]
+        ax = figure.add_subplot(grid[i, j])
+        x = values[names[j]].ravel()
+        y = values[names[i]].ravel()
         if i == j:
             ax.stairs(*np.histogram(x, 40), fill=True, color=style.colour(0), alpha=0.6)
         else:
@@ -55,7 +64,13 @@ def plot_pairs(
         ax.spines[["top", "right"]].set_visible(False)
         ax.tick_params(labelsize=8)
         ax.locator_params(nbins=3)
-        ax.set_xlabel(across, fontsize=9) if i == n - 1 else ax.set_xticks([])
-        ax.set_ylabel(up, fontsize=9) if j == 0 < i else ax.set_yticks([])
+        if i == n - 1:
+            ax.set_xlabel(style.text(names[j], 22), fontsize=9)
+        else:
+            ax.set_xticks([])
+        if j == 0 and i > 0:
+            ax.set_ylabel(style.text(names[i], 22), fontsize=9)
+        else:
+            ax.set_yticks([])
     figure.suptitle(style.text(label), fontsize=9)
     return figure

@@ -22,12 +22,9 @@ def to_tree(
     header: Mapping[str, Any], tables: Mapping[str, pd.DataFrame], arrays: Mapping[str, xr.Dataset]
 ) -> xr.DataTree:
     """`header` must be plain enough for JSON."""
-    root = xr.Dataset(
-        attrs={"jaxbeh_format": FORMAT_VERSION, "header": json.dumps(header, default=_plain)}
-    )
-    return xr.DataTree.from_dict(
-        {"/": root, **arrays, **{n: _encode(t) for n, t in tables.items()}}
-    )
+    attrs = {"jaxbeh_format": FORMAT_VERSION, "header": json.dumps(header, default=_plain)}
+    encoded = {name: _encode(table) for name, table in tables.items()}
+    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **arrays, **encoded})
 
 
 def to_bytes(tree: xr.DataTree) -> bytes:
@@ -51,10 +48,9 @@ def read(
     with refusing_damage(path):
         tree = _open(path, whole=True)
         nodes = {name: node.to_dataset() for name, node in tree.children.items()}
-        tables = {
-            name: _decode(nodes.pop(name)) for name in list(nodes) if "columns" in nodes[name].attrs
-        }
-        return json.loads(tree.attrs["header"]), tables, nodes
+        tables = {name: _decode(node) for name, node in nodes.items() if "columns" in node.attrs}
+        arrays = {name: node for name, node in nodes.items() if name not in tables}
+        return json.loads(tree.attrs["header"]), tables, arrays
 
 
 def header(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -100,11 +96,16 @@ def _encode(table: pd.DataFrame) -> xr.Dataset:
     """One variable per column. Users' names go in attributes, since netCDF refuses some."""
     variables = {"index": _encode_column(table.index.to_flat_index().to_series())}
     for i, (name, column) in enumerate(table.items()):
-        usable = str(name).isidentifier() and str(name).isascii() and name not in ("index", "row")
-        key = str(name) if usable and not str(name).startswith(("_", "column_")) else f"column_{i}"
+        key = str(name) if _can_be_key(str(name)) else f"column_{i}"
         variables[key] = _encode_column(column)
-    attrs = {"columns": json.dumps(list(zip(list(variables)[1:], table.columns, strict=True)))}
-    return xr.Dataset(variables, attrs=attrs)
+    _, *keys = variables
+    columns = list(zip(keys, table.columns, strict=True))
+    return xr.Dataset(variables, attrs={"columns": json.dumps(columns)})
+
+
+def _can_be_key(name: str) -> bool:
+    is_reserved = name in ("index", "row") or name.startswith(("_", "column_"))
+    return name.isidentifier() and name.isascii() and not is_reserved
 
 
 def _encode_column(column: pd.Series) -> xr.Variable:
@@ -112,7 +113,8 @@ def _encode_column(column: pd.Series) -> xr.Variable:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf" and column.dtype != "f2":
         return xr.Variable("row", column.to_numpy(), attrs)
     if isinstance(column.dtype, pd.CategoricalDtype):
-        codes, labels = column.cat.codes.to_numpy(), column.cat.categories
+        codes = column.cat.codes.to_numpy()
+        labels = column.cat.categories
         attrs["ordered"] = json.dumps(column.cat.ordered)
     else:
         codes, labels = pd.factorize(column)
@@ -133,12 +135,14 @@ def _decode(dataset: xr.Dataset) -> pd.DataFrame:
 
 
 def _decode_column(variable: xr.DataArray) -> pd.Series:
-    values, attrs = variable.to_numpy(), variable.attrs
+    values = variable.to_numpy()
+    attrs = variable.attrs
     if "labels" not in attrs:
         return pd.Series(values)
     labels = [tuple(x) if isinstance(x, list) else x for x in json.loads(attrs["labels"])]
     if "ordered" in attrs:
-        kind = pd.CategoricalDtype(labels, ordered=json.loads(attrs["ordered"]))
-        return pd.Series(pd.Categorical.from_codes(values, dtype=kind))  # pyright: ignore
+        dtype = pd.CategoricalDtype(labels, ordered=json.loads(attrs["ordered"]))
+        return pd.Series(pd.Categorical.from_codes(values, dtype=dtype))  # pyright: ignore
+    # A missing value has the code -1, which picks the last.
     column = pd.Series([*labels, np.nan], dtype=object).iloc[values].reset_index(drop=True)
     return column.astype(attrs["pandas_type"])

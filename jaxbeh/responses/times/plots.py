@@ -14,36 +14,42 @@ from jaxbeh.arguments import names
 from jaxbeh.columns import assigned
 from jaxbeh.data.groups import group_labels, split
 from jaxbeh.data.labels import as_factor
-from jaxbeh.responses.times.checks import MOST_PANELS, Check
+from jaxbeh.responses.times.checks import LEAST_FOR_QUANTILES, MOST_PANELS, PredictiveCheck
 from jaxbeh.responses.times.trials import TimedTrials
 from jaxbeh.results import style
 from jaxbeh.results.labelled import cell_name
 
-_MOST_PANELS = 18
+_MOST_CONDITIONS = 18
 _MOST_NUMBERS = 6  # A numeric predictor with more values is shown in thirds.
-_MOST_SHOWN, _PREDICTED = 60_000, 640_000  # Trials.
+_MOST_OBSERVED_TRIALS = 60_000
+_SIMULATED_TRIALS = 640_000
 _BINS = 36
-_LEAST_FOR_QUANTILES = 10
+_PERCENTILES = np.array([0.1, 0.5, 0.9])
+_MILLISECOND = 1e-3
 
 
 class Comparison(NamedTuple):
-    """Both tables have `group`, `condition`, `choice`, `right` and `rt`, repeat after repeat."""
+    """Observed trials, and simulations of them one after another.
+
+    Both tables have `rt`, and the codes `group`, `condition`, `choice` and `right`, which is the
+    correct choice. `people`, `conditions` and `choices` are the labels for those codes.
+    """
 
     observed: pd.DataFrame
     predicted: pd.DataFrame
     conditions: list[str]
     choices: list[str]
     people: list[str]
-    general: tuple[Int[np.ndarray, " trials"], list[str]]  # Conditions without the stimulus.
+    without_stimulus: tuple[Int[np.ndarray, " trials"], list[str]]  # Conditions and their labels.
 
 
 def to_simulate(
     rows: Int[np.ndarray, " trials"], generator: np.random.Generator
 ) -> tuple[Int[np.ndarray, " some"], int]:
     """The rows to show, which are a sample if there are very many, and how often to repeat them."""
-    if len(rows) > _MOST_SHOWN:
-        rows = np.sort(generator.choice(rows, _MOST_SHOWN, replace=False))
-    return rows, int(np.clip(_PREDICTED // len(rows), 40, 400))
+    if len(rows) > _MOST_OBSERVED_TRIALS:
+        rows = np.sort(generator.choice(rows, _MOST_OBSERVED_TRIALS, replace=False))
+    return rows, int(np.clip(_SIMULATED_TRIALS // len(rows), 40, 400))
 
 
 def compare(
@@ -52,6 +58,7 @@ def compare(
     choice: Int[np.ndarray, " trials"],
     rt: Float[np.ndarray, " trials"],
 ) -> Comparison:
+    """The observed `rows` against simulated choices and times, which repeat those rows."""
     predictors = trials.model.predictors
     people = trials.people
     frame = trials.frame.iloc[rows]
@@ -59,55 +66,70 @@ def compare(
     design = {"group": people.codes[rows], "condition": condition, "right": trials.right[rows]}
 
     def table(choice: np.ndarray, rt: np.ndarray) -> pd.DataFrame:
-        repeated = {name: np.resize(x, len(rt)) for name, x in design.items()}
+        repeated = {name: np.resize(codes, len(rt)) for name, codes in design.items()}
         return pd.DataFrame({**repeated, "choice": choice, "rt": rt})
 
+    without_stimulus = (condition, titles)
+    if trials.silent is None:
+        without_stimulus = _conditions(frame, predictors)
     return Comparison(
-        table(trials.won[rows], _filled(trials, rows, choice, rt)),
-        table(choice, rt),
-        titles,
-        [str(label) for label in trials.labels],
-        group_labels(people.keys),
-        _conditions(frame, predictors) if trials.silent is None else (condition, titles),
+        observed=table(trials.won[rows], _observed_times(trials, rows, choice, rt)),
+        predicted=table(choice, rt),
+        conditions=titles,
+        choices=[str(label) for label in trials.labels],
+        people=group_labels(people.keys),
+        without_stimulus=without_stimulus,
     )
 
 
-def _filled(
+def _observed_times(
     trials: TimedTrials,
     rows: Int[np.ndarray, " rows"],
     choice: Int[np.ndarray, " trials"],
     rt: Float[np.ndarray, " trials"],
 ) -> Float[np.ndarray, " rows"]:
-    """The observed times. One between bounds takes a prediction that agrees with them."""
-    choice, rt = choice.reshape(-1, len(rows)), rt.reshape(-1, len(rows))
-    lower, upper = trials.timing.lower[rows], trials.timing.upper[rows]
-    agrees = (choice == trials.won[rows]) & (rt > lower) & (rt < upper)
-    return np.where(agrees.any(0), rt[agrees.argmax(0), np.arange(len(rows))], trials.rt[rows])
+    """A time that is known only to lie between bounds takes a simulated one that does."""
+    choice = choice.reshape(-1, len(rows))
+    rt = rt.reshape(-1, len(rows))
+    in_bounds = (rt > trials.timing.lower[rows]) & (rt < trials.timing.upper[rows])
+    agrees = (choice == trials.won[rows]) & in_bounds
+    first_to_agree = rt[agrees.argmax(0), np.arange(len(rows))]
+    return np.where(agrees.any(0), first_to_agree, trials.rt[rows])
 
 
-def _conditions(frame: pd.DataFrame, columns: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+def _conditions(
+    frame: pd.DataFrame, columns: Sequence[str]
+) -> tuple[Int[np.ndarray, " trials"], list[str]]:
+    """Each trial's condition, and their labels. A column that would make too many is ignored."""
     shown = pd.DataFrame(index=range(len(frame)))
     for name in columns:
         wider = assigned(shown, {name: _coarse(frame[name]).array})
-        shown = wider if len(wider.drop_duplicates()) <= _MOST_PANELS else shown
+        if len(wider.drop_duplicates()) <= _MOST_CONDITIONS:
+            shown = wider
     conditions = split(shown, list(shown))
     keys = conditions.keys.astype(object).iterrows()
     return conditions.codes, [cell_name(key) or "all trials" for _, key in keys]
 
 
-def check(comparison: Comparison, *, by_person: bool) -> Check:
+def check(comparison: Comparison, *, by_person: bool) -> PredictiveCheck:
     """As correct and error where every trial has a right answer, and otherwise by choice."""
-    both, trials = pd.concat([comparison.observed, comparison.predicted]), len(comparison.observed)
-    choice, right, rt = (both[x].to_numpy().reshape(-1, trials) for x in ("choice", "right", "rt"))
-    choices, (panel, titles) = comparison.choices, comparison.general
+    observed = comparison.observed
+    both = pd.concat([observed, comparison.predicted])
+    choice, right, rt = (
+        both[name].to_numpy().reshape(-1, len(observed)) for name in ("choice", "right", "rt")
+    )
     if (right >= 0).all():
-        choice, choices = np.where(choice < 0, -1, choice != right), ["correct", "error"]
+        choice = np.where(choice < 0, -1, choice != right)
+        choices = ["correct", "error"]
+        panel, titles = comparison.without_stimulus
     else:
-        panel, titles = comparison.observed["condition"].to_numpy(), comparison.conditions
+        choices = comparison.choices
+        panel = observed["condition"].to_numpy()
+        titles = comparison.conditions
     if by_person:
-        people, panel = np.unique(comparison.observed["group"], return_inverse=True)
+        people, panel = np.unique(observed["group"], return_inverse=True)
         titles = [comparison.people[i] for i in people[:MOST_PANELS]]
-    return Check(choice, rt, choices, panel, titles)
+    return PredictiveCheck(choice, rt, choices, panel, titles)
 
 
 def _coarse(column: pd.Series) -> pd.Series:
@@ -120,72 +142,82 @@ def _coarse(column: pd.Series) -> pd.Series:
 
 
 def plot_densities(comparison: Comparison) -> Figure:
-    observed, predicted, conditions, choices, *_ = comparison
+    conditions = comparison.conditions
     columns = 2 if len(conditions) % 2 == 0 and len(conditions) <= 8 else 3
     figure, axes = style.panels(len(conditions), columns, height=1.6, right=1.2)
-    low, high = np.nanquantile(observed["rt"], [0.002, 0.99])
-    edges = np.linspace(max(0, low - 0.08 * (high - low)), high, _BINS + 1)
-    # Times are often rounded to milliseconds; bins of whole milliseconds hold them evenly.
-    edges = (
-        np.round(edges[0], 3)
-        + 5e-4
-        + max(np.round(edges[1] - edges[0], 3), 1e-3) * np.arange(_BINS + 1)
-    )
+    edges = _bin_edges(comparison.observed["rt"])
+    middles = (edges[1:] + edges[:-1]) / 2
 
-    def density(trials: pd.DataFrame) -> np.ndarray:
-        bins = [np.arange(len(conditions) + 1), np.arange(len(choices) + 1), edges]
-        counts = np.histogramdd(trials[["condition", "choice", "rt"]].dropna().to_numpy(), bins)[0]
+    def density(trials: pd.DataFrame) -> Float[np.ndarray, "conditions choices bins"]:
+        bins = [np.arange(len(conditions) + 1), np.arange(len(comparison.choices) + 1), edges]
+        counts, _ = np.histogramdd(trials[["condition", "choice", "rt"]].dropna().to_numpy(), bins)
         return counts / np.bincount(trials["condition"])[:, None, None] / np.diff(edges)
 
-    seen, expected, lines = density(observed), density(predicted), []
+    observed = density(comparison.observed)
+    predicted = density(comparison.predicted)
     for i, ax in enumerate(axes):
-        lines = []
-        for j in range(len(choices)):
-            ax.fill_between(
-                edges, [*seen[i, j], 0], step="post", color=style.colour(j), alpha=0.3, linewidth=0
-            )
-            lines += ax.plot((edges[1:] + edges[:-1]) / 2, expected[i, j], color=style.colour(j))
+        for j in range(len(comparison.choices)):
+            colour = style.colour(j)
+            heights = [*observed[i, j], 0]
+            ax.fill_between(edges, heights, step="post", color=colour, alpha=0.3, linewidth=0)
+            ax.plot(middles, predicted[i, j], color=colour)
         style.title(ax, style.text(conditions[i], 110 // min(columns, len(axes))))
         ax.set_xlim(edges[0], edges[-1])
-        ax.set_ylim(0, 1.05 * max(seen.max(), expected.max()))
+        ax.set_ylim(0, 1.05 * max(observed.max(), predicted.max()))
         if i >= len(axes) - columns:
             ax.set_xlabel("response time (s)", fontsize=9)
         if i % columns == 0:
             ax.set_ylabel("density (1/s)", fontsize=9)
-    labels = [style.text(choice, 12) for choice in choices]
-    key = [Patch(color="0.75"), Line2D([], [], color="0.3")]
-    figure.legend([*lines, *key], [*labels, "observed", "predicted"], fontsize=8, frameon=False)
+    handles = [*axes[-1].get_lines(), Patch(color="0.75"), Line2D([], [], color="0.3")]
+    labels = [*(style.text(choice, 12) for choice in comparison.choices), "observed", "predicted"]
+    figure.legend(handles, labels, fontsize=8, frameon=False)
     return figure
 
 
+def _bin_edges(rt: pd.Series) -> Float[np.ndarray, " edges"]:
+    """Times are often rounded to milliseconds, and bins of whole milliseconds hold them evenly."""
+    low, high = np.nanquantile(rt, [0.002, 0.99])
+    first, second, *_ = np.linspace(max(0, low - 0.08 * (high - low)), high, _BINS + 1)
+    width = max(np.round(second - first, 3), _MILLISECOND)
+    return np.round(first, 3) + _MILLISECOND / 2 + width * np.arange(_BINS + 1)
+
+
 def plot_quantiles(comparison: Comparison) -> Figure:
-    keys = ["group", "condition", "choice"]
-    observed, predicted = (trials.groupby(keys)["rt"] for trials in comparison[:2])
-    enough = observed.size()[observed.size() >= _LEAST_FOR_QUANTILES].index
-    times = pd.concat(
-        [
-            rt.quantile(np.array([0.1, 0.5, 0.9])).unstack().reindex(enough).stack()
-            for rt in (observed, predicted)
-        ],
-        axis=1,
-    )
-    counts = pd.concat([observed.size(), predicted.size()], axis=1).fillna(0)
-    shares = counts / counts.groupby(keys[:2]).transform("sum")
+    """Predicted against observed, with a point for each person, condition and choice."""
+    times, shares = _quantiles_and_shares(comparison)
+    has_choices = len(comparison.choices) > 1
     panels = {"10th, 50th, 90th percentile (s)": times}
-    if len(comparison.choices) > 1:
+    if has_choices:
         panels["share of responses"] = shares
     figure, axes = style.panels(len(panels), 2, height=3.2, right=1.2)
-    points = []
+    handles = {}
     for ax, (unit, table) in zip(axes, panels.items(), strict=True):
-        points = []
         for j in range(len(comparison.choices)):
             x, y = table[table.index.get_level_values("choice") == j].to_numpy().T
-            points += ax.plot(x, y, style.marker(j), color=style.colour(j), markersize=3, alpha=0.6)
+            (handles[j],) = ax.plot(
+                x, y, style.marker(j), color=style.colour(j), markersize=3, alpha=0.6
+            )
         middle = np.nan_to_num(table.to_numpy()).mean() if len(table) else 0
         ax.axline((middle, middle), slope=1, color="#777777", linewidth=0.8, zorder=0)
         ax.set_xlabel(f"observed {unit}", fontsize=9)
         ax.set_ylabel(f"predicted {unit}", fontsize=9)
-    if len(comparison.choices) > 1:
+    if has_choices:
         labels = [style.text(choice, 12) for choice in comparison.choices]
-        figure.legend(points, labels, title="choice", fontsize=8, frameon=False, loc="upper right")
+        figure.legend(
+            handles.values(), labels, title="choice", fontsize=8, frameon=False, loc="upper right"
+        )
     return figure
+
+
+def _quantiles_and_shares(comparison: Comparison) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each has an observed and a predicted column."""
+    keys = ["group", "condition", "choice"]
+    observed = comparison.observed.groupby(keys)["rt"]
+    predicted = comparison.predicted.groupby(keys)["rt"]
+    enough = observed.size()[observed.size() >= LEAST_FOR_QUANTILES].index
+    quantiles = [
+        rt.quantile(_PERCENTILES).unstack().reindex(enough).stack() for rt in (observed, predicted)
+    ]
+    counts = pd.concat([observed.size(), predicted.size()], axis=1).fillna(0)
+    shares = counts / counts.groupby(["group", "condition"]).transform("sum")
+    return pd.concat(quantiles, axis=1), shares
