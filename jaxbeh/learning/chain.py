@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, Float, Int
 
 from jaxbeh.numerics.logarithm import log
 
@@ -24,6 +24,7 @@ _PATIENCE = 20
 _STILL = 0.06  # In SDs of a state.
 
 State = TypeVar("State")
+Moments = tuple[Array, Array]  # A mean and a variance.
 
 
 class Answers(NamedTuple):
@@ -96,7 +97,7 @@ def smooth(prior: StatePrior, sites: Sites, pin: Pin | None = None) -> NormalCha
         shrinkage = 1 / (1 + G * site.precision)
         return (g + G * site.shift) * shrinkage, G * shrinkage, shrinkage
 
-    def forward(predicted: tuple[Array, Array], site: Sites) -> tuple[tuple[Array, Array], ...]:
+    def forward(predicted: Moments, site: Sites) -> tuple[Moments, Moments]:
         f, F, _ = filtered(*predicted, site)
         return (rho * f, rho * rho * F + q), predicted
 
@@ -140,7 +141,7 @@ def match(
     sites: Sites,
     mean: Float[Array, "states n"],
     variance: Float[Array, "states n"],
-    step: Int[ArrayLike, ""],
+    step: Int[Array, ""] | int,
 ) -> tuple[Sites, Float[Array, " n"]]:
     """Step number `step` of expectation propagation, and the log mass that the answers add."""
     points, weights, _ = hermite_basis(_MATCHING_POINTS)

@@ -111,7 +111,7 @@ class Joint(NamedTuple):
         return Sites(weight * p.beta**2, weight * p.beta * gap), -constant / 2
 
     def improve(
-        self, log_sd: Array, coupling: Array, old: Approximation, step: Int[ArrayLike, ""]
+        self, log_sd: Array, coupling: Array, old: Approximation, step: Int[Array, ""] | int
     ) -> Approximation:
         """Better stand-ins and `r`, and the approximate likelihood with `alpha` integrated out."""
         p = self.parameters(log_sd, coupling, old.r)

@@ -99,7 +99,7 @@ def _mark_events(
         place = getattr(run, event)
         if place >= 0:
             for ax in panels.values():
-                ax.axvline(trials[place], alpha=0.7, **look)
+                ax.axvline(float(trials[place]), alpha=0.7, **look)
     ideal.set_ylim(-0.03, 1.03)
     ideal.legend(fontsize=7, frameon=False)
 

@@ -54,7 +54,8 @@ class LearningProblem(Problem):
         linear = Linear(np.pad(rows, ((0, unused), (0, 0))), np.pad(offsets, (0, unused)))
         for_each = jax.tree.map(lambda x: np.repeat(x[None], len(self.groups), axis=0), linear)
         chunks = _ChunkAtTheta(self.layout.chunks, for_each)
-        return Objective(chunk_log_prob, *jax.device_put((chunks, self.layout.packing.real)), ())
+        chunks, real = jax.device_put((chunks, self.layout.packing.real))
+        return Objective(chunk_log_prob, chunks, real, ())
 
     @cached_property
     def estimability(self) -> Estimability:

@@ -144,7 +144,8 @@ class LearningTrials(Trials):
         x = np.empty(len(rows))
         for run in np.split(np.arange(len(rows)), np.flatnonzero(places == 1)[1:]):
             rho, q, x0 = (values[name][run[0], 0] for name in ("rho", "q", "x0"))
-            x[run] = draw_states(rho, q, x0, places[run[-1]], generator)[places[run] - 1]
+            states = draw_states(rho, q, x0, int(places[run[-1]]), generator)
+            x[run] = states[places[run] - 1]
         log_rt = None
         if self.model.rt:
             alpha, beta, r = (values[name][:, 0] for name in ("alpha", "beta", "r"))

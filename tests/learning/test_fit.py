@@ -445,8 +445,8 @@ def test_one_trial_s_likelihood_is_a_binomial_times_a_lognormal(double):
 
 
 def test_each_of_many_labels_keeps_its_own_learning_trial():
-    """Sorting the rows by three columns changes the order in which their labels first appear."""
-    labels = np.random.default_rng(3).permutation(np.indices([3, 3, 4]).reshape(3, -1).T)[:14]
+    """Each sort of these rows changes the order in which their labels first appear."""
+    labels = np.random.default_rng(515).permutation(list(np.ndindex(3, 3, 4)))[:14]
     runs = pd.DataFrame(labels, columns=["rat", "maze", "day"]).assign(correct=[0, 1] * 7)
     by = ["rat", "maze", "day"]
     fit = jb.fit(jb.Learning(0.5), pd.concat([runs] * 26, ignore_index=True), by=by)
