@@ -42,6 +42,16 @@ class Example(NamedTuple):
     effect: str = ""  # What `jb.power` is to find, if not a change in `varied`.
     usage: str = ""  # For `--help`: the flags of a real fit, if not its response's usual ones.
 
+    @property
+    def formula(self) -> str:
+        return f"{self.varied} ~ condition"
+
+    @property
+    def true_by_condition(self) -> dict[str, Any]:
+        """For `formula`, with `varied` a quarter higher in the second of two conditions."""
+        value = self.true[self.varied]
+        return {**self.true, self.varied: [value, round(1.25 * value, 4)]}
+
 
 class ModelEntry(NamedTuple):
     name: str  # Of its class, which is `jb.<name>`.
@@ -51,12 +61,17 @@ class ModelEntry(NamedTuple):
     response: str  # The kind, which gives its commands their flags. See `cli/responses.py`.
     example: Example
     flags: Sequence[Flag] = ()
+    lacks: Sequence[str] = ()  # The flags of its response that mean nothing to it.
     methods: Sequence[str] = ("mle", "nuts", "laplace")
     on_methods: str = "By default mle, or nuts with group effects, for which laplace is quicker."
     distributions: Sequence[str] = ()  # In `jb.distributions`, unless its one is called `name`.
 
     def load(self) -> Any:
         return _load(self.module, self.name)
+
+    @property
+    def distribution_names(self) -> Sequence[str]:
+        return self.distributions or [self.name]
 
     @property
     def example_options(self) -> dict[str, Any]:
@@ -108,6 +123,7 @@ _MODELS = (
         "the Wiener diffusion model",
         "choice_and_time",
         Example({"v": 1.5, "a": 1.5, "z": 0.5, "sv": 0.8, "ndt": 0.25}, varied="a"),
+        lacks=["offered", "per_option"],
     ),
     ModelEntry(
         "LNR",
@@ -124,7 +140,13 @@ _MODELS = (
         "a skewed distribution to the times of one response",
         "time",
         Example({"mu": 0.4, "sigma": 0.05, "tau": 0.15}, varied="mu"),
-        [Flag("family", Literal["exgaussian", "lognormal", "wald"], "exgaussian by default.")],
+        [
+            Flag(
+                "family",
+                Literal["exgaussian", "lognormal", "wald"],
+                "The distribution, exgaussian by default.",
+            )
+        ],
     ),
     ModelEntry(
         "SDT",
@@ -142,6 +164,11 @@ _MODELS = (
             effect="sigma_s",
         ),
         [
+            Flag(
+                "subject",
+                list[str],
+                "The column that names the person, subject by default. Several columns: study,id.",
+            ),
             Flag(
                 "variance",
                 Literal["unequal", "equal"],
@@ -195,6 +222,7 @@ _MODELS = (
             Flag("cycle", float, "For interrupted search: the seconds between displays."),
             _TRIAL,
         ],
+        lacks=["max_ndt"],
         methods=["em", "mle", "nuts", "laplace"],
         on_methods="By default em, or nuts if there are formulas.",
         distributions=["NormalMixture"],

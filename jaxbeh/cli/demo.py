@@ -12,6 +12,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from jaxbeh import shell
+from jaxbeh.catalogue import MODELS, ModelEntry
 from jaxbeh.cli.output import SIMULATED, require_folder, show_fit, write_fit
 from jaxbeh.cli.terminal import show
 from jaxbeh.core.model import Model
@@ -26,8 +27,12 @@ from jaxbeh.race.rdm_model import RDM
 from jaxbeh.race.wiener_model import Wiener
 from jaxbeh.results.fit import Fit
 from jaxbeh.sdt.model import SDT
+from jaxbeh.workflow.examples import simulate_example
 from jaxbeh.workflow.fitting import fit
 from jaxbeh.workflow.simulating import simulate
+
+_PEOPLE = 4  # In a demo that fits each apart.
+_CONTAMINANT = 0.02
 
 
 class Demo(NamedTuple):
@@ -41,7 +46,9 @@ def run_demo(model: str, seed: int, out: Path) -> int:
     require_whole("seed", seed, least=0)
     require_folder(out)
     show("These data are simulated. The first run takes longest, since it compiles.")
-    story, data, result, flags = _DEMOS[model](np.random.default_rng(seed), seed)
+    entry = next(entry for entry in MODELS.values() if entry.command == model)
+    make_demo = _DEMOS.get(model, partial(_from_example, entry))
+    story, data, result, flags = make_demo(np.random.default_rng(seed), seed)
     story += " The column `true` holds the values that made the data."
     show(f"{textwrap.fill(story, 100)}\n")
     notes = (f"These data are simulated: {story}", *result._notes)
@@ -55,6 +62,32 @@ def run_demo(model: str, seed: int, out: Path) -> int:
         show(f"\nOpen {report} in a browser. The same fit, as for a file of your own:")
         show(f"{command} {flags}")
     return status
+
+
+def _from_example(entry: ModelEntry, generator: np.random.Generator, seed: int) -> Demo:
+    """For a model with no story of its own."""
+    example = entry.example
+    true = example.true_by_condition
+    if "contaminant" in entry.load()(**entry.example_options).declared:
+        true = {"contaminant": _CONTAMINANT, **true}
+    by = "subject" if example.people == 1 else None
+    people = _PEOPLE if by else example.people
+    model, true, _, data, flags = simulate_example(
+        entry, example.formula, people=people, true=true, seed=_seed(generator)
+    )
+    data = data.drop(columns=[name for name in data if name.startswith("true_")]).round(3)
+    result = fit(model, data, by=by, seed=seed)
+    true = {**model.fixed, **true}
+    # A parameter's cells come in the order of its true values, person after person.
+    cells = result.cells().groupby("parameter")["estimate"]
+    truth = cells.transform(lambda rows: np.resize(true.get(rows.name, np.nan), len(rows)))
+    return Demo(
+        f"{people} participants have {example.trials} trials each, in two conditions that differ "
+        f"in {example.varied}.",
+        data,
+        result.with_truth(truth.tolist()),
+        shell.join([*flags, *shell.flags(by=by)], shell.users_shell()),
+    )
 
 
 def _race(kind: type[Model], generator: np.random.Generator, seed: int) -> Demo:
@@ -206,6 +239,7 @@ def _with_truth(result: Fit, true: Mapping[str, Any]) -> Fit:
     return replace(result, _tables=tables)
 
 
+# The models that have a story of their own.
 _DEMOS: Mapping[str, Callable[[np.random.Generator, int], Demo]] = {
     "rdm": partial(_race, RDM),
     "lba": partial(_race, LBA),

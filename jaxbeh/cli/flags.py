@@ -1,6 +1,6 @@
 """The flags that every model's command has, and how flags' texts are read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -14,6 +14,7 @@ from jaxbeh.errors import ModelError
 
 Labels = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 Files = Annotated[list[Path], Parameter(json_list=False, help="Files or a folder of trials.")]
+Declare = Callable[[Sequence[str] | None], Any]  # Makes a model, given the texts of `--fixed`.
 
 
 @Parameter(name="*")
@@ -110,17 +111,26 @@ class Common(Reading):
     checkpoint: Path | None = None
     plots: Literal["svg", "pdf", "png"] | None = None
 
-    def fit(self, flags: Any, files: Sequence[Path], method: str | None) -> Any:
-        """`flags` are those of one model."""
+    def fit(self, declare: Declare, files: Sequence[Path], method: str | None) -> "jb.Fit":
         process.cache_compilations()
         from jaxbeh.cli.output import require_folder
 
-        model = flags.model(held(self.fixed))
+        model = declare(self.fixed)
         require_folder(self.out, files)
-        own = {x: getattr(self, x) for x in ("seed", "chains", "warmup", "draws", "checkpoint")}
-        return jb.fit(model, files, method=method, by=listed(self.by), **self.reading(), **own)
+        return jb.fit(
+            model,
+            files,
+            method=method,
+            by=listed(self.by),
+            seed=self.seed,
+            chains=self.chains,
+            warmup=self.warmup,
+            draws=self.draws,
+            checkpoint=self.checkpoint,
+            **self.reading(),
+        )
 
-    def write(self, fit: Any) -> int:
+    def write(self, fit: "jb.Fit") -> int:
         from jaxbeh.cli.output import show_and_write
 
         return show_and_write(fit, self.out, plots=self.plots)
@@ -130,6 +140,32 @@ class Common(Reading):
 @dataclass(frozen=True)
 class Timed(Common, TimedReading):
     """The flags of every model that can use times."""
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class Learners(Timed):
+    """The flags that compare groups' learning curves, once they are fitted.
+
+    Parameters
+    ----------
+    between
+        A column of groups of learners, whose curves are compared in groups.csv and the report.
+    learner
+        With --between: the column that names a learner who has several runs.
+    """
+
+    between: str | None = None
+    learner: list[str] | None = None
+
+    def fit(self, declare: Declare, files: Sequence[Path], method: str | None) -> "jb.Fit":
+        if not self.between:
+            return super().fit(declare, files, method)
+        learner = listed(self.learner)
+        # A misspelt column should not wait for the fit.
+        jb.read(files, columns=[self.between, *(learner or ())], **self.reading())
+        curves: Any = super().fit(declare, files, method)
+        return curves.with_groups(self.between, learner=learner)
 
 
 def _conditions(given: Sequence[str]) -> dict[str, Any]:
@@ -154,28 +190,24 @@ def _changes(given: Sequence[str]) -> dict[str, dict[str, str | None]]:
     return changes
 
 
-def held(fixed: Sequence[str] | None) -> dict[str, Any]:
-    return {name: number(values[-1]) for name, values in pairs("--fixed", fixed).items()}
-
-
 def pairs(flag: str, given: Sequence[str] | None) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
+    """The values that a repeated `flag NAME=VALUE` gives for each name."""
+    values: dict[str, list[str]] = {}
     for text in given or ():
         name, equals, value = text.partition("=")
         if not equals:
             raise ModelError(f"{flag} takes NAME=VALUE, not {text!r}.")
-        found.setdefault(name.strip(), []).append(value.strip() or value)
-    return found
+        values.setdefault(name.strip(), []).append(value.strip() or value)
+    return values
+
+
+def last_of_each(flag: str, given: Sequence[str] | None) -> dict[str, str]:
+    return {name: values[-1] for name, values in pairs(flag, given).items()}
 
 
 def listed(given: Sequence[str] | None) -> Sequence[str] | None:
     """`a,b` as two values. Values given apart may hold commas."""
     return [part.strip() for part in given[0].split(",")] if given and len(given) == 1 else given
-
-
-def columns(given: Sequence[str]) -> Any:
-    """A pattern, or a list."""
-    return given[0] if "{}" in given[0] else listed(given)
 
 
 def number(text: str) -> float | str:

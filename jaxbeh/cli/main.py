@@ -3,18 +3,25 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
-import jaxbeh as jb
+from jaxbeh.catalogue import MODELS
 from jaxbeh.cli import models, planning, process
-from jaxbeh.cli.flags import Common, Files, Timed, TimedReading, listed
+from jaxbeh.cli.custom import CustomFlags
+from jaxbeh.cli.flags import Files, TimedReading, listed
 from jaxbeh.cli.process import run_lean
+from jaxbeh.cli.responses import FLAGS
 from jaxbeh.cli.terminal import as_flags
 from jaxbeh.errors import DataError, ModelError
 
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT = 2
+INTERRUPTED = 130
+if TYPE_CHECKING:
+    _Demonstrated = str
+else:
+    _Demonstrated = Literal[tuple(entry.command for entry in MODELS.values())]
 
 app = App(
     name="jaxbeh",
@@ -25,137 +32,11 @@ app = App(
 )
 
 
-_DEFAULTS, _TIMED = Common(), Timed()
-
-
-def _add_choice_model(name: str, own: type[models.Race], title: str, formula: str) -> None:
-    def command(
-        files: Files,
-        /,
-        *,
-        flags: models.Race = own(),
-        method: Literal["mle", "nuts", "laplace"] | None = None,
-        common: Timed = _TIMED,
-    ) -> int:
-        """Fit {title}.
-
-        Example: jaxbeh {name} trials.csv --choice key --stimulus side -f "{formula}" --by subject
-
-        Parameters
-        ----------
-        method
-            By default mle, or nuts with group effects, for which laplace is quicker.
-        """
-        return common.write(common.fit(flags, files, method))
-
-    command.__annotations__["flags"] = own
-    command.__doc__ = (command.__doc__ or "").format(name=name, title=title, formula=formula)
-    app.command(command, name=name)
-
-
-_add_choice_model("rdm", models.Race, "the racing diffusion model", "k ~ emphasis")
-_add_choice_model("lba", models.Ballistic, "the linear ballistic accumulator", "k ~ emphasis")
-_add_choice_model("wiener", models.Diffusion, "the Wiener diffusion model", "a ~ emphasis")
-
-
-@app.command
-def sdt(
-    files: Files,
-    /,
-    *,
-    flags: models.Detection = models.Detection(),
-    method: Literal["nuts", "mle", "moments"] = "nuts",
-    common: Common = _DEFAULTS,
-) -> int:
-    """Fit hierarchical signal detection to yes/no answers or confidence ratings.
-
-    Example: jaxbeh sdt trials.csv --stimulus old --response said_old -f "d ~ condition"
-
-    Parameters
-    ----------
-    files
-        Files or a folder, with a row per trial or with the counts hits, n_signal, false_alarms
-        and n_noise.
-    method
-        Posterior sampling, maximum likelihood, or the moment estimator.
-    """
-    return common.write(common.fit(flags, files, method))
-
-
-@app.command
-def learning(
-    files: Files,
-    /,
-    *,
-    flags: models.Curves,
-    between: str | None = None,
-    learner: list[str] | None = None,
-    method: Literal["grid", "em", "mle", "nuts"] = "grid",
-    common: Timed = _TIMED,
-) -> int:
-    """Fit learning curves, and find the trial by which each learner is above chance.
-
-    Example: jaxbeh learning trials.csv --chance 0.5 --rt rt --by animal --between lesion
-
-    Parameters
-    ----------
-    files
-        Files or a folder with one row per trial or block.
-    between
-        A column of groups of learners, whose curves are compared in groups.csv and the report.
-    learner
-        With --between: the column that names a learner who has several runs.
-    method
-        grid is exact and integrates the parameters out. em is that of Prerau et al. (2009).
-    """
-    if between:  # A misspelt column should not wait for the fit.
-        jb.read(files, columns=[between, *(listed(learner) or ())], **common.reading())
-    fit = common.fit(flags, files, method)
-    return common.write(fit.with_groups(between, learner=listed(learner)) if between else fit)
-
-
-@app.command
-def mixture(
-    files: Files,
-    /,
-    *,
-    flags: models.Mixtures = models.Mixtures(),
-    method: Literal["em", "mle", "nuts"] | None = None,
-    common: Timed = _TIMED,
-) -> int:
-    """Classify responses as rapid or slow with a mixture of response times.
-
-    Example: jaxbeh mixture trials.csv --subject id --cycle 1 -f "weight ~ group + (1 | id)"
-
-    Parameters
-    ----------
-    method
-        By default em, or nuts if there are formulas.
-    """
-    return common.write(common.fit(flags, files, method))
-
-
-@app.command
-def learning_race(
-    files: Files,
-    /,
-    *,
-    flags: models.Joint = models.Joint(),
-    method: Literal["mle", "nuts"] = "mle",
-    common: Timed = _TIMED,
-) -> int:
-    """Fit a race between two responses whose drifts follow a learning curve.
-
-    Example: jaxbeh learning-race trials.csv --trial trial --run block --by subject
-
-    Parameters
-    ----------
-    method
-        Maximum likelihood, or posterior sampling.
-    """
-    return common.write(common.fit(flags, files, method))
-
-
+_FLAGS = [models.model_flags(entry, FLAGS[entry.response]) for entry in MODELS.values()]
+for _flags in (*_FLAGS, CustomFlags):
+    models.add_fit(app, _flags)
+    planning.add_recover(_flags)
+    planning.add_power(_flags)
 app.command(planning.recover)
 app.command(planning.power)
 
@@ -192,7 +73,7 @@ def check(
 
 @app.command
 def demo(
-    model: Literal["rdm", "lba", "wiener", "sdt", "learning", "mixture", "learning-race"] = "rdm",
+    model: _Demonstrated = "rdm",
     /,
     *,
     seed: int = 0,

@@ -1,5 +1,6 @@
 """The commands `recover` and `power`, each with a subcommand per model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -7,45 +8,51 @@ from typing import Any, Literal
 from cyclopts import App, Parameter
 
 import jaxbeh as jb
-from jaxbeh.cli import models, process
-from jaxbeh.cli.flags import held, listed, number, pairs
+from jaxbeh import shell
+from jaxbeh.catalogue import MODELS, ModelEntry
+from jaxbeh.cli import process
+from jaxbeh.cli.flags import last_of_each, listed, number
+from jaxbeh.cli.models import add_command
+from jaxbeh.cli.responses import ModelFlags
 from jaxbeh.errors import ModelError
 
-_MODELS = {
-    "rdm": models.Race,
-    "lba": models.Ballistic,
-    "wiener": models.Diffusion,
-    "sdt": models.Detection,
-    "learning": models.Curves,
-    "mixture": models.Mixtures,
-    "learning-race": models.Joint,
-}
-_TRUTHS = {
-    "rdm": "--correct correct --true v=1,3 --true A=0.5 --true k=1 --true ndt=0.25",
-    "lba": "--correct correct --true v=1,3 --true A=0.5 --true k=1 --true ndt=0.25",
-    "wiener": "--correct correct --true v=1.5 --true a=1.5 --true sv=0.8 --true ndt=0.25",
-    "sdt": "--true d=1.5 --true c=0 --true sigma_s=1.3 --true sigma_d=0.5 --true sigma_c=0.3",
-    "learning": "--chance 0.5 --true q=0.1",
-    "mixture": "--true weight=0.5 --true mean[1]=0.3 --true mean[2]=0.7 --true sd[1]=0.1 "
-    "--true sd[2]=0.1",
-    "learning-race": "--true v=1.5 --true A=0.5 --true k=1 --true ndt=0.3 --true q=0.03",
-}
-_EFFECTS = {
-    **dict.fromkeys(("rdm", "lba"), "v_match[True]"),
-    "wiener": "v",
-    "sdt": "sigma_s --people 20,40",
-    "mixture": "supported",
-}
 
+def _recover_example(entry: ModelEntry) -> str:
+    example = entry.example
+    needs_file = example.design or example.people > 1
+    design = ["design.csv"] if needs_file else shell.flags(trials=example.trials)
+    flags = shell.flags(**entry.example_options, true=example.true)
+    return shell.join(["recover", entry.command, *design, *flags], "sh")
+
+
+def _power_example(entry: ModelEntry) -> str:
+    example = entry.example
+    if example.effect:
+        design = ["design.csv"] if example.design else []
+        flags = shell.flags(effect=example.effect, true=example.true)
+    else:
+        design = ["design.csv"]
+        flags = shell.flags(
+            [example.formula], effect=example.formula, true=example.true_by_condition
+        )
+    sizes = shell.flags(
+        trials=[example.trials // 2, example.trials],
+        people=[example.people, 2 * example.people] if example.people > 1 else None,
+    )
+    options = shell.flags(**entry.example_options)
+    return shell.join(["power", entry.command, *design, *sizes, *options, *flags], "sh")
+
+
+_FIRST = next(iter(MODELS.values()))
 recover = App(
     name="recover",
     help="Simulate and refit a model many times, to see how well its parameters come back.\n\n"
-    f"Example: jaxbeh recover rdm --trials 400 {_TRUTHS['rdm']}",
+    f"Example: jaxbeh {_recover_example(_FIRST)}",
 )
 power = App(
     name="power",
     help="Find how many people and trials an effect needs.\n\n"
-    f"Example: jaxbeh power learning --trials 50,100 --effect above_chance {_TRUTHS['learning']}",
+    f"Example: jaxbeh {_power_example(_FIRST)}",
 )
 
 
@@ -84,16 +91,22 @@ class _Repeats:
     out: Path = Path("results")
     plots: Literal["svg", "pdf", "png"] = "png"
 
-    def run(self, verb: Any, flags: Any, design: Any, **options: Any) -> int:
+    def run(self, verb: Callable[..., Any], flags: ModelFlags, design: Any, **options: Any) -> int:
         process.cache_compilations()
         from jaxbeh.cli.output import require_folder, show_and_write_repeats
 
         require_folder(self.out)
-        truths = {name: _truth(x[-1]) for name, x in pairs("--true", self.true).items()}
-        options |= {
-            name: getattr(self, name) for name in ("repeats", "method", "seed", "checkpoint")
-        }
-        result = verb(flags.model(held(self.fixed)), truths, design, **options)
+        true = {name: _truth(text) for name, text in last_of_each("--true", self.true).items()}
+        result = verb(
+            flags.model(self.fixed),
+            true,
+            design,
+            repeats=self.repeats,
+            method=self.method,
+            seed=self.seed,
+            checkpoint=self.checkpoint,
+            **options,
+        )
         return show_and_write_repeats(result, type(result).__name__.lower(), self.out, self.plots)
 
 
@@ -114,15 +127,16 @@ def _sizes(given: list[str] | None) -> Any:
     return given and [int(x) if x.isdigit() else x for x in listed(given) or ()]
 
 
-def _add(name: str, own: Any) -> None:
-    default = {} if own is models.Curves else {"flags": own()}
-
-    def recover_model(
-        design: Path | None = None, /, *, flags: Any, trials: int | None = None, common: _Repeats
+def add_recover(flags_type: type[ModelFlags]) -> None:
+    def command(
+        design: Path | None = None,
+        /,
+        *,
+        flags: ModelFlags,
+        trials: int | None = None,
+        common: _Repeats,
     ) -> int:
-        """Recover this model's parameters.
-
-        Parameters
+        """Parameters
         ----------
         design
             A file with a row per trial of one fit, and the columns that the model reads.
@@ -133,20 +147,23 @@ def _add(name: str, own: Any) -> None:
             raise ModelError("Give either a file with the design, or --trials.")
         return common.run(jb.recover, flags, design or trials)
 
-    def power_model(
+    example = _recover_example(flags_type.entry)
+    add_command(recover, command, flags_type, "Recover this model's parameters.", example)
+
+
+def add_power(flags_type: type[ModelFlags]) -> None:
+    def command(
         design: Path | None = None,
         /,
         *,
-        flags: Any,
+        flags: ModelFlags,
         effect: str,
         trials: list[str],
         people: list[str] | None = None,
         null: float | None = None,
         common: _Repeats,
     ) -> int:
-        """Find this model's power.
-
-        Parameters
+        """Parameters
         ----------
         design
             A file with one round of the conditions, if the model reads any.
@@ -161,26 +178,15 @@ def _add(name: str, own: Any) -> None:
             The value that an interval must leave out: 1 for sigma_s, and otherwise 0.
         """
         contrast = tuple(part.strip() for part in effect.split("~"))
-        sizes = {"trials": _sizes(trials), "people": _sizes(people), "null": null}
         return common.run(
-            jb.power, flags, design, effect=contrast if "~" in effect else effect, **sizes
+            jb.power,
+            flags,
+            design,
+            effect=contrast if "~" in effect else effect,
+            trials=_sizes(trials),
+            people=_sizes(people),
+            null=null,
         )
 
-    size = "design.csv" if name == "sdt" else "--trials 200"
-    examples = {
-        recover_model: (recover, f"recover {name} {size}"),
-        power_model: (
-            power,
-            f"power {name} --trials 50,100 --effect {_EFFECTS.get(name, 'above_chance')}",
-        ),
-    }
-    for function, (app, start) in examples.items():
-        function.__annotations__["flags"] = own
-        function.__kwdefaults__ = {**(function.__kwdefaults__ or {}), **default}
-        example = f"\n\n        Example: jaxbeh {start} {_TRUTHS[name]}\n"
-        function.__doc__ = (function.__doc__ or "").replace("\n", example, 1)
-        app.command(function, name=name)
-
-
-for _name, _flags in _MODELS.items():
-    _add(_name, _flags)
+    example = _power_example(flags_type.entry)
+    add_command(power, command, flags_type, "Find this model's power.", example)

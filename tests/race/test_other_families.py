@@ -9,7 +9,6 @@ from scipy import integrate
 import jaxbeh as jb
 from benchmarks import problems, study
 from jaxbeh import race
-from jaxbeh.cli import models
 from jaxbeh.core.draws import standard_error
 
 TRUE = {
@@ -62,10 +61,9 @@ def test_censoring_and_truncation_match_quadrature(double, kind):
 
 @pytest.mark.parametrize("kind", TRUE)
 def test_the_parameters_come_back_under_a_deadline(kind):
-    flags = (models.Ballistic if kind is jb.LBA else models.Diffusion)(stimulus="S", deadline="1.3")
-    model = flags.model({})
+    model = kind(stimulus="S", deadline=1.3)
     trials = jb.simulate(model, TRUE[kind], study.design(1, 3000))
-    assert type(model) is kind and trials["rt"].isna().sum() > 30
+    assert trials["rt"].isna().sum() > 30
     cells = jb.fit(model, trials).cells().set_index("parameter").loc[list(TRUE[kind])]
     gaps = (cells["estimate"] - np.hstack(list(TRUE[kind].values()))).abs()
     assert (gaps < 3 * standard_error(cells["lower"], cells["upper"])).all()
