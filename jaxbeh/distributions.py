@@ -83,7 +83,7 @@ class _OfLikelihood(_Family):
         if not self.event_shape:
             return self._likelihood.log_prob(**arguments).reshape(shape)
         choice = _rows(value[..., 0], shape)
-        nearest = jnp.nan_to_num(choice).clip(0, self._options - 1).astype(int)
+        nearest = choice.astype(int).clip(0, self._options - 1)
         log_prob = self._likelihood.log_prob(choice=nearest, **arguments)
         return of_a_choice(log_prob, choice, self._options).reshape(shape)
 
