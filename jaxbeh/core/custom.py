@@ -1,6 +1,7 @@
 """The declaration of a model whose likelihood is the user's own."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from jaxbeh.core.likelihood import Likelihood
@@ -32,6 +33,7 @@ class Custom(Model):
                 f"{listing(unfit)} cannot name a function's argument. Use a plain word, and give "
                 "a column's own name in `columns`."
             )
+        _require_takes(likelihood.log_prob, arguments)
         self.likelihood = likelihood
         super().__init__(*formulas, **options)
 
@@ -50,3 +52,14 @@ class Custom(Model):
         if first and likelihood.to_plain() != saved:
             raise ModelError(f"This is not the likelihood that was fitted, which was {saved}.")
         return super().from_plain(options, likelihood)
+
+
+def _require_takes(log_prob: Callable[..., Any], arguments: Sequence[str]) -> None:
+    try:
+        inspect.signature(log_prob, follow_wrapped=False).bind(**dict.fromkeys(arguments))
+    except TypeError as error:
+        raise ModelError(
+            f"`log_prob` must take {listing(arguments, most=len(arguments))} by name: {error}."
+        ) from error
+    except ValueError:  # A compiled function may not say what it takes.
+        pass
