@@ -1,5 +1,12 @@
 """One contract for every likelihood, through its distribution."""
 
+import inspect
+import pickle
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,20 +14,50 @@ import numpyro
 import numpyro.distributions as dist
 import pytest
 from numpyro.infer import SVI, Predictive, Trace_ELBO, autoguide, init_to_median
+from scipy import stats
 
+import jaxbeh as jb
 from jaxbeh import distributions as ours
+from jaxbeh.catalogue import MODELS
+
+weibull_race = runpy.run_path(str(Path(__file__).parents[1] / "examples/weibull_race.py"))[
+    "weibull_race"
+]
+
+
+def from_example(entry, name):
+    """`x` scales the parameter that the entry's example varies."""
+    declared = entry.load().likelihood.declared
+    varied = entry.example.varied
+
+    def make(x):
+        true = {key: jnp.asarray(value, x.dtype) for key, value in entry.example.true.items()}
+        true[varied] *= x[..., None] if declared[varied].per_option else x
+        return getattr(ours, name)(**true)
+
+    return make
+
 
 # Each takes one parameter, which may have a batch shape.
-CASES = {
-    "race": lambda x: ours.RacingDiffusion(jnp.stack([3 * x, x], -1), 0.5, 1.0, 0.2),
-    "lba": lambda x: ours.LBA(jnp.stack([3 * x, -x], -1), 0.5, 1.0, 0.2),
-    "wiener": lambda x: ours.Wiener(x, 1.5, 0.4, 0.2, 0.5),
-    "counts": lambda x: ours.SignalDetection(30, 20, x, 0.2, 1.3),
-    "rating": lambda x: ours.Rating(True, x, jnp.array([-0.5, 0.2, 1.0]), 1.3),
-    "mixture": lambda x: ours.NormalMixture(jnp.array([0.3, 0.7]), jnp.stack([x, 2 * x], -1), 0.4),
-    "curve": lambda x: ours.LearningCurve(6, 0.25, 0.02, x0=x, beta=-0.3, r=0.1),
-    "joint": lambda x: ours.LearningRace(6, 1.5, 0.5, 1.0, 0.2, 0.05, x0=x),
+WRITTEN_OUT = {
+    "SignalDetection": lambda x: ours.SignalDetection(30, 20, x, 0.2, 1.3),
+    "Rating": lambda x: ours.Rating(True, x, jnp.array([-0.5, 0.2, 1.0]), 1.3),
+    "NormalMixture": lambda x: ours.NormalMixture(
+        jnp.array([0.3, 0.7]), jnp.stack([x, 2 * x], -1), 0.4
+    ),
+    "LearningCurve": lambda x: ours.LearningCurve(6, 0.25, 0.02, x0=x, beta=-0.3, r=0.1),
+    "LearningRace": lambda x: ours.LearningRace(6, 1.5, 0.5, 1.0, 0.2, 0.05, x0=x),
+    "Times, lognormal": lambda x: ours.Times(-x, 0.5, 0.2, family="lognormal"),
+    "Times, wald": lambda x: ours.Times(family="wald", v=3 * x, k=1.0, ndt=0.2),
+    "LBA, a negative drift": lambda x: ours.LBA(jnp.stack([3 * x, -x], -1), 0.5, 1.0, 0.2),
+    "A user's": lambda x: ours.of(weibull_race)(jnp.stack([x, 2 * x], -1), 2.5, 0.2),
 }
+CASES = {
+    name: from_example(entry, name)
+    for entry in MODELS.values()
+    for name in entry.distribution_names
+    if name not in WRITTEN_OUT
+} | WRITTEN_OUT
 
 
 @pytest.mark.slow
@@ -86,7 +123,7 @@ def test_a_race_works_under_predictive_and_svi():
     def program(seen=None):
         x = numpyro.sample("x", dist.LogNormal())
         with numpyro.plate("trials", 1000):
-            numpyro.sample("seen", CASES["race"](x), obs=seen)
+            numpyro.sample("seen", CASES["RacingDiffusion"](x), obs=seen)
 
     seen = Predictive(program, {"x": jnp.array([1.3])})(jax.random.key(0))["seen"][0]
     guide = autoguide.AutoNormal(program, init_loc_fn=init_to_median)
@@ -98,3 +135,51 @@ def test_a_race_works_under_predictive_and_svi():
 def test_parameters_out_of_range_are_refused_when_validated():
     with pytest.raises(ValueError, match="invalid k"):
         ours.RacingDiffusion(jnp.ones(2), 0.5, -1.0, 0.2, validate_args=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("RacingDiffusion", "v A k ndt"),
+        ("LBA", "v A k ndt sv=1.0"),
+        ("Wiener", "v a z ndt sv=0.0"),
+    ],
+)
+def test_released_arguments_keep_their_order_and_defaults(name, arguments):
+    kind = getattr(ours, name)
+    listed = [x.replace(annotation=x.empty) for x in inspect.signature(kind).parameters.values()]
+    assert " ".join(map(str, listed)) == f"{arguments} validate_args=None"
+    assert pickle.loads(pickle.dumps(kind)) is kind
+
+
+def test_a_user_s_parameter_may_have_a_method_s_name_and_inputs_follow():
+    def log_prob(rt, shape, mean, load):
+        return dist.Gamma(shape, shape / (mean + load)).log_prob(rt)
+
+    priors = {"mean": dist.Uniform(0.1, 2), "shape": dist.LogNormal()}
+    gamma = ours.of(jb.Likelihood(log_prob, response="time", parameters=priors, inputs=["load"]))
+    rt, load = np.array([[0.4], [0.9]]), np.array([0.0, 0.1, 0.2])
+    log_density = jax.jit(lambda x: x.log_prob(rt))(gamma(3.0, 0.5, load))
+    expected = stats.gamma(3, scale=(0.5 + load) / 3).logpdf(rt)
+    np.testing.assert_allclose(log_density, expected, atol=1e-5)
+    with pytest.raises(ValueError, match="invalid mean"):
+        gamma(3.0, 2.5, 0.0, validate_args=True)
+    with pytest.raises(jb.ModelError, match="not 'numbers'"):
+        ours.of(jb.Likelihood(log_prob, ["rt"], priors, inputs=["load"]))
+
+
+def test_a_choice_that_is_no_option_is_impossible_whatever_the_likelihood_does_with_it():
+    race = CASES["A user's"](jnp.ones(()))
+    values = jnp.array([[1, 1], [2, 1], [-1, 1], [0.5, 1], [np.nan, 1]])
+    slower, faster = (stats.weibull_min(2.5, 0.2, scale) for scale in (2, 1))
+    expected = [slower.logpdf(1) + faster.logsf(1), -np.inf, -np.inf, -np.inf, np.nan]
+    np.testing.assert_allclose(jax.jit(race.log_prob)(values), expected, rtol=1e-5)
+
+
+@pytest.mark.slow
+def test_they_load_no_pandas():
+    code = (
+        "import sys, jaxbeh.distributions as d; [getattr(d, name) for name in d.__all__];"
+        "assert 'pandas' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -113,4 +113,4 @@ def test_the_reference_has_every_public_name():
     modules = {name: x for name in jb.__all__ if inspect.ismodule(x := getattr(jb, name))}
     public = {f"{name}.{own}" for name, module in modules.items() for own in module.__all__}
     public |= set(jb.__all__) - set(modules)
-    assert public <= set(re.findall(r"^::: jaxbeh\.(\S+)", text, re.M))
+    assert public <= set(re.findall(r"^(?:::: |## `)jaxbeh\.([\w.]+)", text, re.M))

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import jaxbeh as jb
+from jaxbeh.catalogue import MODELS
 from jaxbeh.cli import main as cli
 
 FLAGS = ["--choice", "R", "--stimulus", "S", "-f", "v ~ match", "-f", "k ~ E", "--by", "subject"]
@@ -77,28 +78,18 @@ def test_check_suggests_flags_that_keep_the_trials(tmp_path, capsys):
     assert "Before you fit" not in printed
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "rdm",
-        "sdt",
-        "learning",
-        "mixture",
-        "wiener",
-        "learning-race",
-        "check",
-        "demo",
-        "recover",
-        "power",
-    ],
-)
-def test_help_has_an_example_and_loads_nothing_heavy(command):
+def test_every_help_has_an_example_and_loads_nothing_heavy():
+    models = [*(entry.command for entry in MODELS.values()), "custom"]
+    commands = ["check", "demo", "recover", "power"]
+    commands += [f"{verb}{model}" for verb in ("", "recover ", "power ") for model in models]
     code = (
-        f"import sys; from jaxbeh.cli.main import main; main([{command!r}, '--help']);"
+        "import sys; from jaxbeh.cli.main import main;"
+        f"[main([*command.split(), '--help']) for command in {['', *commands]}];"
         "assert not {'jax', 'pandas', 'numpy'} & set(sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    assert f"Example: jaxbeh {command}" in done.stdout
+    for command in commands:
+        assert f"Example: jaxbeh {command} " in done.stdout
 
 
 def test_sdt_reads_key_names_only_when_told(counts, sampled, tmp_path, monkeypatch, capsys):

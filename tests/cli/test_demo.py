@@ -1,6 +1,7 @@
 """The demo as a process. test_manual.py checks each model's, since it has to run them anyway."""
 
 import os
+import shlex
 import subprocess
 import sys
 
@@ -20,6 +21,19 @@ def test_the_demo_says_it_is_simulated_and_covers_the_truth(tmp_path):
     assert done.stdout.splitlines()[-1].startswith('jaxbeh rdm "my demo')
     cells = pd.read_csv(tmp_path / "my demo" / "cells.csv")
     assert cells["true"].between(cells["lower"], cells["upper"]).mean() > 0.8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["lnr", "times"])
+def test_a_model_with_no_story_shows_its_example(model, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("jaxbeh.cli.process.cache_compilations", lambda: None)
+    assert cli.main(["demo", model]) == 0
+    cells = pd.read_csv("jaxbeh-demo/cells.csv")
+    assert cells["true"].between(cells["lower"], cells["upper"]).mean() > 0.8
+    _, *arguments = shlex.split(capsys.readouterr().out.splitlines()[-1])
+    assert cli.main(arguments) == 0
+    pd.testing.assert_frame_equal(pd.read_csv("results/cells.csv"), cells.drop(columns="true"))
 
 
 @pytest.mark.parametrize(
