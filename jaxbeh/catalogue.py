@@ -222,7 +222,7 @@ _MODELS = (
             Flag("cycle", float, "For interrupted search: the seconds between displays."),
             _TRIAL,
         ],
-        lacks=["max_ndt"],
+        lacks=["max_ndt", "correlate"],
         methods=["em", "mle", "nuts", "laplace"],
         on_methods="By default em, or nuts if there are formulas.",
         distributions=["NormalMixture"],

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
 from jax.scipy.special import logit
 from jaxtyping import Array, ArrayLike, Float, Int
@@ -78,7 +79,7 @@ class _OfLikelihood(_Family):
     def log_prob(self, value: Any, intermediates: Any = None) -> Float[Array, "*batch"]:
         (value,) = as_floats(value)
         rt = value[..., 1] if self.event_shape else value
-        shape = jnp.broadcast_shapes(rt.shape, self.batch_shape)
+        shape = np.broadcast_shapes(rt.shape, self.batch_shape)
         arguments = {"rt": _rows(rt, shape), **self._by_row(shape)}
         if not self.event_shape:
             return self._likelihood.log_prob(**arguments).reshape(shape)

@@ -15,16 +15,12 @@ from jaxbeh import shell
 from jaxbeh.catalogue import MODELS, ModelEntry
 from jaxbeh.cli.output import SIMULATED, require_folder, show_fit, write_fit
 from jaxbeh.cli.terminal import show
-from jaxbeh.core.model import Model
 from jaxbeh.errors import require_whole
 from jaxbeh.joint.model import LearningRace
 from jaxbeh.learning.fit import LearningFit
 from jaxbeh.learning.model import Learning
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.model import Mixture
-from jaxbeh.race.lba_model import LBA
-from jaxbeh.race.rdm_model import RDM
-from jaxbeh.race.wiener_model import Wiener
 from jaxbeh.results.fit import Fit
 from jaxbeh.sdt.model import SDT
 from jaxbeh.workflow.examples import simulate_example
@@ -33,6 +29,8 @@ from jaxbeh.workflow.simulating import simulate
 
 _PEOPLE = 4  # In a demo that fits each apart.
 _CONTAMINANT = 0.02
+
+Listed = dict[str, list[float]]  # True values, in the order of a fit's cells.
 
 
 class Demo(NamedTuple):
@@ -75,7 +73,7 @@ def _from_example(entry: ModelEntry, generator: np.random.Generator, seed: int) 
     model, true, _, data, flags = simulate_example(
         entry, example.formula, people=people, true=true, seed=_seed(generator)
     )
-    data = data.drop(columns=[name for name in data if name.startswith("true_")]).round(3)
+    data = data.drop(columns=[name for name in data.columns if name.startswith("true_")]).round(3)
     result = fit(model, data, by=by, seed=seed)
     true = {**model.fixed, **true}
     # A parameter's cells come in the order of its true values, person after person.
@@ -90,23 +88,34 @@ def _from_example(entry: ModelEntry, generator: np.random.Generator, seed: int) 
     )
 
 
-def _race(kind: type[Model], generator: np.random.Generator, seed: int) -> Demo:
-    formula = f"{'a' if kind is Wiener else 'k'} ~ emphasis"
-    model, people, truth = kind(formula, choice="response", stimulus="stimulus"), [], []
-    for i, pace in enumerate(np.linspace(0.9, 1.2, 4)):
-        # Each list is in the order of the fit's cells.
-        true = {"v": [1.2, round(3.5 * pace, 2)], "A": [1.0], "k": [round(0.8 * pace, 2), 0.4]}
-        if kind is Wiener:
-            true = {"v": [round(1.5 * pace, 2)], "a": [round(1.6 * pace, 2), 1.0], "z": [0.45]}
-        true |= {"sv": [1.0]} if kind is not RDM else {}
-        true |= {"ndt": [round(0.25 / pace, 3)], "contaminant": [0.02]}
-        design = _session(i, 800).assign(
+def _rdm_at(pace: float) -> Listed:
+    return {"v": [1.2, round(3.5 * pace, 2)], "A": [1.0], "k": [round(0.8 * pace, 2), 0.4]}
+
+
+def _lba_at(pace: float) -> Listed:
+    return _rdm_at(pace) | {"sv": [1.0]}
+
+
+def _wiener_at(pace: float) -> Listed:
+    a = [round(1.6 * pace, 2), 1.0]
+    return {"v": [round(1.5 * pace, 2)], "a": a, "z": [0.45], "sv": [1.0]}
+
+
+def _speed_emphasis(
+    entry: ModelEntry, true_at: Callable[[float], Listed], generator: np.random.Generator, seed: int
+) -> Demo:
+    formula = f"{entry.example.varied} ~ emphasis"
+    model = entry.load()(formula, choice="response", stimulus="stimulus")
+    people = []
+    truth = []
+    for person, pace in enumerate(np.linspace(0.9, 1.2, 4)):
+        true = true_at(pace) | {"ndt": [round(0.25 / pace, 3)], "contaminant": [_CONTAMINANT]}
+        design = _session(person, 800).assign(
             emphasis=np.tile(np.repeat(["accuracy", "speed"], 100), 4),
             stimulus=_shuffled(generator, ["left", "right"], 800),
         )
-        drawn = simulate(
-            model, {n: true[n] for n in true if n not in model.fixed}, design, _seed(generator)
-        )
+        free = {name: values for name, values in true.items() if name not in model.fixed}
+        drawn = simulate(model, free, design, _seed(generator))
         people.append(design.assign(response=drawn["response"], rt=drawn["rt"]))
         truth += [value for values in true.values() for value in values]
     data = pd.concat(people, ignore_index=True)
@@ -124,7 +133,9 @@ def _detection(generator: np.random.Generator, seed: int) -> Demo:
     from jaxbeh.sdt.quantities import derive  # Here, since NumPyro is slow to import.
 
     model = SDT("d ~ group", stimulus="stimulus", response="response")
-    d, c, sigma_s = {"older": 1.2, "younger": 1.8}, 0.1, 1.3
+    d = {"older": 1.2, "younger": 1.8}
+    c = 0.1
+    sigma_s = 1.3
     true = {"sigma_s": sigma_s, "sigma_d": 0.4, "sigma_c": 0.35}
     design = pd.concat(
         _session(i, 160, group=list(d)[i % 2]).assign(
@@ -134,10 +145,13 @@ def _detection(generator: np.random.Generator, seed: int) -> Demo:
     ).reset_index(drop=True)
     answers = simulate(model, true | {"d": d, "c": c}, design, _seed(generator))["response"]
     data = design.assign(response=np.where(answers, "old", "new"))
-    result, each = fit(model, data, seed=seed), np.array(list(d.values()))
-    cells = {name: derive(name, each, c, sigma_s) for name in ("d", "c", "d_a", "auc", "log_beta")}
-    true |= {"mu_d": each.mean(), "mu_c": c, "sigma_s_if_correlated": sigma_s}
-    true |= {"d_Intercept": each[0], "d_group[younger]": each[1] - each[0]}
+    result = fit(model, data, seed=seed)
+    by_group = np.array(list(d.values()))
+    cells = {
+        name: derive(name, by_group, c, sigma_s) for name in ("d", "c", "d_a", "auc", "log_beta")
+    }
+    true |= {"mu_d": by_group.mean(), "mu_c": c, "sigma_s_if_correlated": sigma_s}
+    true |= {"d_Intercept": by_group[0], "d_group[younger]": by_group[1] - by_group[0]}
     return Demo(
         "20 older and 20 younger people each call 160 words old or new.",
         data,
@@ -147,14 +161,15 @@ def _detection(generator: np.random.Generator, seed: int) -> Demo:
 
 
 def _learning(generator: np.random.Generator, seed: int) -> Demo:
-    trial, rats = np.arange(1, 61), []
+    trial = np.arange(1, 61)
+    rats = []
     for i in range(12):
         group, ceiling = [("control", 0.95), ("lesion", 0.7)][i % 2]
         midway = generator.uniform(15, 30)
         p = 0.5 + (ceiling - 0.5) * expit((trial - midway) / 4)
         rt = 3 * np.exp(-0.2 * logit(p) + generator.normal(0, 0.25, len(trial)))
-        own = {"correct": generator.binomial(1, p), "rt": rt.round(3), "true": p}
-        rats.append(_session(i, len(trial), group=group).assign(**own))
+        session = _session(i, len(trial), group=group)
+        rats.append(session.assign(correct=generator.binomial(1, p), rt=rt.round(3), true=p))
     truth = pd.concat(rats, ignore_index=True)
     data = truth.drop(columns="true")
     model = Learning(0.5, trial="trial")  # The times would double the wait for compiling.
@@ -187,7 +202,8 @@ class _CurvesAndCells(LearningFit):
 def _mixture(generator: np.random.Generator, seed: int) -> Demo:
     model = Mixture(subject="subject", trial="trial")
     true = {"mean[1]": 0.3, "sd[1]": 0.06, "mean[2]": 0.6, "sd[2]": 0.12, "contaminant": 0.01}
-    weights, people = generator.permutation(np.linspace(0.25, 0.65, 12)), []
+    weights = generator.permutation(np.linspace(0.25, 0.65, 12))
+    people = []
     for i, weight in enumerate(weights):
         design = _session(i, 300)
         rt = simulate(model, true | {"weight": weight}, design, _seed(generator))["rt"]
@@ -234,16 +250,16 @@ def _with_truth(result: Fit, true: Mapping[str, Any]) -> Fit:
     tables = dict(result._tables)
     for name in "summary", "cells":
         rows = tables[name].groupby("parameter")["estimate"]
-        column = rows.transform(lambda own: true[str(own.name)])
+        column = rows.transform(lambda estimates: true[str(estimates.name)])
         tables[name] = tables[name].assign(true=column.astype(float))
     return replace(result, _tables=tables)
 
 
 # The models that have a story of their own.
 _DEMOS: Mapping[str, Callable[[np.random.Generator, int], Demo]] = {
-    "rdm": partial(_race, RDM),
-    "lba": partial(_race, LBA),
-    "wiener": partial(_race, Wiener),
+    "rdm": partial(_speed_emphasis, MODELS["RDM"], _rdm_at),
+    "lba": partial(_speed_emphasis, MODELS["LBA"], _lba_at),
+    "wiener": partial(_speed_emphasis, MODELS["Wiener"], _wiener_at),
     "learning-race": _learning_race,
     "sdt": _detection,
     "learning": _learning,
