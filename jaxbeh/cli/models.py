@@ -29,7 +29,8 @@ def model_flags(entry: ModelEntry, of_response: type[ModelFlags]) -> type[ModelF
         f"{entry.name}Flags",
         added,
         bases=(of_response,),
-        namespace={"entry": entry, "__doc__": ""},
+        # Python 3.11 would put it in a standard module, and cyclopts would then see no flags.
+        namespace={"entry": entry, "__doc__": "", "__module__": __name__},
         frozen=True,
         kw_only=True,
         eq=False,
