@@ -167,7 +167,8 @@ _MODELS = (
             Flag(
                 "subject",
                 list[str],
-                "The column that names the person, subject by default. Several columns: study,id.",
+                "The column that names the person, subject by default. Several columns: study,id. "
+                "With no such column, the data are one observer's.",
             ),
             Flag(
                 "variance",
@@ -224,7 +225,7 @@ _MODELS = (
         ],
         lacks=["max_ndt", "correlate"],
         methods=["em", "mle", "nuts", "laplace"],
-        on_methods="By default em, or nuts if there are formulas.",
+        on_methods="By default em; mle if times are censored or truncated; or nuts with formulas.",
         distributions=["NormalMixture"],
     ),
     ModelEntry(
