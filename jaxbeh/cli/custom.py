@@ -24,7 +24,7 @@ def _columns(given: Sequence[str]) -> dict[str, str]:
     return last_of_each("--column", given)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _OfLikelihood:
     """The flags that say what to fit.
 
@@ -42,7 +42,7 @@ class _OfLikelihood:
     columns: Annotated[list[str] | None, Parameter(name="--column")] = read_by(_columns)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CustomFlags(ChoiceAndTimeFlags, _OfLikelihood):
     entry = ModelEntry(
         "Custom",

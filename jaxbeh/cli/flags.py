@@ -18,7 +18,7 @@ Declare = Callable[[Sequence[str] | None], Any]  # Makes a model, given the text
 
 
 @Parameter(name="*")
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Reading:
     """The flags that say how to read the data.
 
@@ -54,7 +54,7 @@ class Reading:
 
 
 @Parameter(name="*")
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class TimedReading(Reading):
     """The flags that say how to read data with times.
 
@@ -74,7 +74,7 @@ class TimedReading(Reading):
 
 
 @Parameter(name="*")
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Common(Reading):
     """The flags of every model.
 
@@ -137,13 +137,13 @@ class Common(Reading):
 
 
 @Parameter(name="*")
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Timed(Common, TimedReading):
     """The flags of every model that can use times."""
 
 
 @Parameter(name="*")
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Learners(Timed):
     """The flags that compare groups' learning curves, once they are fitted.
 

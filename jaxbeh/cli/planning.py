@@ -57,7 +57,7 @@ power = App(
 
 
 @Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _Repeats:
     """The flags of both commands.
 

@@ -20,7 +20,7 @@ def read_by(reader: Callable[[Any], Any]) -> Any:
 
 
 @Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ModelFlags:
     """Those that fitting, recovery and power share."""
 
@@ -75,7 +75,7 @@ def _column_or_none(name: str) -> str | None:
     return None if name.casefold() == "none" else name
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _OfFormulas(ModelFlags):
     """The flags of every model with formulas.
 
@@ -102,7 +102,7 @@ class _OfFormulas(ModelFlags):
     tied: list[str] | None = read_by(_ties)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _OfTimes:
     """The flags of every model of response times.
 
@@ -131,7 +131,7 @@ class _OfTimes:
     max_ndt: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _OfChoices:
     """The flags of every model of choices.
 
@@ -163,7 +163,7 @@ class _OfChoices:
     per_option: list[str] | None = read_by(_option_predictors)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _OfAccuracy:
     """The flag of a model that tells right from wrong by itself.
 
@@ -176,7 +176,7 @@ class _OfAccuracy:
     correct: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _OfDetection:
     """The flags of yes/no answers and ratings.
 
@@ -232,7 +232,7 @@ class DetectionFlags(_OfFormulas, _OfDetection):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class LearningFlags(ModelFlags):
     """The flags of a run of answers, of times, or of both.
 
