@@ -13,6 +13,7 @@ import jaxbeh as jb
 from jaxbeh.catalogue import MODELS
 from jaxbeh.cli import main as cli
 from jaxbeh.workflow.examples import simulate_example
+from tests.test_distributions import CASES, assert_follows_its_draws
 
 PAGE = (Path(__file__).parents[1] / "docs" / "models.md").read_text(encoding="utf-8")
 SHORT_RUN = {"method": "nuts", "chains": 2, "warmup": 150, "draws": 150}
@@ -228,7 +229,9 @@ def the_command_gives_the_library_s_fit(name, tmp_path):
 
 @step("NumPyro distribution")
 def its_distribution_follows_its_draws(name, tmp_path):
-    pass
+    assert MODELS[name].distribution_names
+    for distribution in MODELS[name].distribution_names:
+        assert_follows_its_draws(CASES[distribution])
 
 
 @step("Export for CUDA and TPU")

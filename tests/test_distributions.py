@@ -61,8 +61,13 @@ CASES = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("make", CASES.values(), ids=CASES)
-def test_it_has_batch_shapes_and_its_density_is_that_of_its_draws(make):
+@pytest.mark.parametrize("name", [name for name in CASES if not name.isidentifier()])
+def test_it_has_batch_shapes_and_its_density_is_that_of_its_draws(name):
+    """The contract does this for each model's usual distribution."""
+    assert_follows_its_draws(CASES[name])
+
+
+def assert_follows_its_draws(make):
     x, n = jnp.array([0.8, 1.2]), 20_000
 
     @jax.jit

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _ARGUMENT = re.compile(
-    r"(?<![\w-])(rt_unit|negative_rt|encoding|decimal|method|rt|variance|family)='([\w.,-]+)'"
+    r"(?<![\w-])(rt_unit|negative_rt|encoding|decimal|method|rt|variance|family|by|subject)='([\w.,-]+)'"
 )
 
 

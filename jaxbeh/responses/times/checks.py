@@ -148,6 +148,7 @@ def _panels(
             ax.set_xlabel(x_label, fontsize=9)
         if i % columns == 0:
             ax.set_ylabel(y_label, fontsize=9)
+    series = series if len(series) > 1 else []  # A lone response needs no name.
     colours = [Patch(color=style.colour(j)) for j in range(len(series))]
     key = [Line2D([], [], color="0.2", marker="o", markersize=3, linestyle=""), Patch(color="0.8")]
     labels = [*(style.text(name, 12) for name in series), "observed", "predicted"]

@@ -170,7 +170,8 @@ def plot_densities(comparison: Comparison) -> Figure:
             ax.set_ylabel("density (1/s)", fontsize=9)
     handles = [*axes[-1].get_lines(), Patch(color="0.75"), Line2D([], [], color="0.3")]
     labels = [*(style.text(choice, 12) for choice in comparison.choices), "observed", "predicted"]
-    figure.legend(handles, labels, fontsize=8, frameon=False)
+    first = 1 if len(comparison.choices) == 1 else 0  # A lone response needs no name.
+    figure.legend(handles[first:], labels[first:], fontsize=8, frameon=False)
     return figure
 
 

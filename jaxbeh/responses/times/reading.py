@@ -106,7 +106,7 @@ def note_censoring(response: "Time", table: Table, treatment: str, more: str = "
         verb = "is" if unanswered == 1 else "are"
         said = f"With no response, {count(unanswered, 'trial')} {verb} {treatment}."
         if late := int((recorded(response, table.frame)[0] >= timing.deadline).sum()):
-            said += f" They include {late:,} with a time at or after it."
+            said += f" That counts {late:,} with a time at or after it."
         table = table.note(said + more)
     if bounded := int((timing.kind == BOUNDED).sum()):
         table = table.note(f"The time of {count(bounded, 'trial')} is known only between bounds.")
