@@ -1,6 +1,6 @@
 """New trials: at values that a user states, from the priors, or from an estimate."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,11 +25,24 @@ def simulate(
     model: Model, given: Mapping[str, Any], design: Source | int, seed: int
 ) -> pd.DataFrame:
     """See `jb.simulate`."""
+    return simulator(model, given, design)(seed)
+
+
+def simulator(
+    model: Model, given: Mapping[str, Any], design: Source | int
+) -> Callable[[int], pd.DataFrame]:
+    """`simulate` as a function of the seed, so that many experiments read their design once."""
     trials = _planned_trials(model, given, design)
-    generator = np.random.default_rng(seed)
-    values = _stated_values(model.problem_type()(trials), _with_defaults(model, given), generator)
-    _require_in_range(model, values)
-    return trials.draw(np.arange(len(trials.frame)), values, generator)
+    problem = model.problem_type()(trials)
+    given = _with_defaults(model, given)
+
+    def draw(seed: int) -> pd.DataFrame:
+        generator = np.random.default_rng(seed)
+        values = _stated_values(problem, given, generator)
+        _require_in_range(model, values)
+        return trials.draw(np.arange(len(trials.frame)), values, generator)
+
+    return draw
 
 
 def _planned_trials(model: Model, given: Mapping[str, Any], design: Source | int) -> Trials:

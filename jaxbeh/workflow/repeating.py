@@ -16,6 +16,7 @@ import pandas as pd
 from jaxbeh.arguments import fold_name
 from jaxbeh.columns import assigned
 from jaxbeh.core.model import Model
+from jaxbeh.core.simulation import simulator
 from jaxbeh.design import priors
 from jaxbeh.errors import DataError, ModelError, require_whole
 from jaxbeh.inference import checkpoints
@@ -92,7 +93,11 @@ class Experiment:
             data = simulate(self.model, self.parameters, self.design.iloc[rows], seeds[block[0]][1])
             numbers = np.repeat(block, len(self.design))
         else:
-            each = [simulate(self.model, truths[i], self.design, seeds[i][1]) for i in block]
+            if isinstance(self.model, Model) and not _distributions(self.parameters):
+                draw = simulator(self.model, self.parameters, self.design)
+                each = [draw(seeds[i][1]) for i in block]
+            else:
+                each = [simulate(self.model, truths[i], self.design, seeds[i][1]) for i in block]
             data = pd.concat(each)
             numbers = np.repeat(block, [len(x) for x in each])
         by = _spare_name(data)
