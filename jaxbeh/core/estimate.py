@@ -136,7 +136,7 @@ class Estimate:
         values = {}
         for name, linear in linears.items():
             parameter = self.problem.structure.blocks[name].parameter
-            values[name] = parameter.link.inverse(linear.at(self.theta).T)
+            values[name] = parameter.natural(linear.at(self.theta).T)
             if parameter.fixed is not None:  # Its link would round it.
                 values[name][:] = parameter.fixed
             values[name][~self.problem.estimability.in_group(self.group, linear.rows)] = np.nan

@@ -17,7 +17,7 @@ from jaxbeh.arguments import checked, names
 from jaxbeh.core import rules
 from jaxbeh.core.likelihood import Likelihood
 from jaxbeh.design import priors as prior_texts
-from jaxbeh.design import variables
+from jaxbeh.design import ties, variables
 from jaxbeh.design.declaration import CORRELATE, declared, on_columns, stated_priors, stated_values
 from jaxbeh.design.formula import Formula, formula_text, parse
 from jaxbeh.design.links import Link, LinkName
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from jaxbeh.core.response import Response
     from jaxbeh.core.trials import Trials
 
-_LEFT_OUT_IF_EMPTY = ("links", "columns")
+_LEFT_OUT_IF_EMPTY = ("tied", "links", "columns")
 
 
 class _Signature:
@@ -58,6 +58,9 @@ class Model:
         are penalties.
     fixed
         Natural values for parameters, or link-scale values for single coefficients.
+    tied
+        Such as `{"k_E[neutral]": "k_E[accuracy]"}`. Each key, a coefficient or a constant,
+        always equals its value on the link scale, and has no row in the summary.
     links
         The scale on which a parameter's effects add, in place of its usual one: `"identity"`,
         `"log"`, `"logit"`, or a pair of limits for a logit between them.
@@ -82,6 +85,7 @@ class Model:
         correlate: Literal["within", "all", "none"] = "within",
         priors: Mapping[str, Any] | None = None,
         fixed: Mapping[str, float] | None = None,
+        tied: Mapping[str, str] | None = None,
         links: Mapping[str, LinkName] | None = None,
         columns: Mapping[str, str] | None = None,
         **options: Any,
@@ -95,6 +99,7 @@ class Model:
         self.correlate = correlate
         self.given_priors = stated_priors(priors)
         self.given_values = stated_values(fixed)
+        self._given_ties = ties.stated_ties(tied)
         self._given_links = mapping("links", links, "{'v': 'identity'}")
         self._given_columns = mapping("columns", columns, "{'rt': 'latency'}")
         self.response: Response = self.response_type(self.likelihood)(self, **options)
@@ -109,7 +114,7 @@ class Model:
         texts = [self.response.resolved(text) for text in self.written]
         formulas = declared(texts, self.declared, self.likelihood.aliases, self.fixed)
         for usual in map(parse, self.usual_formulas()):
-            if usual.parameter not in (*formulas, *self.fixed):
+            if usual.parameter not in (*formulas, *self.fixed, *self.tied):
                 formulas[usual.parameter] = usual
         return formulas
 
@@ -138,7 +143,7 @@ class Model:
         return None
 
     def usual_formulas(self) -> Sequence[str]:
-        """For parameters that are neither fixed nor given a formula."""
+        """For parameters that are not fixed, tied to another or given a formula."""
         return self.response.usual_formulas()
 
     def implied(
@@ -166,10 +171,8 @@ class Model:
         links = {**self.response.links, **self.links}
         fixed = self.fixed
         return tuple(
-            LinkedParameter(
-                formula, parameter.meaning, links.get(name, parameter.range), fixed.get(name)
-            )
-            for formula, (name, parameter) in zip(self.formulas, self.declared.items(), strict=True)
+            LinkedParameter(formula, x.meaning, links.get(name, x.range), fixed.get(name), x.range)
+            for formula, (name, x) in zip(self.formulas, self.declared.items(), strict=True)
         )
 
     @property
@@ -180,7 +183,17 @@ class Model:
 
     @property
     def priors(self) -> Mapping[str, Any]:
-        return MappingProxyType({**self.response.priors, **self.given_priors})
+        usual = {name: x for name, x in self.response.priors.items() if name not in self.tied}
+        return MappingProxyType({**usual, **self.given_priors})
+
+    @property
+    def tied(self) -> Mapping[str, str]:
+        return MappingProxyType(self._given_ties)
+
+    @property
+    def leaders(self) -> dict[str, str]:
+        """For each parameter that is tied to another: the one whose group effects it shares."""
+        return ties.leaders(self.tied, self.declared)
 
     @property
     def links(self) -> Mapping[str, Link]:
@@ -193,9 +206,9 @@ class Model:
 
     @property
     def personal(self) -> tuple[str, ...]:
-        """The parameters that `subject` lets vary."""
+        """The parameters to which `subject` gives effects of their own."""
         personal = (name for name, parameter in self.declared.items() if parameter.personal)
-        return tuple(name for name in personal if name not in self.fixed)
+        return tuple(name for name in personal if name not in (*self.fixed, *self.leaders))
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -238,6 +251,7 @@ class Model:
             "formulas": list(self.written),
             "priors": {n: prior_texts.to_plain(n, x) for n, x in self.given_priors.items()},
             "fixed": dict(self.given_values),
+            "tied": dict(self.tied),
             "links": {name: link.to_plain() for name, link in self.links.items()},
             "columns": dict(self.columns),
             **self.response.to_plain(),
@@ -262,16 +276,17 @@ class Model:
         lines.append(on_columns(self.response.roles.items()))
         lines += self.response.printed()
         lines += self.dynamics.printed() if self.dynamics else []
-        lines += [str(parameter) for parameter in self.parameters if parameter.fixed is None]
+        lines += [str(x) for x in self.parameters if x.fixed is None and x.name not in self.leaders]
         if self.subject:
             varied = listing(self.personal, most=len(self.personal), quoted=False)
             lines.append(f"By {':'.join(self.subject)}: {varied}, {CORRELATE[self.correlate]}")
         lines += [f"Fixed: {name} = {value:g}" for name, value in self.fixed.items()]
+        lines += [f"Tied: {text}" for text in ties.each_described(self.tied)]
         lines += [f"Prior: {text}" for text in prior_texts.each_described(self.priors)]
         stated = {
             name: parameter.prior
             for name, parameter in self.declared.items()
-            if parameter.has_stated_prior and name not in (*self.fixed, *self.priors)
+            if parameter.has_stated_prior and name not in (*self.fixed, *self.tied, *self.priors)
         }
         lines += [f"Prior, but not under mle: {x}" for x in prior_texts.each_described(stated)]
         return "\n  ".join(filter(None, lines))

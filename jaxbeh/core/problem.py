@@ -10,15 +10,17 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxbeh.core.compiled import scoring
+from jaxbeh.core.compiled.confined import confined
 from jaxbeh.core.compiled.hierarchy import Hierarchy, row_log_prob
 from jaxbeh.core.compiled.objective import Objective, per_draw
 from jaxbeh.core.compiled.quadratic import expand
 from jaxbeh.core.starts import FirstGuess, first_guess, natural_starts
 from jaxbeh.core.structure import structure_of
-from jaxbeh.core.trials import Layout, Obstacles, Starts, Trials
+from jaxbeh.core.trials import Chunk, Layout, Obstacles, Starts, Trials
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.design.coefficients import Coefficients
 from jaxbeh.design.estimability import Estimability
+from jaxbeh.design.links import IDENTITY
 from jaxbeh.design.penalties import bind_penalties
 from jaxbeh.design.structure import Structure, for_every_sd
 from jaxbeh.errors import DataError, ModelError
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 # Above this share of its usual value, a positive parameter is sampled on its natural scale. On
 # real data that gave two to four times the effective draws per second of a logarithm.
 _KNEE = 0.3
+_WIDEST_SD = 1.0  # Of those that are usual between people, on a log or logit scale.
 
 # Some of the problem's trials, and the two parts of their `Scores` at each draw.
 Scored = tuple[Int[np.ndarray, " some"], Float[np.ndarray, "2 some draws"]]
@@ -122,11 +125,15 @@ class Problem:
     def layout(self) -> Layout:
         return self.trials.lay_out(self.groups)
 
+    @property
+    def _chunks(self) -> Chunk:
+        return confined(self.layout.chunks, self.model.parameters)
+
     @cached_property
     def objective(self) -> Objective:
         """With no group effects: the log likelihood."""
         layout = self.layout
-        chunks = scoring.DesignedChunk(layout.chunks, self.structure.lay_out(layout.rows))
+        chunks = scoring.DesignedChunk(self._chunks, self.structure.lay_out(layout.rows))
         chunks, real = jax.device_put((chunks, layout.packing.real))
         return Objective(scoring.chunk_log_prob, chunks, real, ())
 
@@ -145,7 +152,7 @@ class Problem:
         chunks, options, rows = layout.rows[chosen].shape
         end_to_end = layout.rows[chosen].swapaxes(0, 1).reshape(options, -1)
         data = scoring.Rows(
-            jax.tree.map(lambda x: x[chosen], layout.chunks),
+            jax.tree.map(lambda x: x[chosen], self._chunks),
             layout.packing.real[chosen].reshape(chunks, -1, rows),
             self.structure.lay_out(end_to_end),
             devices.mesh(),
@@ -210,9 +217,12 @@ class Problem:
             sds[name] = likelihood.usual_sd(name) if name in likelihood.declared else parameter.sd
         for name, link in self.model.links.items():
             usual = self.usual_values(0)[name]
-            own_link = self.model.declared[name].range
-            natural_sd = sds[name] * own_link.slope(own_link.forward(usual))
-            sds[name] = float(f"{natural_sd / link.slope(link.forward(usual)):.1g}")
+            usual_link = self.model.declared[name].range
+            natural_sd = sds[name] * usual_link.slope(usual_link.forward(usual))
+            sd = natural_sd / link.slope(link.forward(usual))
+            if link != IDENTITY:  # Near a limit its slope vanishes.
+                sd = min(sd, max(sds[name], _WIDEST_SD))
+            sds[name] = float(f"{sd:.1g}")
         return sds
 
     # Its priors. NumPyro is slow to import, and a maximum needs none of this.

@@ -12,10 +12,11 @@ _VANISHED = 0.02  # Of a parameter's starting value.
 def _growth(
     problem: Problem, name: str, group: Int[np.ndarray, " n"], theta: Float[np.ndarray, "n theta"]
 ) -> Float[np.ndarray, "n cells"]:
-    """How many times its starting value a parameter is, in the cells that `theta` holds."""
+    """How many times its starting value a parameter is, in its pivots or else in its first cell."""
     block = problem.structure.blocks[name]
-    now = block.parameter.link.inverse(theta[:, block.span])
-    at_start = block.parameter.link.inverse(problem.starts[group, 0][:, block.span])
+    cells = problem.coefficients.linear(block, block.typical[block.pivots or [0]])
+    now = block.parameter.link.inverse(cells.at(theta))
+    at_start = block.parameter.link.inverse(cells.at(problem.starts[group, 0]))
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.abs(now / at_start)
 

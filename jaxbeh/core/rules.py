@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from jaxbeh.arguments import fold_name
-from jaxbeh.design import priors, variables
+from jaxbeh.design import priors, ties, variables
 from jaxbeh.design.declaration import CORRELATE, instead, one_of
 from jaxbeh.design.parameter import LinkedParameter, Parameter
 from jaxbeh.errors import ModelError
@@ -22,6 +22,7 @@ def check(model: "Model") -> None:
         model.dynamics.check(model)
     _check_variables(model)
     _check_names(model)
+    _check_ties(model)
     for name, prior in model.priors.items():
         if prior is not priors.CONTAMINANT:
             priors.to_plain(name, prior)
@@ -43,8 +44,8 @@ def _check_links(model: "Model") -> None:
             raise ModelError(f"The model has no {name!r} to give a link. {advice}")
         if name in model.response.links or name in model.response.parameters:
             raise ModelError(f"The link of {name} is set by the model's other options.")
-        own = model.declared[name].range
-        if link.floor >= own.ceiling or link.ceiling <= own.floor:
+        allowed = model.declared[name].range
+        if link.floor >= allowed.ceiling or link.ceiling <= allowed.floor:
             raise ModelError(f"The link of {name} allows none of the values that it can take.")
 
 
@@ -67,18 +68,66 @@ def _check_names(model: "Model") -> None:
     prefixes = tuple(f"{name}_" for name in model.declared)
     if model.groupings:
         prefixes += _SPREADS
-    for name in (*model.fixed, *model.priors):
+    for name in (*model.fixed, *model.priors, *model.tied, *model.tied.values()):
         if name not in model.declared and not name.startswith(prefixes):
             advice = instead(name, model.declared, model.likelihood.aliases)
             raise ModelError(f"The model has no {name!r}. {advice}")
+
+
+def _check_ties(model: "Model") -> None:
+    parameters = {parameter.name: parameter for parameter in model.parameters}
+    first_constants: dict[str, LinkedParameter] = {}
+    for name in dict.fromkeys([*model.tied, *model.tied.values()]):
+        if name in model.fixed:
+            raise ModelError(
+                f"{name} is fixed at {model.fixed[name]:g}, so it cannot be in a tie. To hold "
+                "something at that value, put it in `fixed` too."
+            )
+        if name in model.tied and name in model.priors:
+            raise ModelError(
+                f"{name} is tied, so it cannot have a prior. Put the prior on "
+                f"{ties.root(name, model.tied)}."
+            )
+        if name not in parameters:
+            continue
+        parameter = parameters[name]
+        if parameter.formula.variables:
+            raise ModelError(
+                f"{name} follows '{parameter.formula}', so it has no one value to tie. Tie its "
+                f"coefficients, whose names begin with {name}_."
+            )
+        first = first_constants.setdefault(ties.root(name, model.tied), parameter)
+        if first.link != parameter.link:
+            raise ModelError(
+                f"{first.name} and {name} cannot be tied, since that would equate "
+                f"{first.link.applied_to(first.name)} with {parameter.link.applied_to(name)}. Give "
+                "them the same link, with `links`."
+            )
+    for name, leader in model.leaders.items():
+        _check_follower(model, parameters[name], parameters[leader])
+
+
+def _check_follower(model: "Model", follower: LinkedParameter, leader: LinkedParameter) -> None:
+    """A parameter that is tied to another has all of that one's group effects, and no others."""
+    if follower.formula.groups:
+        raise ModelError(
+            f"{follower.name} always equals {leader.name}, so it cannot follow "
+            f"'{follower.formula}'. Give those effects to {leader.name}, and both will have them."
+        )
+    used = {*variables.predictors([leader.formula]), *variables.groupings([leader.formula], ())}
+    differs_by_option = not used.isdisjoint(model.response.own_variables)
+    if differs_by_option and not model.declared[follower.name].per_option:
+        raise ModelError(
+            f"A trial has one {follower.name}, so it cannot be tied to '{leader.formula}'."
+        )
 
 
 def _check_fixed(parameter: LinkedParameter, declared: Parameter) -> None:
     value = parameter.fixed
     if value is None:
         return
-    floor = max(parameter.link.floor, declared.range.floor)
-    ceiling = min(parameter.link.ceiling, declared.range.ceiling)
+    floor = parameter.range.floor
+    ceiling = parameter.range.ceiling
     may_be_floor = declared.may_be_zero and floor == 0
     if floor < value < ceiling or (may_be_floor and value == 0):
         return

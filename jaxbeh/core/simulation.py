@@ -11,6 +11,7 @@ from jaxbeh.arguments import names
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.model import Model
 from jaxbeh.core.problem import Problem
+from jaxbeh.core.ranges import GIVE
 from jaxbeh.core.trials import Trials, Values
 from jaxbeh.data.order import in_runs
 from jaxbeh.data.reading import Source
@@ -29,7 +30,7 @@ def simulate(
     generator = np.random.default_rng(seed)
     values = _stated_values(model.problem_type()(trials), _with_defaults(model, given), generator)
     _require_in_range(model, values)
-    return trials.draw(np.arange(len(trials.frame)), values, generator)
+    return trials.draw(np.arange(len(trials.frame)), _in_range(model, values), generator)
 
 
 def _planned_trials(model: Model, given: Mapping[str, Any], design: Source | int) -> Trials:
@@ -52,7 +53,7 @@ def _planned_trials(model: Model, given: Mapping[str, Any], design: Source | int
 
 
 def _with_defaults(model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
-    stated = [*given, *model.fixed]
+    stated = [*given, *model.fixed, *model.tied]
     defaults = {}
     for name, parameter in model.declared.items():
         is_stated = any(other == name or other.startswith(f"{name}_") for other in stated)
@@ -69,7 +70,7 @@ def _stated_values(
         theta = structure.stated(given)
         return _from_population(structure, theta[None], generator)
     # A design to simulate need not be one from which every coefficient could be estimated.
-    per_cell = cell_values(structure.parts, given, structure.fixed)
+    per_cell = cell_values(structure.parts, given, structure.fixed, structure.tied)
     return {each.name: per_cell[each.name][matrix.index] for each, matrix in structure.parts}
 
 
@@ -86,7 +87,9 @@ def _require_in_range(model: Model, values: Values) -> None:
     for name, parameter in model.declared.items():
         limits = parameter.range
         lowest = values[name].min()
-        if lowest < limits.floor or (lowest == limits.floor and not parameter.may_be_zero):
+        # Coefficients that were estimated against a limit may add up to a little beyond it.
+        is_at_floor = parameter.may_be_zero and lowest >= limits.floor - GIVE
+        if lowest <= limits.floor and not is_at_floor:
             raise ModelError(f"{name} must be above {limits.floor:g}, but reaches {lowest:.3g}.")
         if values[name].max() > limits.ceiling:
             raise ModelError(f"{name} must be under {limits.ceiling:g}.")

@@ -4,24 +4,60 @@ from jaxbeh.arguments import names
 from jaxbeh.core.model import Model
 from jaxbeh.data.groups import split
 from jaxbeh.design.effects import Factor
+from jaxbeh.design.formula import spelled
 from jaxbeh.design.rows import Design
 from jaxbeh.design.shorthand import by_person
 from jaxbeh.design.structure import Structure, group_factors
+from jaxbeh.errors import ModelError
 
 
 def structure_of(model: Model, design: Design) -> Structure:
     factors = factors_of(model, design) if model.groupings else []
     parameters = {parameter.name: parameter for parameter in model.parameters}
     people = factors[0].levels.by if factors else ()
-    return Structure(parameters, factors, design, model.fixed, people)
+    structure = Structure(parameters, factors, design, model.fixed, people, model.tied)
+    if model.subject and model.tied:
+        _require_ties_within_people(model, structure)
+    return structure
 
 
 def factors_of(model: Model, design: Design) -> list[Factor]:
     """What the effects vary by, with the people first."""
     rows = design.by_row(names([*model.variables, *model.groupings]))
-    if not model.subject:
+    if model.subject:
+        proportional = [x.name for x in model.parameters if x.can_leave_range]
+        formulas = by_person(
+            model.formulas, model.personal, rows, model.subject, model.correlate, proportional
+        )
+        people = Factor(":".join(model.subject), split(rows, model.subject))
+        factors = group_factors(formulas, rows, people)
+    else:
         factors = group_factors(model.formulas, rows)
-        return sorted(factors, key=lambda factor: factor.name != ":".join(model.people))
-    formulas = by_person(model.formulas, model.personal, rows, model.subject, model.correlate)
-    people = Factor(":".join(model.subject), split(rows, model.subject))
-    return group_factors(formulas, rows, people)
+        factors.sort(key=lambda factor: factor.name != ":".join(model.people))
+    for factor in factors:
+        factor.share(model.leaders)
+    return factors
+
+
+def _require_ties_within_people(model: Model, structure: Structure) -> None:
+    """Refuse a tie between coefficients that `subject` would let differ within each person."""
+    ties = {name: other for name, other in model.tied.items() if name not in model.leaders}
+    in_ties = {*ties, *ties.values()}
+    person = structure.factors[0].levels
+    for name, block in structure.blocks.items():
+        formula = block.parameter.formula
+        if model.leaders.get(name, name) not in model.personal or formula.varies_by(model.subject):
+            continue
+        cells = structure.cells_of_rows(block)
+        for i, coefficient in enumerate(block.names):
+            if coefficient not in in_ties:
+                continue
+            column = block.matrix.values[cells, i]
+            changes_within_a_person = (column != column[person.first][person.codes]).any()
+            if changes_within_a_person or block.matrix.terms[i] == "Intercept":
+                by = ":".join(map(spelled, model.subject))
+                raise ModelError(
+                    f"`subject` would give each person their own {coefficient}, which would undo "
+                    f"its tie. Say in the formula what varies by person, as in '{formula} + "
+                    f"(1 | {by})'. The tie then holds for the population's coefficients."
+                )

@@ -22,17 +22,25 @@ MOST_EFFECTS = 128  # Of one person or item.
 
 
 class Effect(NamedTuple):
+    """What each level of a factor adds to one parameter, on its link scale."""
+
     name: str  # `d` for an intercept, or such as `d_condition[b]`.
     parameter: str
     values: Float[np.ndarray, " rows"] | None  # What it is multiplied by, unless that is 1.
     sd: str  # The name of its SD.
     centred: bool = False
+    followers: tuple[str, ...] = ()  # Parameters that are tied to this one, and so get it too.
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return self.parameter, *self.followers
 
     @property
     def unit(self) -> float:
         """The typical size of `values`. Engines see effects times this, whatever the units."""
-        used = np.ones(1) if self.values is None else self.values
-        used = used if self.centred else used[used != 0]
+        if self.values is None:
+            return 1.0
+        used = self.values if self.centred else self.values[self.values != 0]
         return float(np.sqrt(np.mean(used**2)))
 
 
@@ -71,7 +79,8 @@ class Factor:
     loose: int = 0  # How many of the last effects are in no formula, and correlate with nothing.
 
     def add(self, term: GroupTerm, frame: pd.DataFrame) -> None:
-        built, parameter = matrix.build(term.effects, frame, len(frame)), term.effects.parameter
+        parameter = term.effects.parameter
+        built = matrix.build(term.effects, frame, len(frame))
         first = len(self.effects)
         for column, values in zip(built.columns, built.values[built.index[:, 0]].T, strict=True):
             name = parameter if column == "Intercept" else f"{parameter}_{column}"
@@ -99,8 +108,9 @@ class Factor:
         for i, slope in enumerate(self.effects):
             if slope.values is None or np.isin(slope.values, (-1, 0, 1)).all():
                 continue
-            own = (e for e in self.effects if e.parameter == slope.parameter)
-            columns = (np.ones_like(slope.values) if e.values is None else e.values for e in own)
+            siblings = (x.values for x in self.effects if x.parameter == slope.parameter)
+            columns = (np.ones_like(slope.values) if x is None else x for x in siblings)
+            # Indicators of sets of rows, outside which the slope plays no part.
             bases = [
                 x for x in columns if np.isin(x, (0, 1)).all() and not slope.values[x == 0].any()
             ]
@@ -109,6 +119,12 @@ class Factor:
                 values = slope.values - base * slope.values[base > 0].mean()
                 if not np.allclose(values, 0):
                     self.effects[i] = slope._replace(values=values, centred=True)
+
+    def share(self, leaders: Mapping[str, str]) -> None:
+        """Give each of these parameters the very effects of its leader."""
+        for i, effect in enumerate(self.effects):
+            followers = (name for name, leader in leaders.items() if leader == effect.parameter)
+            self.effects[i] = effect._replace(followers=tuple(followers))
 
     @property
     def names(self) -> list[str]:
@@ -120,15 +136,17 @@ class Factor:
         joined = [group for group in self.correlated if set(group) & set(members)]
         members = list(dict.fromkeys([*members, *(i for group in joined for i in group)]))
         self.correlated = [group for group in self.correlated if group not in joined]
-        self.correlated += [members] * (len(members) > 1)
+        if len(members) > 1:
+            self.correlated.append(members)
 
     def pairs(self) -> Iterator[Pair]:
         for members in self.correlated:
             for row, column in zip(*np.tril_indices(len(members), -1), strict=True):
-                i, j = members[column], members[row]
-                name = self._named(f"cor({self.names[i]}, {self.names[j]} | {self.name})")
+                first = members[column]
+                second = members[row]
+                name = self._named(f"cor({self.names[first]}, {self.names[second]} | {self.name})")
                 shape = 2 + (len(members) - 2 - column) / 2
-                yield Pair(i, j, name, f"partial_{name}" if column else name, shape)
+                yield Pair(first, second, name, f"partial_{name}" if column else name, shape)
 
     def _named(self, name: str) -> str:
         return self.rename.get(name, name)
@@ -145,7 +163,9 @@ class Factor:
         return np.exp(sd.at(theta)), root
 
     def _spread(self, coefficients: Coefficients) -> tuple[Linear, Linear]:
-        sds, partials = [e.sd for e in self.effects], [pair.parameter for pair in self.pairs()]
+        """The link-scale values of the SDs, and of the partial correlations."""
+        sds = [effect.sd for effect in self.effects]
+        partials = [pair.parameter for pair in self.pairs()]
         return coefficients.constants(sds), coefficients.constants(partials)
 
     def lay_out(
@@ -163,7 +183,7 @@ class Factor:
             tuple(designs),
             sd._replace(offsets=sd.offsets + np.log(units)),
             partial,
-            tuple(effect.parameter for effect in self.effects),
+            tuple(effect.parameters for effect in self.effects),
             tuple(map(tuple, self.correlated)),
             self.loose,
             levels,
@@ -182,7 +202,7 @@ class Layer(eqx.Module):
     design: tuple[Float[Any, "*options rows"] | None, ...]
     log_sd: Linear
     partial: Linear
-    parameters: tuple[str, ...] = eqx.field(static=True)
+    parameters: tuple[tuple[str, ...], ...] = eqx.field(static=True)  # Which each effect adds to.
     correlated: tuple[tuple[int, ...], ...] = eqx.field(static=True)
     loose: int = eqx.field(static=True)
     levels: int = eqx.field(static=True)
@@ -193,7 +213,8 @@ class Layer(eqx.Module):
 
     def scale(self, theta: Float[Array, " theta"]) -> Sparse:
         """A square root of the effects' covariance."""
-        sd, q = jnp.unstack(jnp.exp(self.log_sd.at(theta))), self.shape[0]  # pyright: ignore
+        q = self.shape[0]
+        sd = jnp.unstack(jnp.exp(self.log_sd.at(theta)))  # pyright: ignore
         scale = [[sd[i] if i == j else None for j in range(q)] for i in range(q)]
         for (i, j), value in _root(self.correlated, jnp.tanh(self.partial.at(theta) / 2), jnp.sqrt):  # pyright: ignore
             scale[i][j] = sd[i] * value
@@ -204,11 +225,11 @@ class Layer(eqx.Module):
     ) -> dict[str, Float[Array, " #rows"]]:
         """Parameters on the link scale, with what the effects add on each row."""
         values = dict(values)
-        for name, design, own in zip(
-            self.parameters, self.design, jnp.unstack(effects), strict=True
-        ):
-            if name in values:
-                values[name] += self.per_row(own) * (1 if design is None else design)
+        for i, by_level in enumerate(jnp.unstack(effects)):
+            design = self.design[i]
+            for name in self.parameters[i]:
+                if name in values:
+                    values[name] += self.per_row(by_level) * (1 if design is None else design)
         return values
 
     def per_row(self, values: Float[Array, " levels"]) -> Float[Array, " rows"]:
@@ -226,8 +247,9 @@ def _root(
     used = 0
     for members in correlated:
         for row, i in enumerate(members[1:], 1):
-            left = 1.0
+            left = 1.0  # The length that the rest of the row must have.
             for j in members[:row]:
                 yield (i, j), left * partials[used]
-                left, used = left * sqrt(1 - partials[used] ** 2), used + 1
+                left = left * sqrt(1 - partials[used] ** 2)
+                used += 1
             yield (i, i), left

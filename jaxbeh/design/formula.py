@@ -5,6 +5,7 @@ declares a model must not.
 """
 
 import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ _MOST_CROSSINGS = 10  # Each `*` doubles the number of terms.
 _FACTORS = ("C", "S", "T")
 _CODINGS = ("Treatment", "Sum")
 _STATEFUL = ("center", "scale", "poly", "bs")
-_FUNCTIONS = (*_FACTORS, *_CODINGS, *_STATEFUL, "I", "log", "exp", "sqrt", "abs")
+_FUNCTIONS = (*_FACTORS, *_CODINGS, *_STATEFUL, "I", "log", "exp", "sqrt", "abs", "offset")
 _ALIASES = {"factor": "C", "as.factor": "C", "relevel": "C", "ln": "log", "standardize": "scale"}
 _NOT_AS_IN_R = {
     "^": "Write a power as I(x ** 2), and interactions with * or :.",
@@ -41,7 +42,7 @@ class GroupTerm(NamedTuple):
 
     def __str__(self) -> str:
         by = ":".join(map(spelled, self.by))
-        bar = f"|{self.tag}|" if self.tag or not self.correlated else "|"
+        bar = "|" if self.correlated and not self.tag else f"|{self.tag}|"
         return f"({self.effects.terms} {bar} {by})"
 
 
@@ -55,6 +56,7 @@ class Formula:
     factors: frozenset[str] = frozenset()  # Variables that C, S or T make categorical.
     stateful: bool = False  # Whether a term depends on all the trials, as center(x) does.
     groups: tuple[GroupTerm, ...] = ()
+    offsets: tuple[str, ...] = ()  # The terms `offset(x)`, whose coefficients are held at 1.
 
     def __str__(self) -> str:
         return " + ".join([f"{self.parameter} ~ {self.terms}", *map(str, self.groups)])
@@ -67,6 +69,10 @@ class Formula:
     def parts(self) -> tuple["Formula", ...]:
         """This formula, and that of each group term's effects."""
         return self, *(term.effects for term in self.groups)
+
+    def varies_by(self, columns: Collection[str]) -> bool:
+        """Whether it has a group term by these columns, or by some of them."""
+        return any(set(term.by) <= set(columns) for term in self.groups)
 
 
 def spelled(column: str) -> str:
@@ -92,28 +98,42 @@ def parse(text: str) -> Formula:
             f"The formula {quote(text)} is over the limit of {MOST_CHARACTERS} characters "
             f"and {_MOST_CROSSINGS} `*`."
         )
-    common, groups = [], []
+    common = []
+    groups = []
     for term in _summands(terms):
-        # Quoted text may hold anything, so look for the bar with it blanked out.
         bar = re.search(r"\|(\s*\w*\s*\|)?", _blanked(term))
         if bar is None:
             common.append(term)
-            continue
-        by = term[bar.end() : -1].strip()
-        if term[0] + term[-1] != "()" or not re.fullmatch(rf"{_NAME}(\s*[:/]\s*{_NAME})*", by):
-            raise ModelError(
-                f"Cannot read the group effect {quote(term)}. Add it to the other terms, in "
-                "brackets of its own, as in 'condition + (1 | item)'."
-            )
-        effects = _parse_terms(text, parameter, term[1 : bar.start()].strip())
-        found = list(re.finditer(_NAME, by))
-        names = tuple(name[0].strip("`") for name in found)
-        # `a/b` is `a` and `a:b`.
-        ends = [i for i, x in enumerate(found, 1) if not by[x.end() :].lstrip().startswith(":")]
-        tag = bar[0].strip("| ")
-        groups += [GroupTerm(effects, names[:end], bar[0] == "|" or bool(tag), tag) for end in ends]
-    terms = " + ".join(common or ["1"]).replace("+ -", "-") if groups else terms
+        else:
+            groups += _group_terms(text, parameter, term, bar)
+    if groups:
+        terms = " + ".join(common or ["1"]).replace("+ -", "-")
     return replace(_parse_terms(text, parameter, terms), groups=tuple(groups))
+
+
+def _group_terms(text: str, parameter: str, term: str, bar: re.Match[str]) -> list[GroupTerm]:
+    """What one term with a bar stands for. By `a/b` it is two: by `a`, and by `a:b`."""
+    by = term[bar.end() : -1].strip()
+    if term[0] + term[-1] != "()" or not re.fullmatch(rf"{_NAME}(\s*[:/]\s*{_NAME})*", by):
+        raise ModelError(
+            f"Cannot read the group effect {quote(term)}. Add it to the other terms, in "
+            "brackets of its own, as in 'condition + (1 | item)'."
+        )
+    effects = _parse_terms(text, parameter, term[1 : bar.start()].strip())
+    if effects.offsets:
+        raise ModelError(
+            f"In {quote(text)}, an offset is inside a group effect. It has no coefficient that "
+            "could vary, so add it to the other terms, as in 'offset(x) + (1 | item)'."
+        )
+    tag = bar[0].strip("| ")
+    correlated = bar[0] == "|" or bool(tag)
+    columns = []
+    groups = []
+    for name in re.finditer(_NAME, by):
+        columns.append(name[0].strip("`"))
+        if not by[name.end() :].lstrip().startswith(":"):
+            groups.append(GroupTerm(effects, tuple(columns), correlated, tag))
+    return groups
 
 
 def description(terms: str) -> Any:
@@ -125,11 +145,39 @@ def description(terms: str) -> Any:
     described.common_terms.sort(key=lambda term: len(getattr(term, "components", ())))
     for term in described.common_terms:
         for part in getattr(term, "components", ()):
-            if hasattr(part, "call"):
+            if _is_offset(part):
+                part.call.callee = "I"  # A column like any other, under the name that it has.
+            elif hasattr(part, "call"):
                 _take_reference(part.call)
             elif term.name == "Intercept":  # A column, whose term would replace the constant's.
                 term.name = "Intercept_"
     return described
+
+
+def calls_as_written(formula: Formula) -> dict[str, str]:
+    """The text of each outermost call, under formulae's name for it.
+
+    That name has lost any backticks and inner brackets, and so may mean something else.
+    """
+    import formulae
+
+    blanked = _blanked(formula.terms)
+    calls = {}
+    end = 0
+    for opening in re.finditer(r"[\w.]+\s*\(", blanked):
+        if opening.start() < end:
+            continue
+        end = opening.end()
+        while blanked.count("(", opening.start(), end) > blanked.count(")", opening.start(), end):
+            end = blanked.index(")", end) + 1
+        text = formula.terms[opening.start() : end]
+        (term,) = formulae.model_description(f"0 + {text}").common_terms
+        calls[term.name] = text
+    return calls
+
+
+def _is_offset(component: Any) -> bool:
+    return hasattr(component, "call") and component.call.callee == "offset"
 
 
 def _take_reference(call: Any) -> None:
@@ -149,61 +197,107 @@ def _has_two_sides(text: str) -> bool:
 
 
 def _blanked(terms: str) -> str:
-    return re.sub(r"`[^`]*`|'[^']*'|\"[^\"]*\"", lambda found: "_" * len(found[0]), terms)
+    """Quoted text may hold anything, so symbols are looked for with it blanked out."""
+    return re.sub(r"`[^`]*`|'[^']*'|\"[^\"]*\"", lambda quoted: "_" * len(quoted[0]), terms)
 
 
 def _summands(terms: str) -> list[str]:
     """Split at each `+`, and before each `-`, that is outside all brackets."""
-    depth, cuts = 0, [0]
+    depth = 0
+    cuts = [0]
     for i, character in enumerate(_blanked(terms)):
-        depth += (character == "(") - (character == ")")
-        if depth == 0 and character in "+-" and i:
+        if character == "(":
+            depth += 1
+        elif character == ")":
+            depth -= 1
+        elif character in "+-" and depth == 0 and i > 0:
             cuts.append(i)
-    return [terms[a:b].removeprefix("+").strip() for a, b in pairwise([*cuts, len(terms)])]
+    cuts.append(len(terms))
+    return [terms[start:end].removeprefix("+").strip() for start, end in pairwise(cuts)]
 
 
 def _parse_terms(text: str, parameter: str, terms: str) -> Formula:
+    """Terms with no group effects. `text` is the whole formula, for messages."""
     import formulae
     from formulae.scanner import Scanner
 
-    unreadable = ModelError(
-        f"Cannot read the formula {quote(text)}. Join terms with +, : or *, and put backticks "
-        "round a column name with spaces or symbols."
-    )
     for symbol, advice in _NOT_AS_IN_R.items():
         if symbol in _blanked(terms):
             raise ModelError(f"Cannot read the formula {quote(text)}. {advice}")
     try:
         tokens = Scanner(terms).scan(add_intercept=False)
     except Exception as error:  # formulae raises many unrelated types.
-        raise unreadable from error
+        raise _unreadable(text) from error
+    variables, factors, calls = _names_in(text, tokens)
+    try:
+        described = formulae.model_description(terms).common_terms
+    except Exception as error:
+        raise _unreadable(text) from error
+    if not described:
+        raise ModelError(f"{quote(text)} has no terms. To hold {parameter} constant, use `fixed`.")
+    return Formula(
+        parameter,
+        terms,
+        tuple(dict.fromkeys(variables)),
+        frozenset(factors),
+        stateful=any(name in _STATEFUL for name in calls),
+        offsets=_offsets(text, described, calls.count("offset"), variables),
+    )
+
+
+def _names_in(text: str, tokens: Sequence[Any]) -> tuple[list[str], list[str], list[str]]:
+    """The variables, those of them that are made factors, and the functions that are called."""
     words = ["", "", *(token.lexeme for token in tokens)]
     if "|" in words:
-        raise unreadable
-    variables: dict[str, None] = {}
-    factors = set()
+        raise _unreadable(text)
+    variables = []
+    factors = []
+    calls = []
     for i, token in enumerate(tokens[:-1]):
         caller, before, word, after = words[i : i + 4]
         is_operand = token.kind in ("IDENTIFIER", "BQNAME", "NUMBER", "STRING", "RIGHT_PAREN")
         if word in "[]" or (is_operand and re.match(r"[\w`'\"]", after)):
-            raise unreadable
+            raise _unreadable(text)
         if word == "**" and (not re.fullmatch(r"\d(\.\d+)?", after) or words.count("**") > 3):
             raise ModelError(f"{quote(text)} may have up to three powers, each a number under 10.")
         if token.kind not in ("IDENTIFIER", "BQNAME") or after == "=":
             continue
-        if after == "(" and word not in _FUNCTIONS:
-            nearest = suggest(_ALIASES.get(word, word), _FUNCTIONS)
-            raise ModelError(f"{quote(text)} cannot call {quote(word)}. {nearest}")
         is_coding = word in _CODINGS and before in (",", "=")
-        if after != "(" and not is_coding:
-            variables[word.strip("`")] = None
+        if after == "(":
+            if word not in _FUNCTIONS:
+                nearest = suggest(_ALIASES.get(word, word), _FUNCTIONS)
+                raise ModelError(f"{quote(text)} cannot call {quote(word)}. {nearest}")
+            calls.append(word)
+        elif not is_coding:
+            variables.append(word.strip("`"))
             if before == "(" and caller in _FACTORS:
-                factors.add(word.strip("`"))
-    try:
-        described = formulae.model_description(terms).common_terms
-    except Exception as error:
-        raise unreadable from error
-    if not described:
-        raise ModelError(f"{quote(text)} has no terms. To hold {parameter} constant, use `fixed`.")
-    stateful = any(word in _STATEFUL and after == "(" for word, after in pairwise(words))
-    return Formula(parameter, terms, tuple(variables), frozenset(factors), stateful)
+                factors.append(word.strip("`"))
+    return variables, factors, calls
+
+
+def _offsets(
+    text: str, described: Sequence[Any], written: int, variables: Collection[str]
+) -> tuple[str, ...]:
+    """The names of the terms that are offsets, of which the text has as many as are `written`."""
+    terms = [term for term in described if any(map(_is_offset, getattr(term, "components", ())))]
+    if len(terms) != written or any(len(term.components) > 1 for term in terms):
+        raise ModelError(
+            f"In {quote(text)}, an offset must be added once, as a term of its own. It cannot be "
+            "subtracted, or be inside an interaction or a function. Do the arithmetic inside it, "
+            "as in offset(-x * y)."
+        )
+    for term in terms:
+        call = term.components[0].call
+        if len(call.args) != 1 or call.kwargs or term.var_names.isdisjoint(variables):
+            raise ModelError(
+                f"In {quote(text)}, an offset takes one column, or one expression of columns, as "
+                "in offset(log(x)). To hold a coefficient at a number, use `fixed`."
+            )
+    return tuple(term.name for term in terms)
+
+
+def _unreadable(text: str) -> ModelError:
+    return ModelError(
+        f"Cannot read the formula {quote(text)}. Join terms with +, : or *, and put backticks "
+        "round a column name with spaces or symbols."
+    )

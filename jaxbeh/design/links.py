@@ -55,12 +55,25 @@ class Link:
             return "identity"
         return "log" if self.ceiling == math.inf else "logit"
 
+    def applied_to(self, name: str) -> str:
+        """As an equation has it: `log(k)`, `logit(ndt / 0.4)` or `logit((ndt - 0.1) / 0.3)`."""
+        if self == IDENTITY:
+            return name
+        shifted = name
+        if self.floor != 0:
+            shifted = f"{name} {'-' if self.floor > 0 else '+'} {abs(self.floor):g}"
+        if self.scale == 1:
+            return f"{self.name}({shifted})"
+        numerator = name if self.floor == 0 else f"({shifted})"
+        return f"{self.name}({numerator} / {self.scale:g})"
+
     def forward(self, value: Any) -> Float[np.ndarray, "..."]:
         value = np.asarray(value, dtype=float)
         if self.name == "identity":
             return value
         with np.errstate(divide="ignore"):
-            return np.log((value - self.floor) / (self.ceiling - value if self.bounded else 1))
+            room_above = self.ceiling - value if self.bounded else 1
+            return np.log((value - self.floor) / room_above)
 
     def inverse(self, linear: Any) -> Float[np.ndarray, "..."]:
         linear = np.asarray(linear, dtype=float)
@@ -83,7 +96,9 @@ class Link:
 
     @property
     def bounded(self) -> float:
+        """1 for a logit, and otherwise 0."""
         return float(self.name == "logit")
 
 
-IDENTITY, CORRELATION = Link(floor=-math.inf), Link(1.0, -1.0)
+IDENTITY = Link(floor=-math.inf)
+CORRELATION = Link(ceiling=1.0, floor=-1.0)

@@ -5,6 +5,7 @@ import io
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import formulae
@@ -27,27 +28,44 @@ _FUNCTIONS = Environment([{"log": np.log, "exp": np.exp, "sqrt": np.sqrt, "abs":
 
 @dataclass(frozen=True)
 class Matrix:
+    """A cell is one combination of the predictors. An offset has a column, like any other term."""
+
     formula: Formula
     cells: pd.DataFrame
     index: Int[np.ndarray, "trials width"]  # Each trial's cell, per accumulator if it varies.
     values: Float[np.ndarray, "cells coefficients"]
     columns: list[str]
     terms: list[str]  # The term that each column belongs to.
-    encoder: Any = None
+    encoder: Any = None  # formulae's, which can evaluate the terms on other rows.
+
+    @cached_property
+    def names(self) -> list[str]:
+        """For each column: `k` for a constant, or else `k_Intercept`, `k_E[speed]` and so on."""
+        parameter = self.formula.parameter
+        if not self.formula.variables:
+            return [parameter]
+        return [f"{parameter}_{column}" for column in self.columns]
+
+    @cached_property
+    def offsets(self) -> list[int]:
+        """The columns that are offsets."""
+        return [i for i, term in enumerate(self.terms) if term in self.formula.offsets]
+
+    @property
+    def coefficients(self) -> list[str]:
+        """The `names` of the other columns, which are those that a user can refer to."""
+        return [name for i, name in enumerate(self.names) if i not in self.offsets]
 
     def reported(self) -> tuple[pd.DataFrame, Float[np.ndarray, "reported coefficients"]]:
         """The cells to report. Where numbers make too many, three values of each stand for it."""
         numeric = [name for name in self.cells if self.cells[name].dtype != "category"]
         if len(self.cells) <= _MOST_REPORTED or not numeric:
             return self.cells, self.values
-        quantiles = (
-            self.cells[numeric]
-            .iloc[self.index.ravel()]
-            .quantile([0.1, 0.5, 0.9], interpolation="nearest")
-        )
-        points = pd.DataFrame(
-            [{**quantiles.iloc[1], name: value} for name in numeric for value in quantiles[name]]
-        ).drop_duplicates()
+        on_trials = self.cells[numeric].iloc[self.index.ravel()]
+        quantiles = on_trials.quantile([0.1, 0.5, 0.9], interpolation="nearest")
+        medians = quantiles.iloc[1]
+        one_at_a_time = [{**medians, name: value} for name in numeric for value in quantiles[name]]
+        points = pd.DataFrame(one_at_a_time).drop_duplicates()
         factors = self.cells.drop(columns=numeric)
         if not factors.columns.empty:
             points = factors.drop_duplicates().merge(points, how="cross")
@@ -69,13 +87,20 @@ def check_predictors(table: Table, formulas: Sequence[Formula]) -> Table:
             column = table.frame[name]
             if name in formula.factors or _is_categorical(column):
                 continue
-            distinct = pd.Series(column.dropna().unique())
-            padded = distinct.map(lambda x: isinstance(x, str) and x[0] == "0" and x[1:].isdigit())
-            values, _ = numbers.parse(distinct)
-            is_number = ~np.isnan(values)
-            if not padded.any() and (is_number.all() or is_number.sum() > max(2, len(values) / 2)):
+            if _is_mostly_numbers(column):
                 table = table.assign(name, _numbers_or_advice(table, name))
     return table
+
+
+def _is_mostly_numbers(column: pd.Series) -> bool:
+    """A zero in front, as in 007, marks a label."""
+    distinct = pd.Series(column.dropna().unique())
+    is_padded = distinct.map(lambda x: isinstance(x, str) and x[0] == "0" and x[1:].isdigit())
+    values, _ = numbers.parse(distinct)
+    is_number = ~np.isnan(values)
+    return not is_padded.any() and bool(
+        is_number.all() or is_number.sum() > max(2, len(values) / 2)
+    )
 
 
 def _numbers_or_advice(table: Table, name: str) -> Any:
@@ -114,16 +139,35 @@ def build(formula: Formula, frame: pd.DataFrame, trials: int) -> Matrix:
             for term in encoder.terms.values()
             for label in term.labels
         ]
+    _check_offsets(formula, encoder)
     values = np.asarray(encoder.design_matrix, dtype=float)
-    values = values[first] if formula.stateful else values
+    if formula.stateful:
+        values = values[first]
     terms = [name for name, span in encoder.slices.items() for _ in range(span.start, span.stop)]
-    if not np.isfinite(values).all():
-        row, column = np.argwhere(~np.isfinite(values))[0]
-        place = listing(
-            (f"{name} is {quote(x)}" for name, x in cells.iloc[row].items()), quoted=False
-        )
-        raise ModelError(f"In '{formula}', {terms[column]} is not a finite number where {place}.")
-    return Matrix(formula, cells, index.reshape(trials, -1), values, columns, terms, encoder)
+    matrix = Matrix(formula, cells, index.reshape(trials, -1), values, columns, terms, encoder)
+    _check_finite(matrix)
+    return matrix
+
+
+def _check_offsets(formula: Formula, encoder: Any) -> None:
+    for name in formula.offsets:
+        span = encoder.slices[name]
+        if encoder.terms[name].kind != "numeric" or span.stop - span.start != 1:
+            raise ModelError(
+                f"In '{formula}', {name} must be one number on each trial, and not a factor or "
+                "several columns. To hold a level's effect at a number, use `fixed`."
+            )
+
+
+def _check_finite(matrix: Matrix) -> None:
+    if np.isfinite(matrix.values).all():
+        return
+    row, column = np.argwhere(~np.isfinite(matrix.values))[0]
+    cell = matrix.cells.iloc[row]
+    place = listing((f"{name} is {quote(x)}" for name, x in cell.items()), quoted=False)
+    raise ModelError(
+        f"In '{matrix.formula}', {matrix.terms[column]} is not a finite number where {place}."
+    )
 
 
 def is_factor(column: pd.Series, declared: bool) -> bool:
@@ -163,7 +207,5 @@ def _as_model_error(formula: Formula, cells: pd.DataFrame) -> Iterator[None]:
         with contextlib.redirect_stdout(io.StringIO()), np.errstate(all="ignore"):
             yield
     except Exception as error:
-        held = "".join(
-            f" {name} has {listing(labels.levels(cells[name]))}." for name in cells.columns
-        )
-        raise ModelError(f"Cannot evaluate '{formula}': {error}.{held}") from error
+        levels = [f"{name} has {listing(labels.levels(cells[name]))}." for name in cells.columns]
+        raise ModelError(f"Cannot evaluate '{formula}': {error}. {' '.join(levels)}") from error

@@ -5,8 +5,11 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+import numpy as np
+from jaxtyping import Float
+
 from jaxbeh.design.formula import Formula
-from jaxbeh.design.links import IDENTITY, Link, LinkName
+from jaxbeh.design.links import Link, LinkName
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,14 +85,34 @@ class LinkedParameter:
     meaning: str
     link: Link
     fixed: float | None = None
+    declared_range: Link | None = None  # `Parameter.range`, if the link may differ from it.
 
     @property
     def name(self) -> str:
         return self.formula.parameter
 
+    @property
+    def range(self) -> Link:
+        """The values that both its link and its likelihood allow."""
+        declared = self.declared_range or self.link
+        return Link(min(self.link.ceiling, declared.ceiling), max(self.link.floor, declared.floor))
+
+    @property
+    def can_leave_range(self) -> bool:
+        """Whether its link reaches values that its likelihood does not allow."""
+        return self.range != self.link
+
+    @property
+    def linear_range(self) -> tuple[float, float]:
+        """`range`, on the link scale."""
+        floor, ceiling = self.link.forward([self.range.floor, self.range.ceiling]).tolist()
+        return floor, ceiling
+
+    def natural(self, linear: Float[np.ndarray, "*batch"]) -> Float[np.ndarray, "*batch"]:
+        """From the link scale, as it is reported: never outside its range."""
+        value = self.link.inverse(linear)
+        return value.clip(self.range.floor, self.range.ceiling) if self.can_leave_range else value
+
     def __str__(self) -> str:
         """Its formula, with the link."""
-        name, link = self.name, self.link
-        ratio = f" / {link.ceiling:g}" if link.floor == 0 and link.scale != 1 else ""
-        linked = name if link == IDENTITY else f"{link.name}({name}{ratio})"
-        return str(self.formula).replace(name, linked, 1)
+        return str(self.formula).replace(self.name, self.link.applied_to(self.name), 1)

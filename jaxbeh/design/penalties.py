@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxbeh.design.coefficients import Coefficients
+from jaxbeh.design.links import IDENTITY
 from jaxbeh.design.predictors import inverse_link
-from jaxbeh.design.priors import Beta
-from jaxbeh.errors import ModelError, suggest
+from jaxbeh.design.priors import Beta, require_free
+from jaxbeh.errors import ModelError
 
 
 class Penalty(NamedTuple):
@@ -23,29 +24,31 @@ class Penalty(NamedTuple):
 
 def bind_penalties(priors: Mapping[str, Any], coefficients: Coefficients) -> tuple[Penalty, ...]:
     table, linear = coefficients.free()
-    names, bound = table["parameter"].tolist(), []
+    names = table["parameter"].tolist()
+    require_free(priors, names)
+    penalties = []
     for name, distribution in priors.items():
-        if name not in names:
-            raise ModelError(f"There is no free {name!r} to put a prior on. {suggest(name, names)}")
         i = names.index(name)
         link = coefficients.blocks[table["block"][i]].parameter.link
-        natural = table["scale"][i] == "natural" and link.name != "identity"
+        is_natural = table["scale"][i] == "natural" and link != IDENTITY
         # A wall inside the range would stop the search, or leave it with no way to start.
-        extremes = link.inverse([-30, 30]) if natural else np.array([-1e30, 1e30])
+        extremes = link.inverse([-30, 30]) if is_natural else np.array([-1e30, 1e30])
         if not isinstance(distribution, Beta) and not np.all(distribution.support(extremes)):
             raise ModelError(
                 f"The prior on {name!r} rules out some of its values, which maximum likelihood "
                 "cannot follow. Use a prior with full support, or method='nuts'."
             )
-        ends = (link.floor, link.scale, link.bounded) if natural else None
-        bound.append(Penalty(distribution, jnp.asarray(linear.rows[i]), ends))
-    return tuple(bound)
+        inverse = (link.floor, link.scale, link.bounded) if is_natural else None
+        penalties.append(Penalty(distribution, jnp.asarray(linear.rows[i]), inverse))
+    return tuple(penalties)
 
 
 def log_prior(theta: Float[Array, " theta"], penalties: tuple[Penalty, ...]) -> Float[Array, ""]:
     total = jnp.zeros((), theta.dtype)
     for distribution, row, link in penalties:
         value = row @ theta
-        value = value if link is None else link[0] + inverse_link(value, *link[1:])
+        if link is not None:
+            floor, scale, bounded = link
+            value = floor + inverse_link(value, scale, bounded)
         total += distribution.log_prob(value)
     return total

@@ -18,12 +18,13 @@ class Predictor(eqx.Module):
     part of the program, so that models which differ only in those share one.
     """
 
-    design: Float[Any, "free options rows"]
+    design: Float[Any, "elements options rows"]
     offset: Float[Any, "options rows"]
     floor: Float[Any, ""] | None  # Unless it is 0, or the link has none.
     scale: Float[Any, ""] | None  # The width of a logit's range.
     name: str = eqx.field(static=True)
     link: str = eqx.field(static=True)
+    elements: tuple[int, ...] = eqx.field(static=True)  # Of `theta`, which the design multiplies.
 
     def natural(self, linear: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
         """From the link scale."""
@@ -38,28 +39,33 @@ def lay_out(name: str, block: Block, cells: Int[np.ndarray, "*chunks options row
     chunks = cells.shape[:-2]
     first_cell = cells[..., :1, :1]
     cells = first_cell if block.is_constant else cells
-    design = np.empty((*chunks, len(block.free), *cells.shape[-2:]))
+    design = np.empty((*chunks, len(block.elements), *cells.shape[-2:]))
     for i, column in enumerate((block.matrix.values @ block.basis).T):
         design[..., i, :, :] = column[cells]
     offset = (block.matrix.values @ block.held)[cells if block.held.any() else first_cell]
     link = block.parameter.link
     floor = None if link.floor in (0, -np.inf) else np.full(chunks, link.floor)
     scale = np.full(chunks, link.scale) if link.bounded else None
-    return Predictor(design, offset, floor, scale, name, link.name)
+    return Predictor(design, offset, floor, scale, name, link.name, tuple(block.elements.tolist()))
 
 
 def linear_values(
     theta: Float[Array, " theta"], predictors: Sequence[Predictor]
 ) -> dict[str, Float[Array, "options rows"]]:
-    """Each parameter on its link scale. The predictors take their shares of `theta` in turn."""
+    """Each parameter on its link scale."""
     values = {}
-    start = 0
     for predictor in predictors:
-        end = start + len(predictor.design)
-        effects = jnp.tensordot(theta[start:end], predictor.design, 1)
+        effects = jnp.tensordot(_take(theta, predictor.elements), predictor.design, 1)
         values[predictor.name] = predictor.offset + effects
-        start = end
     return values
+
+
+def _take(theta: Float[Array, " theta"], elements: Sequence[int]) -> Float[Array, " elements"]:
+    """A slice where that will do, since the gradient of a gather is a scatter."""
+    first = min(elements, default=0)
+    if list(elements) == list(range(first, first + len(elements))):
+        return theta[first : first + len(elements)]
+    return theta[np.array(elements)]
 
 
 def inverse_link(

@@ -1,14 +1,14 @@
 """A prior as plain values, for printing and saving."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxbeh.errors import ModelError
+from jaxbeh.errors import ModelError, suggest
 
 
 class Beta(NamedTuple):
@@ -25,6 +25,12 @@ class Beta(NamedTuple):
 
 
 CONTAMINANT = Beta(2.0, 51.0)  # The default for a contaminant's share.
+
+
+def require_free(with_priors: Iterable[str], free: Sequence[str]) -> None:
+    for name in with_priors:
+        if name not in free:
+            raise ModelError(f"There is no free {name!r} to put a prior on. {suggest(name, free)}")
 
 
 def to_plain(name: str, distribution: Any) -> dict[str, Any]:

@@ -5,8 +5,8 @@ coefficient that has no prior of its own. So it does not depend on contrasts or 
 """
 
 import math
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -16,11 +16,14 @@ import numpyro
 from jaxtyping import Array, Bool, Float
 from numpyro.distributions import Distribution, ImproperUniform, constraints
 
-from jaxbeh.design.coefficients import Coefficients, Linear, spread_cells
+from jaxbeh.design.coefficients import Block, Coefficients, Linear, spread_cells
 from jaxbeh.design.links import IDENTITY, Link
-from jaxbeh.errors import ModelError, suggest
+from jaxbeh.design.priors import require_free
+from jaxbeh.errors import ModelError
 
 _MOST_BATCHES = 100
+_POSITIVE = (0, math.inf)
+_UNBOUNDED = (-math.inf, math.inf)
 
 
 class _InOrder(eqx.Module):
@@ -60,47 +63,62 @@ class _Site(eqx.Module):
 
     def sample(self, name: str) -> Float[Array, " size"]:
         """Link-scale values."""
-        low, high = self.bounds
-        support: Any = {
-            (False, False): constraints.real,
-            (True, False): constraints.greater_than(low),
-            (False, True): constraints.less_than(high),
-            (True, True): constraints.interval(low, high),
-        }[low > -math.inf, high < math.inf]
-        if self.bounds == (0, math.inf):
-            support = constraints.positive if self.knee is None else constraints.softplus_positive
-        flat = ImproperUniform(support, (), (self.size,), validate_args=False)
+        flat = ImproperUniform(self._support, (), (self.size,), validate_args=False)
         value: Any = numpyro.sample(name, flat)
-        value = value if self.knee is None else value * self.knee
+        if self.knee is not None:
+            value = value * self.knee
         numpyro.factor(f"{name} prior", _unpacked(self.prior).log_prob(value).sum())
         if self.link == IDENTITY:
             return value
-        return jnp.log(value - self.link.floor) - (
-            jnp.log(self.link.ceiling - value) if self.link.bounded else 0
-        )
+        linear = jnp.log(value - self.link.floor)
+        return linear - jnp.log(self.link.ceiling - value) if self.link.bounded else linear
+
+    @property
+    def _support(self) -> Any:
+        low, high = self.bounds
+        if self.bounds == _UNBOUNDED:
+            return constraints.real
+        if self.bounds == _POSITIVE:
+            return constraints.positive if self.knee is None else constraints.softplus_positive
+        if high == math.inf:
+            return constraints.greater_than(low)
+        if low == -math.inf:
+            return constraints.less_than(high)
+        return constraints.interval(low, high)
+
+    @property
+    def _has_only_a_ceiling(self) -> bool:
+        low, high = self.bounds
+        return low == -math.inf and high < math.inf
 
     def unconstrained(self, linear: Float[np.ndarray, " size"]) -> Float[np.ndarray, " size"]:
         """Where NumPyro has these values, or 0 for one that the prior rules out."""
-        value, (low, high) = self.link.inverse(linear), self.bounds
-        if self.knee is not None:
-            return value / self.knee + np.log(-np.expm1(-value / self.knee))
-        link = Link(high, low)
-        if low == -math.inf and high < math.inf:
-            link, value = Link(), high - value
-        with np.errstate(invalid="ignore"):
-            return np.nan_to_num(link.forward(value), posinf=0, neginf=0)
+        low, high = self.bounds
+        value = self.link.inverse(linear)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            if self.knee is not None:
+                x = value / self.knee + np.log(-np.expm1(-value / self.knee))
+            elif self._has_only_a_ceiling:
+                x = np.log(high - value)
+            else:
+                x = Link(high, low).forward(value)
+        return np.nan_to_num(x, posinf=0, neginf=0)
 
     def constrained(self, x: Float[np.ndarray, "*n size"]) -> Float[np.ndarray, "*n size"]:
         """The inverse of `unconstrained`."""
         low, high = self.bounds
         if self.knee is not None:
-            return self.link.forward(self.knee * np.logaddexp(0, x))
-        mirrored = low == -math.inf and high < math.inf
-        return self.link.forward(high - np.exp(x) if mirrored else Link(high, low).inverse(x))
+            value = self.knee * np.logaddexp(0, x)
+        elif self._has_only_a_ceiling:
+            value = high - np.exp(x)
+        else:
+            value = Link(high, low).inverse(x)
+        return self.link.forward(value)
 
     def draw(self, count: int, generator: np.random.Generator) -> Float[np.ndarray, "count size"]:
         """Link-scale values from the prior, within its link's range."""
-        values, (low, high) = np.empty(0), self.bounds
+        low, high = self.bounds
+        values = np.empty(0)
         for _ in range(_MOST_BATCHES):
             key = jax.random.key(generator.integers(2**31))
             new = np.asarray(_unpacked(self.prior).sample(key, (max(count * self.size, 1000),)))
@@ -111,6 +129,8 @@ class _Site(eqx.Module):
 
 
 class SampledPriors(eqx.Module):
+    """`to_theta` takes the link-scale values of all the sites, end to end."""
+
     sites: tuple[_Site, ...]
     to_theta: Linear
 
@@ -126,38 +146,23 @@ class SampledPriors(eqx.Module):
 
         `knees` suit parameters that trade off along straight lines, which a logarithm would bend.
         """
-        known = coefficients.free()[0]["parameter"].tolist()
-        for name in given:
-            if name not in known:
-                raise ModelError(
-                    f"There is no free {name!r} to put a prior on. {suggest(name, known)}"
-                )
+        require_free(given, coefficients.free()[0]["parameter"].tolist())
         sites: list[_Site] = []
-        parts, used = [], []
-
-        def add(name: str, distribution: Any, link: Link, linear: Linear) -> None:
-            size = len(linear.rows)
-            if sites and used[-1] is distribution and sites[-1].link == link:
-                size += sites.pop().size
-            bounds = _bounds(name, distribution, link)
-            knee = (knees or {}).get(name) if bounds == (0, math.inf) else None
-            sites.append(
-                _Site(block.parameter.name, _packed(distribution), knee, link, bounds, size)
-            )
-            used.append(distribution)
-            parts.append(linear)
-
+        values = []
+        previous = None
         for block in coefficients:
-            name, link, design = block.parameter.name, block.parameter.link, block.matrix.values
-            rest = [i for i in block.free if block.names[i] not in given]
-            for i in sorted(set(block.free) - set(rest)):
-                own = coefficients.linear(block, np.eye(len(block.names))[[i]])
-                scale = link if block.is_constant else IDENTITY
-                add(block.names[i], given[block.names[i]], scale, own)
-            if rest:
-                cells = coefficients.linear(block, design[spread_cells(design[:, rest])])
-                add(name, defaults[name], link, cells)
-        rows, offsets = map(np.concatenate, zip(*parts, strict=True))
+            for each in _with_priors(coefficients, block, given, defaults):
+                bounds = _bounds(each.name, each.prior, each.range)
+                size = len(each.values.rows)
+                is_alike = sites and (sites[-1].link, sites[-1].bounds) == (each.link, bounds)
+                if is_alike and each.prior is previous:
+                    size += sites.pop().size  # Fewer sites compile faster.
+                knee = (knees or {}).get(each.name) if bounds == _POSITIVE else None
+                prior = _packed(each.prior)
+                sites.append(_Site(block.parameter.name, prior, knee, each.link, bounds, size))
+                values.append(each.values)
+                previous = each.prior
+        rows, offsets = Linear.end_to_end(values)
         inverse = np.linalg.inv(rows)
         return cls(tuple(sites), Linear(inverse, -inverse @ offsets))
 
@@ -168,32 +173,68 @@ class SampledPriors(eqx.Module):
 
     def ridge(self, stretch: str) -> tuple[Bool[np.ndarray, " theta"], Bool[np.ndarray, " theta"]]:
         """Which coordinates are logarithms of one parameter, and which are others' plain values."""
-        kinds = [
-            (x.bounds == (0, math.inf) and own, x.bounds == (-math.inf, math.inf) and not own)
-            for x in self.sites
-            for own in [x.parameter == stretch] * x.size
-        ]
-        logarithms, plain = np.array(kinds).T
-        return logarithms, plain
+        sizes = [site.size for site in self.sites]
+        logarithms = [x.bounds == _POSITIVE and x.parameter == stretch for x in self.sites]
+        plain = [x.bounds == _UNBOUNDED and x.parameter != stretch for x in self.sites]
+        return np.repeat(logarithms, sizes), np.repeat(plain, sizes)
 
     def draw(self, count: int, generator: np.random.Generator) -> Float[np.ndarray, "count theta"]:
         return self.to_theta.at(np.hstack([site.draw(count, generator) for site in self.sites]))
 
     def constrained(self, x: Float[np.ndarray, "n theta"]) -> Float[np.ndarray, "n theta"]:
         """`theta`, from the sites' unconstrained values end to end."""
-        parts = zip(self.sites, np.hsplit(x, np.cumsum([s.size for s in self.sites])), strict=False)
-        return self.to_theta.at(np.hstack([site.constrained(own) for site, own in parts]))
+        values = [site.constrained(part) for site, part in self._by_site(x)]
+        return self.to_theta.at(np.hstack(values))
 
     def unconstrained(self, theta: Float[np.ndarray, " theta"]) -> dict[str, np.ndarray]:
+        """Each site's values, under its name."""
         linear = np.linalg.solve(self.to_theta.rows, theta - self.to_theta.offsets)
-        parts = np.split(linear, np.cumsum([site.size for site in self.sites]))
-        return {f"prior {i}": site.unconstrained(parts[i]) for i, site in enumerate(self.sites)}
+        values = [site.unconstrained(part) for site, part in self._by_site(linear)]
+        return {f"prior {i}": value for i, value in enumerate(values)}
+
+    def _by_site(
+        self, values: Float[np.ndarray, "*n theta"]
+    ) -> Iterator[tuple[_Site, Float[np.ndarray, "*n size"]]]:
+        ends = np.cumsum([site.size for site in self.sites])
+        return zip(self.sites, np.split(values, ends[:-1], axis=-1), strict=True)
 
 
-def _bounds(name: str, distribution: Any, link: Link) -> tuple[float, float]:
+class _WithPrior(NamedTuple):
+    """Link-scale values whose inverse `link` has a prior, within a `range`."""
+
+    name: str
+    prior: Any
+    link: Link
+    range: Link
+    values: Linear
+
+
+def _with_priors(
+    coefficients: Coefficients, block: Block, given: Mapping[str, Any], defaults: Mapping[str, Any]
+) -> Iterator[_WithPrior]:
+    """Each free coefficient that has a prior of its own, and then a cell for each that has none."""
+    parameter = block.parameter
+    others = []
+    for place, i in enumerate(block.free):
+        name = block.names[i]
+        value = coefficients.some_of(block, [i])
+        if name not in given:
+            others.append(place)
+        elif block.is_constant:
+            yield _WithPrior(name, given[name], parameter.link, parameter.range, value)
+        else:
+            yield _WithPrior(name, given[name], IDENTITY, IDENTITY, value)
+    if others:
+        cells = spread_cells(block.free_columns[:, others])
+        values = coefficients.linear(block, block.typical[cells])
+        prior = defaults[parameter.name]
+        yield _WithPrior(parameter.name, prior, parameter.link, parameter.range, values)
+
+
+def _bounds(name: str, distribution: Any, limits: Link) -> tuple[float, float]:
     support = getattr(distribution, "support", None)
-    low = max(link.floor, float(getattr(support, "lower_bound", -math.inf)))
-    high = min(link.ceiling, float(getattr(support, "upper_bound", math.inf)))
+    low = max(limits.floor, float(getattr(support, "lower_bound", -math.inf)))
+    high = min(limits.ceiling, float(getattr(support, "upper_bound", math.inf)))
     if low >= high:
         raise ModelError(f"The prior on {name!r} allows none of the values that it can take.")
     return low, high

@@ -1,6 +1,5 @@
 """The group effects that `subject=` stands for: everything that can vary by person does."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ import formulae
 import pandas as pd
 
 from jaxbeh.data.groups import split
-from jaxbeh.design.formula import Formula, GroupTerm, parse
+from jaxbeh.design.formula import Formula, GroupTerm, calls_as_written, parse
 from jaxbeh.design.matrix import is_factor
 
 
@@ -19,44 +18,53 @@ def by_person(
     frame: pd.DataFrame,
     subject: tuple[str, ...],
     correlate: str,
+    proportional: Collection[str] = (),
 ) -> list[Formula]:
-    """Add a group term to the `varied` parameters' formulas, unless one is by person already."""
-    person, result = split(frame, subject).codes, []
+    """Add a group term to the `varied` parameters' formulas, unless one is by person already.
+
+    A `proportional` parameter whose formula has only slopes gets no intercept by person either.
+    """
+    person = split(frame, subject).codes
+    tag = "all" if correlate == "all" else ""
+    completed = []
     for formula in formulas:
-        stated = any(set(term.by) <= set(subject) for term in formula.groups)
-        if formula.parameter in varied and not stated:
+        if formula.parameter in varied and not formula.varies_by(subject):
             changes = frame[list(formula.variables)].groupby(person).nunique().max() > 1
-            effects = _within(formula, frame, set(changes.index[changes]))
-            term = GroupTerm(effects, subject, correlate != "none", "all" * (correlate == "all"))
-            formula = replace(formula, groups=(term, *formula.groups))
-        result.append(formula)
-    return result
+            changing = set(changes.index[changes])
+            effects = _within(formula, frame, changing, formula.parameter in proportional)
+            if effects is not None:
+                term = GroupTerm(effects, subject, correlate != "none", tag)
+                formula = replace(formula, groups=(term, *formula.groups))
+        completed.append(formula)
+    return completed
 
 
-def _within(formula: Formula, frame: pd.DataFrame, changing: set[str]) -> Formula:
-    """The terms without any factor that is constant within each person.
+def _within(
+    formula: Formula, frame: pd.DataFrame, changing: set[str], is_proportional: bool
+) -> Formula | None:
+    """The terms without offsets, and without any factor that is constant within each person.
 
     The first factor gets an effect for each level. Those correlate far less than an intercept and a
     difference from it do, and their priors do not depend on which level is the reference.
     """
 
-    def text(part: Any) -> str:
-        if part.name in formula.variables:
-            return f"`{part.name}`"
-        # In the text of a call, formulae has dropped the backticks.
-        quoted = sorted(
-            (x for x in formula.variables if not x.isidentifier()), key=len, reverse=True
-        )
-        if not quoted:
-            return part.name
-        return re.sub("|".join(map(re.escape, quoted)), r"`\g<0>`", part.name)
+    def are_factors(components: Sequence[Any]) -> bool:
+        used = {name for x in components for name in x.var_names if name in formula.variables}
+        return all(is_factor(frame[name], name in formula.factors) for name in used)
 
-    terms: dict[str, bool] = {}
-    for term in formulae.model_description(formula.terms).common_terms:
-        parts = [x for x in getattr(term, "components", ()) if x.var_names & changing]
-        used = {name for x in parts for name in x.var_names & set(formula.variables)}
-        if parts:
-            factors = (is_factor(frame[name], name in formula.factors) for name in used)
-            terms[":".join(map(text, parts))] = all(factors)
-    intercept = "0" if any(terms.values()) else "1"
-    return parse(f"{formula.parameter} ~ {' + '.join([intercept, *terms])}")
+    described = formulae.model_description(formula.terms).common_terms
+    terms = [getattr(x, "components", ()) for x in described if x.name not in formula.offsets]
+    only_slopes = is_proportional and not any(are_factors(term) for term in terms)
+    written = calls_as_written(formula)
+    kept = {}
+    for term in terms:
+        components = [
+            x for x in term if x.var_names & changing or (only_slopes and not are_factors([x]))
+        ]
+        if components:
+            kept[":".join(written.get(x.name, f"`{x.name}`") for x in components)] = components
+    if only_slopes and not kept:
+        return None
+    has_levels = any(are_factors(components) for components in kept.values())
+    intercept = "0" if has_levels or only_slopes else "1"
+    return parse(f"{formula.parameter} ~ {' + '.join([intercept, *kept])}")

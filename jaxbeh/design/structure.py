@@ -19,6 +19,7 @@ from jaxbeh.design.links import CORRELATION, Link
 from jaxbeh.design.parameter import LinkedParameter
 from jaxbeh.design.predictors import Predictor, lay_out
 from jaxbeh.design.rows import Design
+from jaxbeh.design.ties import Ties
 from jaxbeh.design.values import cell_values
 from jaxbeh.errors import ModelError
 
@@ -40,11 +41,13 @@ class Structure:
         design: Design,
         fixed: Mapping[str, float],
         subject: Sequence[str] = (),
+        tied: Ties | None = None,
     ) -> None:
         self.design = design
         self.factors = list(factors)
         self.fixed = fixed
         self.subject = subject
+        self.tied = tied or {}
         self._names = list(parameters)
         self._in_conditions: dict[tuple[str, ...], tuple[pd.DataFrame, dict[str, Linear]]] = {}
         self.parts = [(each, self._matrix(each.formula)) for each in parameters.values()]
@@ -73,11 +76,12 @@ class Structure:
     def coefficients(self) -> Coefficients:
         sds = {effect.sd for factor in self.factors for effect in factor.effects}
         for parameter, _ in self.parts[len(self._names) :]:
-            link, value = parameter.link, parameter.fixed
+            link = parameter.link
+            value = parameter.fixed
             vanishes = parameter.name in sds and not value
             if value is not None and not (link.floor < value < link.ceiling or vanishes):
                 raise ModelError(f"{parameter.name} cannot be {value:g}.")
-        return Coefficients(self.parts, self.fixed)
+        return Coefficients(self.parts, self.fixed, self.tied)
 
     @property
     def blocks(self) -> dict[str, Block]:
@@ -86,7 +90,7 @@ class Structure:
     @property
     def free_sds(self) -> list[str]:
         sds = (effect.sd for factor in self.factors for effect in factor.effects)
-        return [name for name in sds if name not in self.fixed]
+        return [name for name in sds if name not in (*self.fixed, *self.tied)]
 
     @property
     def predictors(self) -> tuple[str, ...]:
@@ -110,13 +114,11 @@ class Structure:
         if parameters not in self._in_conditions:
             conditions = self.conditions(parameters)
             blocks = {name: self.blocks[name] for name in parameters}
-            self._in_conditions[parameters] = (
-                conditions,
-                {
-                    name: self.coefficients.linear(block, block.matrix.at(conditions))
-                    for name, block in blocks.items()
-                },
-            )
+            values = {
+                name: self.coefficients.linear(block, block.matrix.at(conditions))
+                for name, block in blocks.items()
+            }
+            self._in_conditions[parameters] = conditions, values
         return self._in_conditions[parameters]
 
     def cells_of_rows(self, block: Block) -> Int[np.ndarray, " rows"]:
@@ -144,9 +146,9 @@ class Structure:
         for factor, of_factor in zip(self.factors, effects, strict=True):
             level = chosen(factor.levels.codes)
             for effect, by_level in zip(factor.effects, of_factor, strict=True):
-                if effect.parameter in values:
-                    design = 1 if effect.values is None else chosen(effect.values)
-                    values[effect.parameter] += by_level[level] * design
+                design = 1 if effect.values is None else chosen(effect.values)
+                for name in values.keys() & effect.parameters:
+                    values[name] += by_level[level] * design
         return values
 
     def at_draws(
@@ -189,7 +191,8 @@ class Structure:
 
     def spreads(self, theta: Float[np.ndarray, "draws theta"]) -> dict[str, Float[Any, " draws"]]:
         """Each factor's free SDs, and then its correlations."""
-        free, values = self.coefficients.reported(theta), {}
+        free = self.coefficients.reported(theta)
+        values = {}
         for factor in self.factors:
             values |= {effect.sd: free[effect.sd] for effect in factor.effects if effect.sd in free}
             pairs = [pair for pair in factor.pairs() if pair.parameter in free]
@@ -211,12 +214,10 @@ class Structure:
     def stated(self, given: Mapping[str, Any]) -> Float[np.ndarray, " theta"]:
         """From values as `jb.simulate` takes them. A correlation is 0 unless it is given."""
         pairs = (pair.parameter for factor in self.factors for pair in factor.pairs())
-        unrelated = {name: 0.0 for name in pairs if name not in self.fixed}
+        unrelated = {name: 0.0 for name in pairs if name not in (*self.fixed, *self.tied)}
         given = for_every_sd(given, self.free_sds)
-        values = cell_values(self.parts, unrelated | given, self.fixed)
-        pivots = {name: values[name][b.pivots] for name, b in self.coefficients.blocks.items()}
-        # An SD of 0 is minus infinity on its link scale, which no sum could hold.
-        return self.coefficients.theta_from_pivots(pivots).clip(-700)
+        values = cell_values(self.parts, unrelated | given, self.fixed, self.tied)
+        return self.coefficients.from_cells(values)
 
 
 def for_every_sd(given: Mapping[str, Any], sds: Sequence[str]) -> dict[str, Any]:
@@ -239,18 +240,18 @@ def group_factors(
     finest = max(subject, key=lambda name: frame[name].nunique(), default=None)
     factors = {frozenset(subject): people} if people else {}
     for formula in formulas:
-        own = []
+        terms = []
         for term in formula.groups:
             key = frozenset([*term.by, *subject] if finest in term.by else term.by)
             if key not in factors:
                 columns = sorted(key, key=[*term.by, *subject].index)
                 name = unused(":".join(term.by), [factor.name for factor in factors.values()])
                 factors[key] = Factor(name, split(frame, columns))
-            own.append((factors[key], term))
-        given = [term for factor, term in own if factor is people]
-        if people and formula.parameter in personal and not _span_a_constant(given, frame):
+            terms.append((factors[key], term))
+        by_person = [term for factor, term in terms if factor is people]
+        if people and formula.parameter in personal and not _span_a_constant(by_person, frame):
             people.add(GroupTerm(Formula(formula.parameter, "1"), subject, True), frame)
-        for factor, term in own:
+        for factor, term in terms:
             factor.add(term, frame)
     for factor in factors.values():
         factor.centre()
@@ -258,6 +259,8 @@ def group_factors(
 
 
 def _span_a_constant(terms: Sequence[GroupTerm], frame: pd.DataFrame) -> bool:
+    """Whether some sum of these terms' effects is the same on every row."""
     built = [matrix.build(term.effects, frame, len(frame)) for term in terms]
     columns = np.hstack([np.ones((len(frame), 1)), *(m.values[m.index[:, 0]] for m in built)])
-    return bool(np.abs(null_space(columns / np.abs(columns).max(0).clip(1e-300))[0]).sum() > 1e-6)
+    scaled = columns / np.abs(columns).max(0).clip(1e-300)
+    return bool(np.abs(null_space(scaled)[0]).sum() > 1e-6)

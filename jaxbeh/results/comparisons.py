@@ -45,8 +45,8 @@ def from_draws(
 def _require_comparable(quantity: str, estimates: Sequence[Estimate]) -> None:
     structures = [estimate.problem.structure for estimate in estimates]
     blocks = structures[0].blocks
-    if quantity in blocks and not blocks[quantity].free and not structures[0].factors:
-        free = [name for name, block in blocks.items() if block.free]
+    if quantity in blocks and not blocks[quantity].is_estimated and not structures[0].factors:
+        free = [name for name, block in blocks.items() if block.is_estimated]
         raise ModelError(f"{quantity!r} is not a free parameter. {suggest(quantity, free)}")
     with_formulas = [block.parameter.name for block in blocks.values() if not block.is_constant]
     if not quantity.startswith(tuple(f"{name}_" for name in with_formulas)):
@@ -80,7 +80,7 @@ def from_maxima(
 ) -> contrasts.Compared:
     """Of a parameter, with profile intervals. `cells` has the values of the fit's table."""
     blocks = estimates[0].problem.structure.blocks
-    free = [name for name, block in blocks.items() if block.free]
+    free = [name for name, block in blocks.items() if block.is_estimated]
     if quantity not in free:
         raise ModelError(f"{quantity!r} is not a free parameter. {suggest(quantity, free)}")
     limits = cells.loc[cells["parameter"] == quantity, contrasts.COLUMNS].to_numpy()
@@ -97,7 +97,7 @@ def _profiled(
     problem = estimates[0].problem
     peaks = np.stack([estimate.peaks for estimate in estimates])  # pyright: ignore
     is_sound = np.array([estimate.converged for estimate in estimates])
-    is_sound &= ~ridges.runaway(problem, peaks[:, 0])[:, block.span].any(1)
+    is_sound &= ~ridges.runaway(problem, peaks[:, 0])[:, block.elements].any(1)
     is_used = weights != 0
     if (is_used.sum(1) == 1).all():
         return np.where(is_sound[:, None, None], limits_of_cells[:, is_used.argmax(1)], np.nan)

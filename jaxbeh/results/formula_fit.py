@@ -19,7 +19,6 @@ from jaxbeh.core.request import Request
 from jaxbeh.core.simulation import fitted_values
 from jaxbeh.core.trials import Trials
 from jaxbeh.data.groups import Groups, split
-from jaxbeh.design.links import IDENTITY
 from jaxbeh.design.values import with_repeats
 from jaxbeh.errors import ModelError, listing
 from jaxbeh.results import comparisons, contrasts, methods, notes, tables
@@ -182,19 +181,18 @@ class FormulaFit(Fit):
     def _describe(self) -> tuple[list[str], list[str]]:
         model = self.model
         free = [parameter for parameter in model.parameters if parameter.fixed is None]
-        scales = [
-            x.name if x.link == IDENTITY else f"{x.link.name} {x.name}"
-            for x in free
-            if x.formula.variables or x.formula.groups
-        ]
+        scales = [methods.scale_of(x) for x in free if x.formula.variables or x.formula.groups]
         formulas = [parameter.formula for parameter in free]
         said = [
             *self._on_likelihood(),
             *methods.on_formulas(formulas, f"to {listing(scales, quoted=False)}"),
             *methods.on_people(model.subject, model.personal, model.correlate),
             *methods.on_fixed(model.fixed, list(model.response.parameters)),
-            *self._on_observation(),
+            *methods.on_limits(x for x in free if x.name in model.links),
         ]
+        if model.tied:
+            said.append(f"On the link scale, we constrained {notes.described_ties(model)}.")
+        said += self._on_observation()
         return said, [methods.ESTIMATION[self.method]]
 
     @abc.abstractmethod

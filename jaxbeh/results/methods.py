@@ -1,7 +1,7 @@
 """The methods paragraph: what every model says, and the works that a paragraph may cite."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -9,6 +9,8 @@ import pandas as pd
 from jaxbeh.data.table import LEFT_OUT
 from jaxbeh.design.declaration import CORRELATE
 from jaxbeh.design.formula import Formula
+from jaxbeh.design.links import IDENTITY
+from jaxbeh.design.parameter import LinkedParameter
 from jaxbeh.errors import count, listing
 
 PROFILE = "95% profile-likelihood intervals (Venzon & Moolgavkar, 1988)"
@@ -102,6 +104,26 @@ def on_formulas(formulas: Sequence[Formula], scales: str) -> list[str]:
         f"In lme4's notation, the parameters followed {'; '.join(stated)}, with effects adding "
         f"{scales}.{varying * any(formula.groups for formula in formulas)}"
     ] * bool(stated)
+
+
+def scale_of(parameter: LinkedParameter) -> str:
+    """Where its effects add: `v`, `log k`, or `logit((ndt - 0.1) / 0.3)`."""
+    link = parameter.link
+    if link == IDENTITY or link.floor != 0:
+        return link.applied_to(parameter.name)
+    return f"{link.name} {parameter.name}"
+
+
+def on_limits(relinked: Iterable[LinkedParameter]) -> list[str]:
+    """The ranges of parameters whose links the user chose."""
+    ranges = []
+    for parameter in relinked:
+        limits = parameter.range
+        if limits.bounded:
+            ranges.append(f"{parameter.name} between {limits.floor:g} and {limits.ceiling:g}")
+        elif limits != IDENTITY:
+            ranges.append(f"{parameter.name} at or above {limits.floor:g}")
+    return [f"We kept {listing(ranges, most=len(ranges), quoted=False)}."] if ranges else []
 
 
 def on_people(subject: Sequence[str], varied: Sequence[str], correlate: str) -> list[str]:

@@ -7,10 +7,11 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxbeh.core.estimate import Estimate
+from jaxbeh.core.model import Model
 from jaxbeh.core.notes import WHERE, merged
 from jaxbeh.data.groups import Groups
 from jaxbeh.data.people import unnamed_people
-from jaxbeh.design import priors
+from jaxbeh.design import priors, ties
 from jaxbeh.design.effects import Factor
 from jaxbeh.errors import count, listing
 from jaxbeh.results.comparisons import share_a_baseline
@@ -44,6 +45,7 @@ def on_estimates(estimates: Sequence[Estimate], groups: Groups, method: str) -> 
             f"each, give by={name!r}; for the population, subject={name!r}."
         )
     notes += on_fixed(model.fixed, ("contaminant", 0))
+    notes += on_ties(model)
     if method not in ("nuts", "laplace"):
         notes += on_penalty(model.priors)
     return notes
@@ -69,6 +71,22 @@ def on_fixed(fixed: Mapping[str, float], usual: tuple[str, float] | None = None)
     """The `usual` name and value are not worth a mention."""
     held = [f"{name} = {value:g}" for name, value in fixed.items() if (name, value) != usual]
     return [f"Held fixed: {listing(held, quoted=False)}."] if held else []
+
+
+def on_ties(model: Model) -> list[str]:
+    if not model.tied:
+        return []
+    return [f"Tied on the link scale: {described_ties(model)}."]
+
+
+def described_ties(model: Model) -> str:
+    """With group effects, it says of each tie whether it holds for every person."""
+    texts = []
+    for name, text in zip(model.tied, ties.each_described(model.tied), strict=True):
+        if model.groupings:
+            text += " (in every person)" if name in model.leaders else " (in the population)"
+        texts.append(text)
+    return listing(texts, most=len(texts), quoted=False)
 
 
 def on_penalty(given: Mapping[str, Any]) -> list[str]:

@@ -34,7 +34,20 @@ class ProfileTables(Reported):
             whole[:, self.varies] = part[:, self.row_of]
         for values in (estimate, lower, upper):
             values += self.linear.offsets
-        return each
+        return self._within_ranges(each)
+
+    def _within_ranges(self, each: Intervals) -> Intervals:
+        """Where a link reaches beyond its parameter's range, a search ends just outside it."""
+        floors, ceilings = self.ranges()
+        is_low = self.varies & np.isfinite(floors) & (each.estimate <= floors)
+        is_high = self.varies & np.isfinite(ceilings) & (each.estimate >= ceilings)
+        return each._replace(
+            estimate=each.estimate.clip(floors, ceilings),
+            se=np.where(is_low | is_high, np.inf, each.se),
+            lower=each.lower.clip(floors, ceilings),
+            upper=each.upper.clip(floors, ceilings),
+            bound=np.select([is_low, is_high], [-1, 1], each.bound),
+        )
 
     def summary(self, intervals: Intervals) -> pd.DataFrame:
         estimate, se, lower, upper, *_ = take(self._each(intervals), np.s_[:, : len(self.free)])
@@ -87,7 +100,7 @@ class ProfileTables(Reported):
         phrase = (lambda _: where) if where else self._groups.phrase
         for name, span in self.spans.items():
             block = self.coefficients.blocks[name]
-            if not block.free:
+            if not block.is_estimated:
                 continue
             for which, state, advice in _states(block, take(each, np.s_[:, span]), converged):
                 if which.any():
@@ -113,8 +126,8 @@ class ProfileTables(Reported):
 def _states(
     block: Block, cells: Intervals, converged: Bool[np.ndarray, " groups"]
 ) -> list[tuple[Bool[np.ndarray, "groups cells"], str, str]]:
-    link = block.parameter.link
-    low, top = (f"{end:g}".replace("inf", "infinity") for end in (link.floor, link.ceiling))
+    limits = block.parameter.range
+    low, top = (f"{end:g}".replace("inf", "infinity") for end in (limits.floor, limits.ceiling))
     inside, missing = cells.bound == 0, np.isnan(cells.estimate) & converged[:, None]
     free = np.isinf(cells.lower) & np.isinf(cells.upper)
     inside &= ~free

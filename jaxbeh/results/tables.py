@@ -116,8 +116,9 @@ def subjects(estimate: Estimate) -> Labelled:
     structure = estimate.problem.structure
     person = list(structure.subject)
     parts = {}
-    for name in dict.fromkeys(effect.parameter for effect in structure.factors[0].effects):
-        formula = structure.blocks[name].parameter.formula
+    leaders = {name: x.parameter for x in structure.factors[0].effects for name in x.parameters}
+    for name, leader in leaders.items():
+        formula = structure.blocks[leader].parameter.formula
         units = people_in_conditions(estimate, variables.predictors([formula]))
         draws = personal_values(estimate, units, [name])
         limits = np.vstack([estimate.draws.intervals(some[name]) for some in draws])
@@ -162,7 +163,7 @@ def personal_values(
     for name, block in blocks.items():
         cells = structure.cells_of_rows(block)
         designs[name] = np.column_stack([mean(column[cells]) for column in block.matrix.values.T])
-    effects = [effect for effect in people.effects if effect.parameter in blocks]
+    effects = [effect for effect in people.effects if blocks.keys() & effect.parameters]
     loads = [mean(1 if effect.values is None else effect.values) for effect in effects]
     person = people.levels.codes[units.first]
     step = max(1, _AT_ONCE // len(theta))
@@ -174,8 +175,9 @@ def personal_values(
         for effect, load in zip(effects, loads, strict=True):
             draws = estimate.draws.effects[effect_name(people, effect)].values
             draws = draws.reshape(len(theta), -1)[:, person[some]].T
-            linear[effect.parameter] += load[some, None] * draws
+            for name in linear.keys() & effect.parameters:
+                linear[name] += load[some, None] * draws
         yield {
-            name: np.ascontiguousarray(blocks[name].parameter.link.inverse(x), np.float32)
+            name: np.ascontiguousarray(blocks[name].parameter.natural(x), np.float32)
             for name, x in linear.items()
         }

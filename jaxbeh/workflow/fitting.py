@@ -10,6 +10,7 @@ from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.model import Model
 from jaxbeh.core.notes import merged
 from jaxbeh.core.preparation import prepare
+from jaxbeh.core.ranges import with_ranges_checked
 from jaxbeh.core.request import Request, Sampling
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.data.reading import Source, name_list
@@ -116,6 +117,7 @@ def _fit(model: Model, request: Request) -> Fit:
     problems = model.problem_type().for_groups(prepared.trials, groups)
     estimates = engine_of(model, request.method)(problems, request)
     _require_some(estimates, groups)
+    estimates = [with_ranges_checked(estimate) for estimate in estimates]
     return model.fit_type().of(request, prepared, estimates)
 
 

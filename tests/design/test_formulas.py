@@ -10,6 +10,7 @@ import jaxbeh as jb
 from jaxbeh.data.table import Table
 from jaxbeh.design.formula import parse
 from jaxbeh.design.matrix import build, check_predictors
+from jaxbeh.design.shorthand import by_person
 
 FRAME = pd.DataFrame(
     itertools.product("pqr", [False, True], ["u", "v"], [0.5, 2.0, 7.0]), columns=[*"abc", "x"]
@@ -64,12 +65,28 @@ def test_a_reference_level_and_a_quoted_name():
         ("k ~ (1 | log(a))", "group effect"),
         ("k ~ print(a)", "cannot call 'print'"),
         ("k ~ log.__call__(x)", "cannot call"),
+        ("k ~ a:offset(x)", "a term of its own"),
+        ("k ~ a * offset(x)", "a term of its own"),
+        ("k ~ log(offset(x))", "a term of its own"),
+        ("k ~ a - offset(x)", "a term of its own"),
+        ("k ~ offset(x) + offset(x)", "added once"),
+        ("k ~ (offset(x) | subject)", "inside a group effect"),
+        ("k ~ offset(2)", "one column"),
+        ("k ~ offset()", "one column"),
+        ("k ~ x + offset(x, 2)", "one column"),
         ("k ~ " + "*".join("abcdefghijklm"), "limit"),
     ],
 )
 def test_a_formula_names_only_columns_and_known_functions(text, message):
     with pytest.raises(jb.ModelError, match=message):
         parse(text)
+
+
+def test_a_slope_by_person_is_on_the_term_as_it_was_written():
+    frame = FRAME.rename(columns={"x": "set size"})
+    formula = parse("k ~ I((`set size` + 1) * 2)")
+    (varied,) = by_person([formula], ["k"], frame, ("a",), "within")
+    assert build(varied.groups[0].effects, frame, len(frame)).values[:, 1].tolist() == [3, 6, 16]
 
 
 def test_a_typo_cannot_turn_a_number_into_a_factor():

@@ -39,7 +39,7 @@ def test_censoring_and_truncation_match_quadrature(double, kind):
         [(s, *row) for s in "ab" for row in rows], columns=["S", "choice", "rt", "low", "high"]
     )
     bound = problems.bound(model, data)
-    theta = bound.coefficients.theta_from_pivots(
+    theta = bound.coefficients.from_cells(
         {name: np.atleast_1d(x) for name, x in ({"sv": 1, "contaminant": 0} | TRUE[kind]).items()}
     )
     expected = []
