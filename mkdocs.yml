@@ -57,6 +57,7 @@ nav:
       - Fast and slow responses: tutorials/mixture.md
   - Using it:
       - data.md
+      - formulas.md
       - results.md
       - command-line.md
       - planning.md

@@ -13,19 +13,22 @@ def default_prior(parameter: Parameter, link: Link, usual: float, *, of_populati
     """In natural units. `link` is the one that the model gives it, and `usual` its start."""
     if parameter.has_stated_prior:
         return parameter.prior
-    own_range = parameter.range
-    if link.bounded and link != own_range:
+    declared_range = parameter.range
+    if link.bounded and link != declared_range:
         return dist.Uniform(link.floor, link.ceiling)
-    if of_population and usual > 0 and own_range.floor <= 0:
+    if link == IDENTITY and declared_range == Link() and parameter.may_be_zero:
+        # Such a link is chosen so that 0 can be reached, which a lognormal all but rules out.
+        return dist.HalfNormal(float(f"{5 * usual:.2g}"))
+    if of_population and usual > 0 and declared_range.floor <= 0:
         # People's starts say little of the population's value, and a round one reads better.
         usual = math.exp(round(math.log(usual), 1))
     about = (of_population and parameter.population_prior) or parameter.prior
     if about:
         return about(usual)
-    if own_range == IDENTITY:
+    if declared_range == IDENTITY:
         return dist.Normal(float(f"{usual:.3g}"), 1.0)
-    if own_range == Link(1.0):
+    if declared_range == Link(1.0):
         return dist.Beta(3.0, 3.0)
-    if own_range.bounded:
-        return dist.Uniform(own_range.floor, own_range.ceiling)
+    if declared_range.bounded:
+        return dist.Uniform(declared_range.floor, declared_range.ceiling)
     return dist.LogNormal(math.log(abs(usual)), 1.0)

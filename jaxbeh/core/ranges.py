@@ -41,4 +41,9 @@ def with_ranges_checked(estimate: Estimate) -> Estimate:
                     "is held at that limit. Read the intervals, and not the standard errors. "
                     "Another formula or the usual link may suit the data better."
                 )
+        if problem.structure.factors and not converged:
+            notes.append(
+                f"The link of {name} lets people's effects take it out of its range, which hampers "
+                f"every method if some are near a limit. Try the usual link{WHERE}."
+            )
     return replace(estimate, converged=converged, notes=notes)

@@ -252,57 +252,66 @@ def require_known(parts: Sequence[Part], fixed: Mapping[str, float], tied: ties.
                 raise ModelError(f"There is no {name!r} to {verb}. {suggest(name, known)}")
 
 
+class _Share(NamedTuple):
+    """A part's free coefficients, and their place among all of them, which is also in `theta`."""
+
+    held: Float[np.ndarray, " coefficients"]  # NaN where it is not held.
+    free: list[int]
+    span: slice
+
+
 def _blocks(parts: Sequence[Part], fixed: Mapping[str, float], tied: ties.Ties) -> list[Block]:
-    """Free coefficients are numbered across all the parts, in the same order as `theta`."""
-    held = [_held(parameter, matrix, fixed) for parameter, matrix in parts]
-    free = []
-    numbers: dict[str, int] = {}
-    spans = []
-    size = 0
-    for (_, matrix), values in zip(parts, held, strict=True):
-        free.append(
-            [i for i, x in enumerate(matrix.names) if np.isnan(values[i]) and x not in tied]
-        )
-        numbers |= {matrix.names[i]: size + place for place, i in enumerate(free[-1])}
-        spans.append(slice(size, size + len(free[-1])))
-        size += len(free[-1])
+    shares = []
+    free_names: list[str] = []
+    for parameter, matrix in parts:
+        held = _held(parameter, matrix, fixed)
+        free = [i for i, name in enumerate(matrix.names) if np.isnan(held[i]) and name not in tied]
+        shares.append(_Share(held, free, slice(len(free_names), len(free_names) + len(free))))
+        free_names += [matrix.names[i] for i in free]
 
-    # For each part, which free coefficient each of its coefficients equals.
-    equals = [np.zeros((len(matrix.names), size)) for _, matrix in parts]
-    free_columns = []
-    pivots = []
-    to_free = np.zeros((size, size))  # From `theta`.
-    for p, (_, matrix) in enumerate(parts):
-        equals[p][free[p], spans[p]] = np.eye(len(free[p]))
-        for i, name in enumerate(matrix.names):
-            if name in tied:
-                equals[p][i, numbers[ties.root(name, tied)]] = 1
-        free_columns.append(matrix.values @ equals[p][:, spans[p]])
-        cells, inverse = _pivoted(matrix, free_columns[p], free[p], tied)
-        pivots.append(cells)
-        to_free[spans[p], spans[p]] = inverse
+    pivoted = []
+    theta_to_free = np.zeros((len(free_names), len(free_names)))
+    for (_, matrix), share in zip(parts, shares, strict=True):
+        sources = _sources(matrix, share, free_names, tied)
+        free_columns = matrix.values @ sources[:, share.span]
+        pivots, inverse = _pivoted(matrix, free_columns, share.free, tied)
+        theta_to_free[share.span, share.span] = inverse
+        pivoted.append((sources, free_columns, pivots))
 
+    owners = np.repeat(range(len(shares)), [len(share.free) for share in shares])
     blocks = []
-    for p, (parameter, matrix) in enumerate(parts):
-        is_used = np.zeros(size, dtype=bool)
-        for span in spans:
-            is_used[span] = equals[p][:, span].any()
-        is_borrowed = equals[p].any(axis=1) & ~equals[p][:, spans[p]].any(axis=1)
+    for i, (parameter, matrix) in enumerate(parts):
+        held, free, span = shares[i]
+        sources, free_columns, pivots = pivoted[i]
+        is_borrowed = sources.any(axis=1) & ~sources[:, span].any(axis=1)
+        is_used = np.isin(owners, owners[sources.any(axis=0)])
         block = Block(
             parameter=parameter,
             matrix=matrix,
             names=matrix.names,
-            free=free[p],
+            free=free,
             borrowed=np.flatnonzero(is_borrowed).tolist(),
-            held=np.where(np.isnan(held[p]), 0, held[p]),
-            free_columns=free_columns[p],
-            pivots=pivots[p],
-            span=spans[p],
+            held=np.where(np.isnan(held), 0, held),
+            free_columns=free_columns,
+            pivots=pivots,
+            span=span,
             elements=np.flatnonzero(is_used),
-            basis=equals[p] @ to_free[:, is_used],
+            basis=sources @ theta_to_free[:, is_used],
         )
         blocks.append(block)
     return blocks
+
+
+def _sources(
+    matrix: Matrix, share: _Share, free_names: list[str], tied: ties.Ties
+) -> Float[np.ndarray, "coefficients theta"]:
+    """1 for the free coefficient that each coefficient is, or is tied to."""
+    sources = np.zeros((len(matrix.names), len(free_names)))
+    sources[share.free, share.span] = np.eye(len(share.free))
+    for i, name in enumerate(matrix.names):
+        if name in tied:
+            sources[i, free_names.index(ties.root(name, tied))] = 1
+    return sources
 
 
 def _held(

@@ -11,6 +11,12 @@ from jaxbeh.arguments import fold_name
 from jaxbeh.design.formula import Formula, parse
 from jaxbeh.errors import ModelError, listing, mapping, suggest
 
+CORRELATE = {
+    "within": "correlated within each parameter",
+    "all": "all correlated",
+    "none": "uncorrelated",
+}
+
 
 def on_columns(roles: Iterable[tuple[str, Any]]) -> str:
     return "Columns: " + ", ".join(f"{role}={name!r}" for role, name in roles)
@@ -67,11 +73,8 @@ def require_distinct(roles: Sequence[tuple[str, Any]], advice: str = "") -> None
 
 
 def number(name: str, value: Any, *, above: float = -math.inf) -> float:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, numbers.Real)
-        or not above < float(value) < math.inf
-    ):
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not is_number or not above < float(value) < math.inf:
         limit = "" if above == -math.inf else f" above {above:g}"
         raise ModelError(f"{name} must be a finite number{limit}, not {value!r}.")
     return float(value)
@@ -94,19 +97,13 @@ def label_list(name: str, given: Any, *, least: int, most: int) -> tuple[Any, ..
     """One label or several, as plain Python values."""
     listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     labels = tuple(label.item() if isinstance(label, np.generic) else label for label in listed)
-    if not (least <= len(set(map(str, labels))) == len(labels) <= most):
+    are_distinct = len(set(map(str, labels))) == len(labels)
+    if not are_distinct or not least <= len(labels) <= most:
         shown = given if len(labels) <= 20 else f"{len(labels):,}"
         raise ModelError(
             f"`{name}` must list from {least} to {most} different labels, not {shown!r}."
         )
     return labels
-
-
-CORRELATE = {
-    "within": "correlated within each parameter",
-    "all": "all correlated",
-    "none": "uncorrelated",
-}
 
 
 def one_of(name: str, value: Any, known: Collection[str]) -> str:

@@ -43,17 +43,13 @@ def to_plain(name: str, distribution: Any) -> dict[str, Any]:
         for argument in inspect.signature(kind.__init__).parameters
         if argument not in ("self", "validate_args")
     ]
-    if (
-        not isinstance(distribution, numpyro.distributions.Distribution)
-        or getattr(numpyro.distributions, kind.__name__, None) is not kind
-        or distribution.shape() != ()
-        or distribution.is_discrete
-        or not all(hasattr(distribution, argument) for argument in arguments)
-        or (
-            isinstance(getattr(distribution, "transforms", None), list)
-            and "transforms" in arguments
-        )
-    ):
+    is_named = (
+        isinstance(distribution, numpyro.distributions.Distribution)
+        and getattr(numpyro.distributions, kind.__name__, None) is kind
+    )
+    is_for_a_number = is_named and distribution.shape() == () and not distribution.is_discrete
+    keeps_arguments = all(hasattr(distribution, argument) for argument in arguments)
+    if not is_for_a_number or not keeps_arguments or "transforms" in arguments:
         raise ModelError(
             f"The prior on {name!r} must be one of NumPyro's named distributions for one "
             f"continuous number, such as Normal(0, 1); it is a {kind.__name__}."

@@ -1,13 +1,15 @@
 """Default priors, with the words in which a fit states them."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from jaxbeh.arguments import names
 from jaxbeh.design import priors
 from jaxbeh.design.coefficients import Coefficients
 from jaxbeh.design.distributions import Stated, half_t
 from jaxbeh.design.effects import Factor, PartialCorrelation
+
+_LKJ = "LKJ(2)"
 
 
 def stated(distribution: Any) -> Stated:
@@ -20,7 +22,7 @@ def spread_priors(factors: Sequence[Factor], scales: Mapping[str, float]) -> dic
     for factor in factors:
         defaults |= {e.sd: half_t(scales[e.parameter] / e.unit) for e in factor.effects}
         for pair in factor.pairs():
-            defaults[pair.parameter] = Stated("LKJ(2)", PartialCorrelation(pair.shape))
+            defaults[pair.parameter] = Stated(_LKJ, PartialCorrelation(pair.shape))
     return defaults
 
 
@@ -29,25 +31,33 @@ def in_common(of_groups: Sequence[Mapping[str, Stated]]) -> dict[str, Stated]:
     defaults = dict(of_groups[0])
     for name, first in defaults.items():
         if any(other[name].text != first.text for other in of_groups):
-            kind = first.text.partition("(")[0]
-            scales = {re.sub(r".*, ", "", other[name].text) for other in of_groups}
-            scale = scales.pop() if len(scales) == 1 else "a scale from them too)"
-            defaults[name] = first._replace(text=f"{kind}(a centre from the group's times, {scale}")
+            texts = [other[name].text for other in of_groups]
+            defaults[name] = first._replace(text=_without_numbers(texts))
     return defaults
+
+
+def _without_numbers(texts: Sequence[str]) -> str:
+    """Distributions of one kind, such as `Normal(1, 2)`, with words for the numbers that differ."""
+    kind = texts[0].partition("(")[0]
+    if ", " not in texts[0]:
+        return f"{kind}(a scale from the group's times)"
+    scales = {text.rpartition(", ")[2].removesuffix(")") for text in texts}
+    scale = scales.pop() if len(scales) == 1 else "a scale from them too"
+    return f"{kind}(a centre from the group's times, {scale})"
 
 
 def sentence(
     coefficients: Coefficients, given: Mapping[str, Any], defaults: Mapping[str, Stated], where: str
 ) -> str:
     """Every prior in use `where`. Parameters that share one are listed together."""
-    shared: dict[str, dict[str, None]] = {}
+    names_by_prior: dict[str, list[str]] = {}
     for name, prior in given.items():
-        shared.setdefault(priors.describe(name, prior), {})[name] = None
+        names_by_prior.setdefault(priors.describe(name, prior), []).append(name)
     for name, block in coefficients.blocks.items():
-        if name not in given and {block.names[i] for i in block.free} - {*given}:
+        if name not in given and any(block.names[i] not in given for i in block.free):
             text = defaults[name].text
-            shared.setdefault(text, {})["correlations" if text == "LKJ(2)" else name] = None
-    parts = (f"{', '.join(names)} ~ {text}" for text, names in shared.items())
+            names_by_prior.setdefault(text, []).append("correlations" if text == _LKJ else name)
+    parts = (f"{', '.join(names(each))} ~ {text}" for text, each in names_by_prior.items())
     return (
         f"Priors{where}: {'; '.join(parts)}. A parameter's prior holds in each of its conditions."
     )

@@ -10,17 +10,21 @@ SHARED = ("mle", "nuts", "laplace")
 
 
 def choose_method(model: Model, method: str | None) -> str:
+    # A model's own method does not work on its coefficients, and so would ignore their ties.
+    suitable = [x for x in model.methods if not (model.tied and model.own_engine(x))]
+    if not suitable:
+        raise ModelError(f"No method can fit this {type(model).__name__} with `tied`.")
     if method is None:
-        return model.methods[0]
-    if method in model.methods:
+        return suitable[0]
+    if method in suitable:
         return method
     if method not in SHARED and not model.own_engine(method):
         raise ModelError(
             f"{type(model).__name__} has no method {method!r}. {suggest(method, model.methods)}"
         )
     raise ModelError(
-        f"{method!r} does not suit this model's formulas, group effects or priors. "
-        f"Use {' or '.join(map(repr, model.methods))}."
+        f"{method!r} does not suit this model's formulas, group effects, priors or ties. "
+        f"Use {' or '.join(map(repr, suitable))}."
     )
 
 

@@ -175,7 +175,7 @@ def test_a_posterior_stays_in_range(monkey):
     drifts = fit.cells().query("parameter == 'v'")
     assert drifts["lower"].min() > 0
     best = jb.fit(model, monkey).cells().query("parameter == 'v'")
-    np.testing.assert_allclose(drifts["estimate"], best["estimate"], atol=0.2)
+    np.testing.assert_allclose(drifts["estimate"], best["estimate"], atol=0.15)
 
 
 @pytest.mark.slow

@@ -128,6 +128,6 @@ def test_a_race_recovers_drifts_in_proportion_to_each_option_s_value():
     np.testing.assert_allclose(fit.cells()[LIMITS], jb.fit(same, trials).cells()[LIMITS], 1e-3)
     difference = fit.contrast("v", "value")["estimate"].abs().max()
     assert difference == pytest.approx(2 * np.exp(fit.summary()["estimate"][0]), rel=1e-4)
-    rows = jb.recover(model, true, design, repeats=20).estimates()
+    rows = jb.recover(model, true, design, repeats=20).repeats()
     means = rows.groupby("parameter")["estimate"].mean()
     assert means.to_dict() == pytest.approx(true, abs=0.03)
