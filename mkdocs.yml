@@ -66,9 +66,11 @@ nav:
       - other-software.md
       - examples.md
   - Models:
+      - models.md
       - race.md
       - group-effects.md
       - lba-and-wiener.md
+      - times.md
       - sdt.md
       - learning.md
       - mixture.md
@@ -92,3 +94,4 @@ nav:
       - calibration.md
       - stored-format.md
       - code.md
+      - adding-a-model.md
