@@ -183,7 +183,8 @@ class Factor:
             tuple(designs),
             sd._replace(offsets=sd.offsets + np.log(units)),
             partial,
-            tuple(effect.parameters for effect in self.effects),
+            tuple(effect.parameter for effect in self.effects),
+            tuple(effect.followers for effect in self.effects),
             tuple(map(tuple, self.correlated)),
             self.loose,
             levels,
@@ -202,7 +203,8 @@ class Layer(eqx.Module):
     design: tuple[Float[Any, "*options rows"] | None, ...]
     log_sd: Linear
     partial: Linear
-    parameters: tuple[tuple[str, ...], ...] = eqx.field(static=True)  # Which each effect adds to.
+    parameters: tuple[str, ...] = eqx.field(static=True)  # The one that each effect adds to,
+    followers: tuple[tuple[str, ...], ...] = eqx.field(static=True)  # and any that are tied to it.
     correlated: tuple[tuple[int, ...], ...] = eqx.field(static=True)
     loose: int = eqx.field(static=True)
     levels: int = eqx.field(static=True)
@@ -227,7 +229,7 @@ class Layer(eqx.Module):
         values = dict(values)
         for i, by_level in enumerate(jnp.unstack(effects)):
             design = self.design[i]
-            for name in self.parameters[i]:
+            for name in (self.parameters[i], *self.followers[i]):
                 if name in values:
                     values[name] += self.per_row(by_level) * (1 if design is None else design)
         return values
