@@ -142,6 +142,10 @@ class Model:
         """The `Engine` of a method that is this model's alone."""
         return None
 
+    def heeds_ties(self, method: str) -> bool:
+        """Whether this method works on the `Problem`'s coefficients, and so takes `tied`."""
+        return self.own_engine(method) is None
+
     def usual_formulas(self) -> Sequence[str]:
         """For parameters that are not fixed, tied to another or given a formula."""
         return self.response.usual_formulas()

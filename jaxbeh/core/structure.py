@@ -13,10 +13,12 @@ from jaxbeh.errors import ModelError
 
 def structure_of(model: Model, design: Design) -> Structure:
     factors = factors_of(model, design) if model.groupings else []
+    for factor in factors:
+        factor.share(model.leaders)
     parameters = {parameter.name: parameter for parameter in model.parameters}
     people = factors[0].levels.by if factors else ()
     structure = Structure(parameters, factors, design, model.fixed, people, model.tied)
-    if model.subject and model.tied:
+    if factors and model.subject and model.tied:
         _require_ties_within_people(model, structure)
     return structure
 
@@ -24,19 +26,15 @@ def structure_of(model: Model, design: Design) -> Structure:
 def factors_of(model: Model, design: Design) -> list[Factor]:
     """What the effects vary by, with the people first."""
     rows = design.by_row(names([*model.variables, *model.groupings]))
-    if model.subject:
-        proportional = [x.name for x in model.parameters if x.can_leave_range]
-        formulas = by_person(
-            model.formulas, model.personal, rows, model.subject, model.correlate, proportional
-        )
-        people = Factor(":".join(model.subject), split(rows, model.subject))
-        factors = group_factors(formulas, rows, people)
-    else:
+    if not model.subject:
         factors = group_factors(model.formulas, rows)
-        factors.sort(key=lambda factor: factor.name != ":".join(model.people))
-    for factor in factors:
-        factor.share(model.leaders)
-    return factors
+        return sorted(factors, key=lambda factor: factor.name != ":".join(model.people))
+    people = Factor(":".join(model.subject), split(rows, model.subject))
+    proportional = [parameter.name for parameter in model.parameters if parameter.can_leave_range]
+    formulas = by_person(
+        model.formulas, model.personal, rows, model.subject, model.correlate, proportional
+    )
+    return group_factors(formulas, rows, people)
 
 
 def _require_ties_within_people(model: Model, structure: Structure) -> None:

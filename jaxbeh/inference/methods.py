@@ -10,8 +10,7 @@ SHARED = ("mle", "nuts", "laplace")
 
 
 def choose_method(model: Model, method: str | None) -> str:
-    # A model's own method does not work on its coefficients, and so would ignore their ties.
-    suitable = [x for x in model.methods if not (model.tied and model.own_engine(x))]
+    suitable = [x for x in model.methods if not model.tied or model.heeds_ties(x)]
     if not suitable:
         raise ModelError(f"No method can fit this {type(model).__name__} with `tied`.")
     if method is None:
