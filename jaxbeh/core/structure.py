@@ -41,18 +41,21 @@ def _require_ties_within_people(model: Model, structure: Structure) -> None:
     """Refuse a tie between coefficients that `subject` would let differ within each person."""
     ties = {name: other for name, other in model.tied.items() if name not in model.leaders}
     in_ties = {*ties, *ties.values()}
-    person = structure.factors[0].levels
+    people = structure.factors[0]
+    first_row_of_person = people.levels.first[people.levels.codes]
     for name, block in structure.blocks.items():
         formula = block.parameter.formula
-        if model.leaders.get(name, name) not in model.personal or formula.varies_by(model.subject):
+        effects = [effect for effect in people.effects if effect.parameter == name]
+        if not effects or formula.varies_by(model.subject):
             continue
+        has_slopes = any(effect.values is not None for effect in effects)
         cells = structure.cells_of_rows(block)
         for i, coefficient in enumerate(block.names):
             if coefficient not in in_ties:
                 continue
             column = block.matrix.values[cells, i]
-            changes_within_a_person = (column != column[person.first][person.codes]).any()
-            if changes_within_a_person or block.matrix.terms[i] == "Intercept":
+            is_within_people = (column != column[first_row_of_person]).any()
+            if (has_slopes and is_within_people) or block.matrix.terms[i] == "Intercept":
                 by = ":".join(map(spelled, model.subject))
                 raise ModelError(
                     f"`subject` would give each person their own {coefficient}, which would undo "
