@@ -189,10 +189,9 @@ class FormulaFit(Fit):
             *methods.on_people(model.subject, model.personal, model.correlate),
             *methods.on_fixed(model.fixed, list(model.response.parameters)),
             *methods.on_limits(x for x in free if x.name in model.links),
+            *methods.on_ties(model),
+            *self._on_observation(),
         ]
-        if model.tied:
-            said.append(f"On the link scale, we constrained {notes.described_ties(model)}.")
-        said += self._on_observation()
         return said, [methods.ESTIMATION[self.method]]
 
     @abc.abstractmethod

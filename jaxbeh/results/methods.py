@@ -6,7 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from jaxbeh.core.model import Model
 from jaxbeh.data.table import LEFT_OUT
+from jaxbeh.design import ties
 from jaxbeh.design.declaration import CORRELATE
 from jaxbeh.design.formula import Formula
 from jaxbeh.design.links import IDENTITY
@@ -130,6 +132,20 @@ def on_limits(relinked: Iterable[LinkedParameter]) -> list[str]:
         elif limits != IDENTITY:
             ranges.append(f"{parameter.name} at or above {limits.floor:g}")
     return [f"We kept {listing(ranges, most=len(ranges), quoted=False)}."] if ranges else []
+
+
+def on_ties(model: Model) -> list[str]:
+    return [f"On the link scale, we constrained {described_ties(model)}."] if model.tied else []
+
+
+def described_ties(model: Model) -> str:
+    """With group effects, it says of each tie whether it holds for every person."""
+    texts = []
+    for name, text in zip(model.tied, ties.each_described(model.tied), strict=True):
+        if model.groupings:
+            text += " (in every person)" if name in model.leaders else " (in the population)"
+        texts.append(text)
+    return listing(texts, most=len(texts), quoted=False)
 
 
 def on_people(subject: Sequence[str], varied: Sequence[str], correlate: str) -> list[str]:

@@ -11,10 +11,11 @@ from jaxbeh.core.model import Model
 from jaxbeh.core.notes import WHERE, merged
 from jaxbeh.data.groups import Groups
 from jaxbeh.data.people import unnamed_people
-from jaxbeh.design import priors, ties
+from jaxbeh.design import priors
 from jaxbeh.design.effects import Factor
 from jaxbeh.errors import count, listing
 from jaxbeh.results.comparisons import share_a_baseline
+from jaxbeh.results.methods import described_ties
 
 _MANY_CONTAMINANTS = 0.1
 NO_BASELINE = (
@@ -77,16 +78,6 @@ def on_ties(model: Model) -> list[str]:
     if not model.tied:
         return []
     return [f"Tied on the link scale: {described_ties(model)}."]
-
-
-def described_ties(model: Model) -> str:
-    """With group effects, it says of each tie whether it holds for every person."""
-    texts = []
-    for name, text in zip(model.tied, ties.each_described(model.tied), strict=True):
-        if model.groupings:
-            text += " (in every person)" if name in model.leaders else " (in the population)"
-        texts.append(text)
-    return listing(texts, most=len(texts), quoted=False)
 
 
 def on_penalty(given: Mapping[str, Any]) -> list[str]:
