@@ -119,9 +119,10 @@ class Estimate:
     def cells(self, quantity: str) -> tuple[pd.DataFrame, Float[np.ndarray, "cells draws"]]:
         """The conditions of a parameter or a derived measure, and its draws in each of them."""
         if quantity in self.problem.derived:
-            parameters, function = self.problem.derived[quantity]
+            parameters, function, rows = self.problem.derived[quantity]
             conditions, values = self.jointly(parameters)
-            return conditions, function(*values.values())
+            of_rows = (self.draws.population[name].ravel() for name in rows)
+            return conditions, function(*values.values(), *of_rows)
         conditions, values = self.jointly([quantity])
         return conditions, values[quantity]
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from jaxbeh.core.problem import Problem
     from jaxbeh.core.response import Response
     from jaxbeh.core.trials import Trials
+    from jaxbeh.data.table import Table
 
 _LEFT_OUT_IF_EMPTY = ("links", "columns")
 
@@ -71,6 +72,12 @@ class Model:
 
     likelihood: Likelihood
     dynamics: "Dynamics | None" = None
+    # Rows of the summary that are not named after a parameter, by how they begin, with their ranges.
+    other_rows: ClassVar[Mapping[str, Link]] = {}
+    # Other names that `jb.simulate` takes for a parameter.
+    synonyms: ClassVar[Mapping[str, str]] = {}
+    # The value of a row of the summary that means no effect, where that is not 0.
+    nulls: ClassVar[Mapping[str, float]] = {}
     _is_frozen = False
     __signature__: ClassVar[Any] = _Signature()
 
@@ -146,6 +153,10 @@ class Model:
     ) -> Mapping[str, float]:
         """What must be fixed too, for the model to be identified."""
         return {}
+
+    def suited_to(self, table: "Table", by: Sequence[str]) -> tuple["Model", "Table"]:
+        """The simpler model that these rows call for, if any, and the table with a note on it."""
+        return self, table
 
     def check_values(self, values: Mapping[str, Float[np.ndarray, "..."] | float]) -> None:
         """Refuse fixed or simulated values that are each in range, but impossible together."""

@@ -30,8 +30,8 @@ class Prepared(NamedTuple):
 
 
 def prepare(model: Model, request: Request) -> Prepared:
+    model, table = model.suited_to(_read(model, request), request.by)
     response = model.response
-    table = _read(model, request)
     if model.dynamics:
         table, request = _in_runs(model, model.dynamics, table, request)
     by = request.by
@@ -67,15 +67,21 @@ def _read(model: Model, request: Request) -> Table:
     if dynamics := model.dynamics:
         labels += [*dynamics.run, *dynamics.trial[:-1]]
         others += dynamics.trial[-1:]
-    return request.read(
-        model.response.outcomes,
-        rt=needed.rt,
-        other_times=needed.other_times,
-        columns=[name for name in names(others) if name not in (*labels, *needed.other_times)],
-        label_columns=names(labels),
-        optional=needed.optional,
-        errors_may_be_timeouts=needed.errors_may_be_timeouts,
-    )
+    outcomes = model.response.outcomes
+    try:
+        return request.read(
+            outcomes,
+            rt=needed.rt,
+            other_times=needed.other_times,
+            columns=[name for name in names(others) if name not in (*labels, *needed.other_times)],
+            label_columns=names(labels),
+            optional=needed.optional,
+            errors_may_be_timeouts=needed.errors_may_be_timeouts,
+        )
+    except DataError as error:
+        if needed.advice and any(f"no column {name!r}" in str(error) for name in outcomes):
+            raise DataError(f"{error} {needed.advice}") from None
+        raise
 
 
 def _in_runs(
@@ -98,7 +104,7 @@ def one_problem(model: Model, request: Request) -> Problem:
         name = prepared.by[0]
         raise DataError(f"The data have several values of {name!r}. Choose one with `where`.")
     trials = prepared.trials
-    (problem,) = model.problem_type().for_groups(trials, split(trials.frame, ()))
+    (problem,) = trials.model.problem_type().for_groups(trials, split(trials.frame, ()))
     problem.check()
     for reason, applies in problem.obstacles().items():
         if applies.any():

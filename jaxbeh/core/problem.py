@@ -25,6 +25,7 @@ from jaxbeh.errors import DataError, ModelError
 from jaxbeh.numerics import devices, precision
 
 if TYPE_CHECKING:
+    from jaxbeh.core.estimate import Estimate
     from jaxbeh.design.distributions import Stated
     from jaxbeh.design.sampled_priors import SampledPriors
 
@@ -41,6 +42,7 @@ class Derived(NamedTuple):
 
     parameters: tuple[str, ...]
     function: Callable[..., Float[np.ndarray, "..."]]
+    rows: tuple[str, ...] = ()  # Of the summary, which it takes after the parameters.
 
 
 class Problem:
@@ -99,6 +101,10 @@ class Problem:
         first = {block.names[i]: free[block.names[i]] for block in blocks for i in block.free}
         return first | self.structure.spreads(theta) | free
 
+    def true_values(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Those given to `jb.simulate`, under the names that `structure` has for them."""
+        return dict(given)
+
     def check(self) -> None:
         """Raise an error if no group of this problem can be fitted."""
         if self.coefficients.size == 0:
@@ -155,6 +161,10 @@ class Problem:
             for factor in self.structure.factors
         )
         return Hierarchy(log_prob, expand, data, layers)
+
+    def own_log_likelihood(self, estimate: "Estimate") -> float | None:
+        """The one to report, if not the sum of the trials' `scores`. Then none is a contaminant."""
+        return None
 
     def scores(
         self,

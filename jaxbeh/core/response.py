@@ -4,6 +4,7 @@ import abc
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from jaxbeh.data.table import Table
@@ -29,6 +30,7 @@ class Columns(NamedTuple):
     complete: Sequence[str] = ()  # Those of them in which a gap leaves the row out.
     optional: Sequence[str] = ()  # Those of them that the data may lack.
     errors_may_be_timeouts: bool = False
+    advice: str = ""  # For someone whose data lack the column of an outcome.
 
 
 class Response(abc.ABC):
@@ -117,6 +119,12 @@ class Response(abc.ABC):
     @abc.abstractmethod
     def planned_trials(self, model: "Model", design: Table, given: Mapping[str, Any]) -> "Trials":
         """Those of a design with no outcomes yet, which is to be simulated at `given` values."""
+
+    def lengthened(self, one_round: pd.DataFrame, trials: int) -> pd.DataFrame:
+        """One person's design with so many trials, from one round of the conditions."""
+        if trials < len(one_round):
+            raise ModelError(f"{trials} trials are fewer than one round of the design.")
+        return one_round.iloc[np.resize(np.arange(len(one_round)), trials)]
 
     @abc.abstractmethod
     def fit_type(self) -> type[Any]:

@@ -64,7 +64,7 @@ def _check_variables(model: "Model") -> None:
 
 def _check_names(model: "Model") -> None:
     """Coefficients and SDs are known only once there are data, so this goes by their prefixes."""
-    prefixes = tuple(f"{name}_" for name in model.declared)
+    prefixes = (*(f"{name}_" for name in model.declared), *model.other_rows)
     if model.groupings:
         prefixes += _SPREADS
     for name in (*model.fixed, *model.priors):

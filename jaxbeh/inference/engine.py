@@ -65,6 +65,10 @@ def scored(estimate: Estimate) -> tuple[float, Float[np.ndarray, " trials"]]:
     The first is given any group effects, and the second is a mean over some of the draws.
     """
     problem = estimate.problem
+    members = problem.members[estimate.group]
+    log_likelihood = problem.own_log_likelihood(estimate)
+    if log_likelihood is not None:
+        return log_likelihood, np.zeros(len(members))
     some = np.s_[:: -(-len(estimate.theta) // _SCORED_DRAWS)]
     of_estimate = np.s_[:] if estimate.is_sampled else np.s_[:1]
     theta = np.vstack([estimate.point, estimate.theta[some]])
@@ -74,7 +78,6 @@ def scored(estimate: Estimate) -> tuple[float, Float[np.ndarray, " trials"]]:
             estimate.laid_out(of_estimate), estimate.laid_out(some), strict=True
         )
     ]
-    members = problem.members[estimate.group]
     log_likelihood = 0.0
     p_contaminant = np.zeros(len(members))
     for trials, (of_model, of_contaminant) in problem.scores(estimate.group, theta, effects):

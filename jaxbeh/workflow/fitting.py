@@ -56,7 +56,7 @@ def fit(
     method
         For a race or a custom model, `"mle"` (the default) or `"nuts"`; with group effects,
         `"nuts"` (the default) or `"laplace"`. For signal detection, `"nuts"` (the
-        default), `"mle"` or `"moments"`. For learning, `"grid"` (the default), `"em"`, `"mle"` or
+        default), `"laplace"`, `"mle"` or `"moments"`. For learning, `"grid"` (the default), `"em"`, `"mle"` or
         `"nuts"`. For a mixture, `"em"` (the default), `"mle"` or `"nuts"` (the default with
         formulas or priors). For a race that learns, `"mle"` (the default) or `"nuts"`.
     by
@@ -111,6 +111,7 @@ def fit(
 
 def _fit(model: Model, request: Request) -> Fit:
     prepared = prepare(model, request)
+    model = prepared.trials.model
     request = replace(request, by=prepared.by)
     groups = split(prepared.trials.frame, prepared.by)
     problems = model.problem_type().for_groups(prepared.trials, groups)

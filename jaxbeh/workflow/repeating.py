@@ -90,7 +90,7 @@ class Experiment:
         if independent and not _distributions(self.parameters):
             rows = np.tile(np.arange(len(self.design)), len(block))
             data = simulate(self.model, self.parameters, self.design.iloc[rows], seeds[block[0]][1])
-            numbers = np.repeat(block, len(self.design))
+            numbers = np.repeat(block, len(data) // len(block))
         else:
             each = [simulate(self.model, truths[i], self.design, seeds[i][1]) for i in block]
             data = pd.concat(each)

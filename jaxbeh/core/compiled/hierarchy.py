@@ -72,6 +72,18 @@ class Hierarchy(eqx.Module):
         return result
 
 
+def likeliest(
+    hierarchy: Hierarchy, candidates: Float[np.ndarray, "candidates theta"]
+) -> Float[np.ndarray, " theta"]:
+    """With every effect at 0."""
+    if len(candidates) == 1:
+        return candidates[0]
+    zeros = tuple(np.zeros(layer.shape) for layer in hierarchy.layers)
+    everyone = np.ones(hierarchy.layers[0].levels)
+    heights = [np.sum(np.asarray(slopes(hierarchy, x, zeros, everyone)[0])) for x in candidates]
+    return candidates[np.nan_to_num(heights, nan=-np.inf).argmax()]
+
+
 @jax.jit
 def slopes(
     hierarchy: Hierarchy,

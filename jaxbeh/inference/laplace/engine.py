@@ -6,7 +6,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from jaxbeh.core.compiled.hierarchy import slopes
+from jaxbeh.core.compiled.hierarchy import likeliest
 from jaxbeh.core.draws import Draws, varying
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.notes import WHERE
@@ -31,12 +31,7 @@ def marginal_mode(problem: Problem, advance: Advance) -> approximation.Laplace:
     """Any effects but the people's are held at 0."""
     candidates, effects = problem.first_guess()
     hierarchy = jax.device_put(problem.hierarchy)
-    theta = candidates[0]
-    if len(candidates) > 1:
-        zeros = tuple(np.zeros(layer.shape) for layer in hierarchy.layers)
-        everyone = np.ones(hierarchy.layers[0].levels)
-        heights = [np.sum(np.asarray(slopes(hierarchy, x, zeros, everyone)[0])) for x in candidates]
-        theta = candidates[np.nan_to_num(heights, nan=-np.inf).argmax()]
+    theta = likeliest(hierarchy, candidates)
     return approximation.maximise(hierarchy, problem.priors(0), theta, effects, advance)
 
 

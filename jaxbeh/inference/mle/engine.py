@@ -1,4 +1,7 @@
-"""The method "mle": every group of a problem at once, with profile intervals."""
+"""The method "mle", with profile intervals.
+
+With no group effects, every group of a problem is fitted at once. With them, see `marginal`.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -17,8 +20,8 @@ from jaxbeh.design.coefficients import Block
 from jaxbeh.design.links import IDENTITY
 from jaxbeh.design.reported import Reported
 from jaxbeh.errors import listing
-from jaxbeh.inference.engine import unfittable
-from jaxbeh.inference.mle import maxima
+from jaxbeh.inference.engine import group_by_group, unfittable
+from jaxbeh.inference.mle import marginal, maxima
 from jaxbeh.inference.mle.quantity import Quantity, on_link_scale
 from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.numerics.trees import take
@@ -28,6 +31,8 @@ _LIKELIEST = 4
 
 
 def estimate(problems: Sequence[Problem], request: Request) -> list[Estimate]:
+    if problems[0].model.groupings:
+        return group_by_group(marginal.maximise, problems, request.seed, "Fitting")
     return [each for problem in problems for each in maximise(problem)]
 
 

@@ -63,22 +63,24 @@ class Choice(NamedTuple):
 
 def choose_rule(hierarchy: Hierarchy, theta: Float[np.ndarray, " theta"]) -> Choice:
     """The coarsest rule that a finer one confirms at `theta`, if any does."""
-    q, refinement = hierarchy.layers[0].shape[0], 0
+    q = hierarchy.layers[0].shape[0]
+    refinement = 0
     coarse = integrate(hierarchy, _rule(q, 0), theta[None]).sum()
     while True:
         fine = integrate(hierarchy, _rule(q, refinement + 1), theta[None]).sum()
         if abs(fine - coarse) < TOLERANCE or refinement == _MOST_REFINEMENTS:
             return Choice(_rule(q, refinement), fine, abs(fine - coarse))
-        coarse, refinement = fine, refinement + 1
+        coarse = fine
+        refinement += 1
 
 
 def integrate(
     hierarchy: Hierarchy, rule: Rule, theta: Float[np.ndarray, "draws theta"]
 ) -> Float[np.ndarray, "draws people"]:
-    """Without gradients. The nodes go in pieces of one size, so all rules share a program."""
-    pieces = _pieces(rule, _at_once(hierarchy), np)
+    """Without gradients. The nodes go in batches of one size, so all rules share a program."""
+    batches = _batches(rule, _at_once(hierarchy), np)
     with precision.scope():
-        parts = [_integrate(hierarchy, Rule(*piece), theta) for piece in zip(*pieces, strict=True)]
+        parts = [_integrate(hierarchy, Rule(*batch), theta) for batch in zip(*batches, strict=True)]
     return functools.reduce(np.logaddexp, map(np.asarray, parts))
 
 
@@ -92,16 +94,18 @@ def _integrate(
 def marginal_log_prob(
     theta: Float[Array, " theta"], bound: tuple[Hierarchy, Rule]
 ) -> Float[Array, " people"]:
-    """Pieces are recomputed for the gradient, so that memory does not grow with the nodes."""
+    """Batches are recomputed for the gradient, so that memory does not grow with the nodes."""
     hierarchy, rule = bound
-    pieces = _pieces(rule, _at_once(hierarchy), jnp)
-    return jax.nn.logsumexp(jax.lax.map(jax.checkpoint(_summer(hierarchy, theta)), pieces), axis=0)  # pyright: ignore
+    batches = _batches(rule, _at_once(hierarchy), jnp)
+    sum_batch = jax.checkpoint(_summer(hierarchy, theta))  # pyright: ignore
+    return jax.nn.logsumexp(jax.lax.map(sum_batch, batches), axis=0)
 
 
 def _summer(
     hierarchy: Hierarchy, theta: Float[Array, " theta"]
 ) -> Callable[[Rule], Float[Array, " people"]]:
-    (conditional,), (people,) = hierarchy.conditionals(theta), hierarchy.layers
+    (conditional,) = hierarchy.conditionals(theta)
+    (people,) = hierarchy.layers
 
     def at(node: Float[Array, " q"], log_weight: Float[Array, ""]) -> Float[Array, " people"]:
         effects, log_ratio = conditional.at(node[:, None])
@@ -115,10 +119,9 @@ def _at_once(hierarchy: Hierarchy) -> int:
     return min(64, 2 ** max(2, (_ROWS_AT_ONCE // len(hierarchy.layers[0].level)).bit_length()))
 
 
-def _pieces(rule: Rule, size: int, xp: Any) -> Rule:
-    """The rule with a first axis of pieces. Padding has no weight."""
+def _batches(rule: Rule, size: int, xp: Any) -> Rule:
+    """The rule with a first axis of batches. Padding has no weight."""
     spare = -len(rule.nodes) % size
     nodes = xp.pad(rule.nodes, ((0, spare), (0, 0))).reshape(-1, size, rule.nodes.shape[1])
-    return Rule(
-        nodes, xp.pad(rule.log_weights, (0, spare), constant_values=-np.inf).reshape(-1, size)
-    )
+    log_weights = xp.pad(rule.log_weights, (0, spare), constant_values=-np.inf)
+    return Rule(nodes, log_weights.reshape(-1, size))
