@@ -72,7 +72,7 @@ class Model:
 
     likelihood: Likelihood
     dynamics: "Dynamics | None" = None
-    # Rows of the summary that are not named after a parameter, by how they begin, with their ranges.
+    # How the summary's rows begin that are not named after a parameter, and their ranges.
     other_rows: ClassVar[Mapping[str, Link]] = {}
     # Other names that `jb.simulate` takes for a parameter.
     synonyms: ClassVar[Mapping[str, str]] = {}

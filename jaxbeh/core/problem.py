@@ -19,6 +19,7 @@ from jaxbeh.core.trials import Layout, Obstacles, Starts, Trials
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.design.coefficients import Coefficients
 from jaxbeh.design.estimability import Estimability
+from jaxbeh.design.links import Link
 from jaxbeh.design.penalties import bind_penalties
 from jaxbeh.design.structure import Structure, for_every_sd
 from jaxbeh.errors import DataError, ModelError
@@ -100,6 +101,16 @@ class Problem:
         blocks = self.structure.blocks.values()
         first = {block.names[i]: free[block.names[i]] for block in blocks for i in block.free}
         return first | self.structure.spreads(theta) | free
+
+    @property
+    def spreads(self) -> dict[int, Link]:
+        """The free SDs, correlations and the like, which may reach a bound and leave the rest be.
+
+        They are all that is not one of the model's parameters. Each link is under its place in
+        `theta`.
+        """
+        others = list(self.coefficients)[len(self.model.declared) :]
+        return {block.span.start: block.parameter.link for block in others if block.free}
 
     def true_values(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Those given to `jb.simulate`, under the names that `structure` has for them."""

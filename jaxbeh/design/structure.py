@@ -89,12 +89,6 @@ class Structure:
         return [name for name in sds if name not in self.fixed]
 
     @property
-    def constant_links(self) -> dict[int, Link]:
-        """Of each free SD, correlation or other added constant, under its place in `theta`."""
-        added = list(self.coefficients)[len(self._names) :]
-        return {block.span.start: block.parameter.link for block in added if block.free}
-
-    @property
     def predictors(self) -> tuple[str, ...]:
         """The columns that the formulas read, apart from those that only name a group."""
         return variables.predictors([parameter.formula for parameter, _ in self.parts])

@@ -9,6 +9,10 @@ from jaxbeh.design.formula import Formula
 _PERSON = re.compile(r"^(sub|part|person|observer|animal|pp?n?$|p?id$|s$)", re.IGNORECASE)
 
 
+def is_named_like_people(column: object) -> bool:
+    return bool(_PERSON.search(str(column).strip()))
+
+
 def predictors(formulas: Sequence[Formula]) -> tuple[str, ...]:
     """The columns that the formulas read, apart from those that only name a group."""
     return names(name for f in formulas for part in f.parts for name in part.variables)
@@ -22,4 +26,4 @@ def groupings(formulas: Sequence[Formula], subject: Sequence[str]) -> tuple[str,
 def people(formulas: Sequence[Formula], never: Collection[str] = ()) -> tuple[str, ...]:
     """The groups that are named like people, or else that have most terms."""
     terms = [term.by for f in formulas for term in f.groups if set(term.by).isdisjoint(never)]
-    return max(terms, key=lambda by: (bool(_PERSON.search(by[-1])), terms.count(by)), default=())
+    return max(terms, key=lambda by: (is_named_like_people(by[-1]), terms.count(by)), default=())

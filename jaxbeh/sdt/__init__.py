@@ -1,4 +1,4 @@
-"""Signal detection with unequal variances, for groups of people."""
+"""Signal detection with unequal variances, for a population or for single observers."""
 
 import lazy_loader
 

@@ -2,32 +2,33 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 import scipy.special
 
-from jaxbeh.arguments import names
-from jaxbeh.columns import beside
-from jaxbeh.data.groups import group_labels, split
-from jaxbeh.errors import ModelError, suggest
-from jaxbeh.results import contrasts
+from jaxbeh.columns import apart, beside
+from jaxbeh.core.estimate import Estimate
+from jaxbeh.core.notes import merged
+from jaxbeh.core.preparation import Prepared
+from jaxbeh.data.groups import Groups, group_labels
+from jaxbeh.errors import ModelError
+from jaxbeh.results import comparisons, contrasts
 from jaxbeh.results.criteria import Observations
-from jaxbeh.results.fit import Fit
-from jaxbeh.results.labelled import Labelled
-from jaxbeh.results.studies import require_one_baseline
-from jaxbeh.results.tables import stacked
-from jaxbeh.sdt import scoring, simulation
-from jaxbeh.sdt.quantities import Fitted
-from jaxbeh.sdt.study import Study, separate, share_programs
+from jaxbeh.results.formula_fit import ESTIMATES, FormulaFit
+from jaxbeh.results.tables import GroupTables, stacked
+from jaxbeh.sdt import notes, scoring, tables
+from jaxbeh.sdt.model import IF_CORRELATED, MEANS
+from jaxbeh.sdt.observers import ObserverProblem
+from jaxbeh.sdt.problem import problem_of
 from jaxbeh.sdt.write_up import describe
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
-_CAPTIONS = {
+_OF_POPULATION = {
     "roc": (
         "The ROC of the median person with its 95% band, and people's observed rates. A mark's "
         "area grows with the number of people who share it."
@@ -42,22 +43,70 @@ _CAPTIONS = {
         "studies of new people simulated from the fit (bands). Lines should stay mostly inside."
     ),
 }
+_OF_OBSERVERS = {
+    "roc": "The ROC with its 95% band, and the observed rates.",
+    "zroc": (
+        "The ROC in z units, where its slope is 1 / sigma_s, and the observed rates with half a "
+        "count added."
+    ),
+    "estimates": ESTIMATES,
+}
 _RATES = scipy.special.ndtr(np.linspace(-3.5, 3.5, 71))
 
 
-class SDTFit(Fit):
+class SDTFit(FormulaFit):
     """The result of fitting `jb.SDT`."""
 
+    _main_plot = "roc"
+
+    @classmethod
+    def _group_tables(cls, estimate: Estimate) -> GroupTables:
+        return tables.of_group(estimate)
+
+    @classmethod
+    def _overview(cls, estimates: Sequence[Estimate]) -> dict[str, Any]:
+        trials = [int(problem_of(x).counts[x.group].sum()) for x in estimates]
+        return super()._overview(estimates) | {"n": trials}
+
+    def _completed(self, prepared: Prepared, estimates: Sequence[Estimate]) -> Self:
+        has_priors = self.method in ("nuts", "laplace")
+        shares = [notes.prior_share(x) if has_priors else np.nan for x in estimates]
+        made = {}
+        if np.isfinite(shares).any():
+            keys, overview = apart(self._tables["overview"], self.by)
+            made["overview"] = beside(keys, overview.assign(sigma_s_prior_share=shares))
+        if self.model.subject:
+            people = {i: tables.subjects(x) for i, x in enumerate(estimates) if x.has_draws}
+            made["subjects"] = stacked(self._groups, people, self._predictors).table()
+        return self._with(self._on_groups(estimates, shares), **made)
+
+    def _on_groups(self, estimates: Sequence[Estimate], shares: Sequence[float]) -> list[str]:
+        keys, summary = apart(self._tables["summary"], self.by)
+        cells = self._labelled_cells
+        summary_rows = Groups(self._keys, self._group_numbers(keys)).members()
+        cell_rows = Groups(self._keys, self._group_numbers(cells.keys)).members()
+        alone = len(estimates) == 1
+        said: list[list[str]] = [[] for _ in estimates]
+        for i, estimate in enumerate(estimates):
+            if estimate.has_draws:
+                of_group = summary.iloc[summary_rows[i]], cells.values.iloc[cell_rows[i]]
+                said[i] += notes.on_findings(estimate, *of_group, shares[i], alone=alone)
+                said[i] += notes.on_model(estimate, self.method, alone=alone)
+        return merged(self._groups, said)
+
     def cells(self) -> pd.DataFrame:
-        """`d`, `c`, `sigma_s`, `d_a`, `auc` and `log_beta` of the median person, by condition."""
-        return self._tables["cells"].copy()
+        """`d`, `c`, `sigma_s`, `d_a`, `auc` and `log_beta` by condition.
+
+        They are those of the median person, or of each single observer.
+        """
+        return super().cells()
 
     def subjects(self) -> pd.DataFrame:
         """Each person's `d`, `c`, `d_a`, `auc` and `log_beta`, each with `_lower` and `_upper`.
 
-        There is a row for each condition that the person was in.
+        There is a row for each condition that the person was in. For single observers, use `cells`.
         """
-        return self._tables["subjects"].copy()
+        return self._tables["subjects"].copy() if self.model.subject else super().subjects()
 
     def roc(self, false_alarm_rates: Sequence[float] | None = None) -> pd.DataFrame:
         """The median person's `hit_rate` at each `false_alarm_rate`, with `lower` and `upper`."""
@@ -65,97 +114,105 @@ class SDTFit(Fit):
         rates = pd.to_numeric(pd.Series(rates), errors="coerce").to_numpy(dtype=float)
         if not ((rates >= 0) & (rates <= 1)).all():
             raise ModelError("False-alarm rates must be numbers from 0 to 1.")
-        parts = {}
-        for i, fitted in self._fitted.items():
-            cells, values = fitted.jointly(("d", "sigma_s"))
-            z = scipy.special.ndtri(rates)[:, None]
-            curves = (
-                scipy.special.ndtr((d + z) / s) for d, s in zip(*values.values(), strict=True)
-            )
-            limits = np.vstack([fitted.draws.intervals(curve) for curve in curves])
-            points = pd.DataFrame({"false_alarm_rate": np.tile(rates, len(cells))})
-            points[["hit_rate", "lower", "upper"]] = limits
-            conditions = cells.iloc[np.arange(len(cells)).repeat(len(rates))]
-            parts[i] = Labelled.of(points, conditions=conditions)
+        curves = {i: tables.roc(x, rates) for i, x in self._require_finite().items()}
         data = self._tables["data"]
-        return stacked(split(data, self.by), parts, data).in_order(data).table()
+        return stacked(self._groups, curves, data).in_order(data).table()
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        methods = (self.summary, self.cells, self.subjects, self.roc, self.overview)
-        return {method.__name__: method() for method in methods}
+        shown = super().tables()
+        overview = shown.pop("overview")
+        return shown | ({"roc": self.roc()} if self._finite else {}) | {"overview": overview}
+
+    @cached_property
+    def _finite(self) -> dict[int, Estimate]:
+        """The groups that were fitted, less any observer whose maximum is at an end of its range."""
+        fitted = {i: x for i, x in enumerate(self._estimates) if x.has_draws}
+        if self.model.subject or self.method != "mle":
+            return fitted
+        keys, _, cells = self._labelled_cells
+        is_open = np.isinf(cells["lower"]) | np.isinf(cells["upper"])
+        is_infinite = is_open & ~np.isfinite(cells["estimate"]) & cells["parameter"].isin(MEANS)
+        infinite = set(self._group_numbers(keys)[is_infinite])
+        return {i: x for i, x in fitted.items() if x.converged and i not in infinite}
+
+    def _require_finite(self) -> dict[int, Estimate]:
+        if not self._finite:
+            raise ModelError("No observer has a finite maximum. Use method='nuts'.")
+        return self._finite
 
     def _compared(self, quantity: str) -> contrasts.Compared:
-        quantity = {"mu_d": "d", "mu_c": "c"}.get(quantity, quantity)
-        known = {i: [*x.quantities, *x.draws.population] for i, x in self._fitted.items()}
-        found = {i: x.cells(quantity) for i, x in self._fitted.items() if quantity in known[i]}
-        if not found:
-            options = names(name for own in known.values() for name in own)
-            raise ModelError(f"The fit has no {quantity!r}. {suggest(quantity, options)}")
-        if not any(quantity in x.quantities for x in self._fitted.values()):
-            require_one_baseline([self._fitted[i].study for i in found], quantity)
-        return contrasts.from_draws(quantity, found, self._draws, self._tables["data"])
+        finite = self._require_finite()
+        estimates = [
+            finite.get(i, Estimate(x.problem, x.group)) for i, x in enumerate(self._estimates)
+        ]
+        quantity = self.model.synonyms.get(quantity, quantity)
+        return comparisons.from_draws(quantity, estimates, self._predictors)
 
     def predict(self, repeats: int = 1, seed: int | None = None) -> pd.DataFrame:
         """The fitted design with simulated answers of the same people, in the form of the data.
 
         If sampled, each repeat uses one draw. With several, a column `repeat` counts from 0.
         """
-        generator, tables = self._generator(repeats, seed), []
-        for repeat in range(repeats):
-            for fitted in self._fitted.values():
-                draw = fitted.at(fitted.pick(generator, 1)[0])
-                table = simulation.predict(fitted.study, *draw, self.by, generator)
-                tables.append(beside(table, {"repeat": repeat}) if repeats > 1 else table)
-        return pd.concat(tables, ignore_index=bool(self.model.count))
+        table = super().predict(repeats, seed)
+        return table.reset_index(drop=True) if self.model.count else table
 
     def observations(self, *, by_trial: bool = False) -> Observations:
         total = self._tables["overview"]["log_likelihood"].sum(skipna=False)
-        return scoring.observations(list(self._fitted.values()), total, by_trial=by_trial)
+        fitted = [estimate for estimate in self._estimates if estimate.has_draws]
+        problem = fitted[0].problem
+        if isinstance(problem, ObserverProblem):
+            return scoring.of_observers(fitted, problem, total)
+        return scoring.of_populations(fitted, total, by_trial=by_trial)
 
     def _describe(self) -> tuple[list[str], list[str]]:
         rows = set(self._tables["summary"]["parameter"])
-        return describe(self.model, self.method, widened="sigma_s_if_correlated" in rows)
+        return describe(self.model, self.method, if_correlated=IF_CORRELATED in rows)
 
-    _main_plot = "roc"
+    def _on_likelihood(self) -> list[str]:
+        return self._describe()[0][:1]
 
     def _captions(self) -> dict[str, str]:
-        return _CAPTIONS
+        if not self._finite:
+            return {}
+        return _OF_POPULATION if self.model.subject else _OF_OBSERVERS
 
     def _plot(self, kind: str, group: Any) -> "Figure":
         from jaxbeh.sdt import plots
 
+        if kind == "estimates":
+            if group is not None:
+                raise ModelError(f"The plot {kind!r} shows every group, so it takes no `group`.")
+            return self._plot_estimates()
+        chosen = list(self._finite) if group is None else [self._group_number(group)]
+        if chosen[0] not in self._finite:
+            raise ModelError(f"{group!r} has no finite maximum to plot. Use method='nuts'.")
         labels = group_labels(self._keys) or [""]
-        chosen = self._fitted if group is None else [self._group_number(group)]
-        shown = {labels[i]: self._fitted[i] for i in chosen}
+        shown = {labels[i]: self._finite[i] for i in chosen}
         if kind == "check":
             return plots.plot_check(shown, np.random.default_rng(self.seed))
-        return {"roc": plots.plot_roc, "zroc": plots.plot_zroc, "people": plots.plot_people}[kind](
-            shown
-        )
+        plot = {"roc": plots.plot_roc, "zroc": plots.plot_zroc, "people": plots.plot_people}[kind]
+        return plot(shown)
 
     def to_datatree(self) -> "xr.DataTree":
         """The whole fit in ArviZ's layout.
 
-        `d|subject` and the like are departures from the population. Where `d` or `c` has no
-        predictors, a variable of that name holds each person's own value.
+        `d|subject` and the like are departures from the population, on the link scale. Where `d`
+        or `c` has no predictors, a variable of that name holds each person's own value.
         """
         tree = super().to_datatree()
+        if not self.model.subject:
+            return tree
         node: Any = tree["posterior" if self.method == "nuts" else "replicates"]
-        for name, formula in zip("dc", self.model.formulas, strict=False):
-            if not any(part.variables for part in formula.parts):
-                like = node[f"{name}|subject"]
-                means = [x.cells(name)[1].T for x in self._fitted.values()]
-                sizes = [len(x.study.people) for x in self._fitted.values()]
-                mean = np.hstack(means).astype(like.dtype).repeat(sizes, 1).reshape(like.shape)
-                node[name] = like.copy(data=like.to_numpy() + mean).drop_attrs()
+        fitted = list(self._finite.values())
+        sizes = [len(x.problem.structure.factors[0].levels) for x in fitted]
+        for parameter in self.model.parameters[:2]:
+            if any(part.variables for part in parameter.formula.parts):
+                continue
+            effects = node[f"{parameter.name}|subject"]
+            means = parameter.link.forward(
+                np.hstack([x.cells(parameter.name)[1].T for x in fitted])
+            )
+            linear = effects.to_numpy() + means.repeat(sizes, 1).reshape(effects.shape)
+            natural = parameter.link.inverse(linear).astype(effects.dtype)
+            node[parameter.name] = effects.copy(data=natural).drop_attrs()
         return tree
-
-    @cached_property
-    def _fitted(self) -> dict[int, Fitted]:
-        data, answers, scales = (self._tables[name] for name in ("data", "answers", "scales"))
-        parts = separate(data, answers, scales, split(data, self.by))
-        studies = {
-            i: Study(self.model, *parts[i]) for i, x in enumerate(self._draws) if x.population
-        }
-        share_programs(list(studies.values()))
-        return {i: Fitted(study, self._draws[i]) for i, study in studies.items()}

@@ -1,30 +1,33 @@
-"""The declaration of a signal detection model: its columns, formulas and options."""
+"""The declaration of a signal detection model."""
 
-from collections.abc import Mapping, Sequence
-from types import MappingProxyType
-from typing import Any, Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from jaxbeh.arguments import checked, fold_name, names
-from jaxbeh.design import priors as priors_
-from jaxbeh.design.declaration import (
-    declared,
-    label_list,
-    on_columns,
-    require_distinct,
-    stated_values,
-)
+from jaxbeh.arguments import checked
+from jaxbeh.core.likelihood import Hints, Likelihood
+from jaxbeh.core.model import Model
+from jaxbeh.design import priors as prior_texts
+from jaxbeh.design.declaration import on_columns, stated_values
 from jaxbeh.design.formula import Formula
-from jaxbeh.design.old_model import Model
-from jaxbeh.errors import ModelError, listing
+from jaxbeh.design.links import CORRELATION, IDENTITY, Link, LinkName
+from jaxbeh.design.parameter import LinkedParameter, Parameter
+from jaxbeh.errors import ModelError
+from jaxbeh.sdt.likelihood import answer_log_prob, answer_sample
+from jaxbeh.sdt.starts import starting_values
 
-MOST_RATINGS = 101
-COUNTS = ("hits", "n_signal", "false_alarms", "n_noise")
-MEANS = {"d": "mu_d", "c": "mu_c", "sigma_s": "sigma_s"}  # Each one's name where it is constant.
-_ALIASES = {"mu_d": "d", "dprime": "d", "d'": "d", "mu_c": "c", "criterion": "c", "s": "sigma_s"}
+if TYPE_CHECKING:
+    from jaxbeh.core.problem import Problem
+    from jaxbeh.core.response import Response
+    from jaxbeh.data.table import Table
+
+# Each parameter's row in the summary of a population.
+MEANS = {"d": "mu_d", "c": "mu_c", "sigma_s": "sigma_s"}
+IF_CORRELATED = "sigma_s_if_correlated"
 
 
 class SDT(Model):
-    """Hierarchical signal detection with unequal variances (Lages 2024).
+    """Signal detection with unequal variances, for a population (Lages 2024) or one observer.
 
     Evidence is `N(-d/2, 1)` on a noise trial and `N(d/2, sigma_s²)` on a signal trial, and the
     answer is yes when it exceeds `c`. `d` and `c` vary normally between people.
@@ -34,7 +37,8 @@ class SDT(Model):
     *formulas
         For `d`, `c` and `sigma_s`, such as `"d ~ condition + (1 | item)"`.
     subject
-        The column that names the person, or several that do so together.
+        The column that names the person, or several that do so together. With `None`, or if
+        each fit has one person, the model is of a single observer.
     stimulus
         The column that tells signal from noise. Without it, each row holds the counts `hits`,
         `n_signal`, `false_alarms` and `n_noise`.
@@ -53,23 +57,43 @@ class SDT(Model):
         `"lages"` for the paper's, or NumPyro distributions for rows of the summary.
     fixed
         Values for rows of the summary, on each row's own scale.
+    links
+        The scale on which a parameter's effects add, such as `{"d": "log"}`.
     """
 
-    stimulus: str | None
-    response: str | None
-    rating: str | None
-    count: str | None
-    signal: tuple[Any, ...] | None
-    yes: tuple[Any, ...] | None
-    ratings: tuple[Any, ...] | None
-    variance: str
-    prior_set: str | None
+    likelihood = Likelihood(
+        answer_log_prob,
+        outcomes=["yes"],
+        inputs=["signal"],
+        parameters={
+            "d": Parameter("sensitivity, in SDs of the noise", "identity", sd=1.0),
+            "c": Parameter("criterion, in SDs of the noise", "identity", sd=0.5),
+            "sigma_s": Parameter("SD of the signal", sd=0.25, personal=False, default=1.0),
+        },
+        sample=answer_sample,
+        starts=starting_values,
+        name="Signal detection model",
+        equation="Evidence is N(-d/2, 1) for noise and N(d/2, sigma_s²) for a signal",
+        aliases={
+            **dict.fromkeys(["mu_d", "dprime", "d'"], "d"),
+            **dict.fromkeys(["mu_c", "criterion"], "c"),
+            "s": "sigma_s",
+        },
+        hints=Hints(stretch="sigma_s"),
+    )
+    other_rows: ClassVar = {
+        **dict.fromkeys(["mu_d", "mu_c"], IDENTITY),
+        **dict.fromkeys(["sigma_d", "sigma_c", "sigma_width", "width[", IF_CORRELATED], Link()),
+        "correlation_d_c": CORRELATION,
+    }
+    synonyms: ClassVar = {"mu_d": "d", "mu_c": "c"}
+    nulls: ClassVar = {"sigma_s": 1.0, IF_CORRELATED: 1.0}
 
     @checked
     def __init__(
         self,
         *formulas: str,
-        subject: str | Sequence[str] = "subject",
+        subject: str | Sequence[str] | None = "subject",
         stimulus: str | None = None,
         response: str | None = None,
         rating: str | None = None,
@@ -80,109 +104,121 @@ class SDT(Model):
         variance: Literal["unequal", "equal"] = "unequal",
         priors: Mapping[str, Any] | Literal["lages"] | None = None,
         fixed: Mapping[str, float] | None = None,
+        links: Mapping[str, LinkName] | None = None,
     ) -> None:
-        self.subject, self.stimulus, self.count = names(subject), stimulus, count
-        self.response, self.rating, self.variance = response, rating, variance
-        self.signal, self.yes, self.ratings = (
-            None if given is None else label_list(name, given, least=least, most=MOST_RATINGS)
-            for name, given, least in [
-                ("signal", signal, 1),
-                ("yes", yes, 1),
-                ("ratings", ratings, 2),
-            ]
-        )
+        if variance not in ("unequal", "equal"):
+            raise ModelError(f"`variance` is 'unequal' or 'equal', not {variance!r}.")
+        self.variance = variance
         self.prior_set = None if isinstance(priors, Mapping) else priors
-        self._priors = tuple(priors.items()) if isinstance(priors, Mapping) else ()
-        self._fixed = tuple((MEANS.get(n, n), x) for n, x in stated_values(fixed).items())
-        held = [name for name, mean in MEANS.items() if mean in dict(self._fixed)]
-        given = declared(formulas, MEANS, _ALIASES, held)
-        self.formulas = tuple(given.get(name, Formula(name, "1")) for name in MEANS)
-
-    def __check_init__(self) -> None:
-        self._check_columns()
-        self._check_variance()
         if self.prior_set not in (None, "lages"):
-            raise ModelError(
-                f"`priors` is 'lages' or a dict of distributions, not {self.prior_set!r}."
-            )
-        for name, prior in self._priors:
-            priors_.to_plain(name, prior)
+            raise ModelError(f"`priors` is 'lages' or a dict of distributions, not {priors!r}.")
+        rows = MEANS if subject else self.synonyms
+        given_priors = priors if isinstance(priors, Mapping) else {}
+        super().__init__(
+            *formulas,
+            subject=subject,
+            priors={rows.get(name, name): x for name, x in given_priors.items()},
+            fixed={rows.get(name, name): x for name, x in stated_values(fixed).items()},
+            links=links,
+            stimulus=stimulus,
+            response=response,
+            rating=rating,
+            count=count,
+            signal=signal,
+            yes=yes,
+            ratings=ratings,
+        )
+        self._check_formulas()
 
-    @property
-    def answer(self) -> str | None:
-        """The column of answers, where the rows are not counts of hits and false alarms."""
-        return self.rating or self.response
-
-    @property
-    def outcomes(self) -> tuple[str, ...]:
-        """The columns that hold the trials themselves."""
-        return tuple(filter(None, [self.stimulus, self.answer, self.count])) or COUNTS
-
-    @property
-    def fixed(self) -> Mapping[str, float]:
-        equal = {"sigma_s": 1.0} if self.variance == "equal" else {}
-        return MappingProxyType(dict(self._fixed) | equal)
-
-    def to_plain(self) -> dict[str, Any]:
-        return super().to_plain() | ({"priors": self.prior_set} if self.prior_set else {})
-
-    def __repr__(self) -> str:
-        from jaxbeh.sdt.priors import named  # Here, since NumPyro is slow to import.
-
-        rule = "the rating counts the thresholds, about c, that it exceeds"
-        lines = [
-            f"Signal detection model with {self.variance} variances",
-            "  Evidence is N(-d/2, 1) for noise and N(d/2, sigma_s²) for a signal;",
-            f"  {rule if self.rating else 'the answer is yes when it exceeds c'}",
-            "  Between people: d ~ N(mu_d, sigma_d²), c ~ N(mu_c, sigma_c²)",
-            f"  {on_columns(self._roles())}",
-        ]
-        for formula in self.formulas:
-            if formula.variables or formula.groups:
-                lines.append(f"  {formula}".replace("sigma_s ~", "log(sigma_s) ~", 1))
-        lines += [f"  Fixed: {name} = {value:g}" for name, value in self.fixed.items()]
-        stated = {name: prior.text for name, prior in named(self.prior_set).items()}
-        stated |= {name: priors_.describe(name, prior) for name, prior in self._priors}
-        lines += [
-            f"  Prior under NUTS: {n} ~ {text}" for n, text in stated.items() if n not in self.fixed
-        ]
-        return "\n".join(lines)
-
-    def _roles(self) -> list[tuple[str, Any]]:
-        roles = [
-            (role, getattr(self, role)) for role in ("stimulus", "response", "rating", "count")
-        ]
-        given = [(role, name) for role, name in roles if name is not None]
-        return [*(("subject", name) for name in self.subject), *given]
-
-    def _check_columns(self) -> None:
-        require_distinct(self._roles())
-        if not self.subject:
-            raise ModelError("`subject` must name the column that tells people apart.")
-        if bool(self.response) + bool(self.rating) != bool(self.stimulus):
-            raise ModelError(
-                "For a row per trial, give `stimulus` and one of `response` (yes or no) and "
-                f"`rating`. For the count columns {listing(COUNTS)}, give none of them."
-            )
-        needs = {"count": "stimulus", "signal": "stimulus", "yes": "response", "ratings": "rating"}
-        for option, column in needs.items():
-            if getattr(self, option) is not None and not getattr(self, column):
-                raise ModelError(f"`{option}` goes with `{column}`, which is not given.")
-        explained = {fold_name(name) for name in self.outcomes}
-        for name in (*self.predictors, *self.groupings):
-            if fold_name(name) in explained:
-                raise ModelError(
-                    f"{name!r} holds the trials that the model explains, so it cannot also be a "
-                    "predictor or name a group."
-                )
-
-    def _check_variance(self) -> None:
-        if self.variance not in ("unequal", "equal"):
-            raise ModelError(f"`variance` is 'unequal' or 'equal', not {self.variance!r}.")
-        formula = self.formulas[2]
-        varied = formula.variables or formula.groups or "sigma_s" in self.priors
-        if self.variance == "equal" and (varied or dict(self._fixed).get("sigma_s", 1) != 1):
+    def _check_formulas(self) -> None:
+        *_, of_sigma = self.formulas
+        varies = of_sigma.variables or of_sigma.groups or "sigma_s" in self.priors
+        if self.variance == "equal" and (varies or self.fixed["sigma_s"] != 1):
             raise ModelError(
                 "variance='equal' holds sigma_s at 1, so it cannot have a formula, a prior or "
                 "another value."
             )
+        for parameter in self.parameters:
+            if parameter.fixed is not None and parameter.formula.variables:
+                raise ModelError(
+                    f"{parameter.name} is fixed, so it cannot also follow '{parameter.formula}'."
+                )
+        if self.groupings and not self.subject:
+            raise ModelError(
+                "A single observer takes no group effects. Name the people with `subject`, or "
+                "take those terms out."
+            )
+
+    @classmethod
+    def response_type(cls, likelihood: Likelihood) -> type["Response"]:
+        from jaxbeh.sdt.response import Answer
+
+        return Answer
+
+    def problem_type(self) -> type["Problem"]:
+        from jaxbeh.sdt.observers import ObserverProblem
+        from jaxbeh.sdt.population import PopulationProblem
+
+        return PopulationProblem if self.subject else ObserverProblem
+
+    def suited_to(self, table: "Table", by: Sequence[str]) -> tuple[Model, "Table"]:
+        from jaxbeh.sdt.simplifying import simplified
+
+        return simplified(self, table, by)
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        with_priors = ("nuts", "laplace") if self.subject else ("nuts",)
+        without = ("mle", "moments") if self.subject else ("mle",)
+        return with_priors if self.prior_set else (*with_priors, *without)
+
+    def own_engine(self, method: str) -> Callable[..., Any] | None:
+        from jaxbeh.sdt import engines
+
+        return (engines.OF_POPULATION if self.subject else engines.OF_OBSERVERS).get(method)
+
+    def implied(
+        self, formulas: Mapping[str, Formula], fixed: Mapping[str, float]
+    ) -> Mapping[str, float]:
+        return {"sigma_s": 1.0} if self.variance == "equal" else {}
+
+    @property
+    def parameters(self) -> tuple[LinkedParameter, ...]:
+        """In a population, it is a parameter's mean that is fixed."""
+        fixed = self.fixed
+        return tuple(
+            replace(x, fixed=fixed.get(MEANS[x.name], x.fixed)) for x in super().parameters
+        )
+
+    def to_plain(self) -> dict[str, Any]:
+        plain = super().to_plain()
+        return plain | {
+            "subject": self.subject or None,
+            "priors": self.prior_set or plain["priors"],
+        }
+
+    def __repr__(self) -> str:
+        from jaxbeh.sdt.priors import named  # Here, since NumPyro is slow to import.
+
+        lines = [f"{self.likelihood.name} with {self.variance} variances"]
+        lines.append(f"{self.likelihood.equation};")
+        lines += self.response.printed()
+        stated = {name: prior.text for name, prior in named(self.prior_set).items()}
+        if self.subject:
+            d, c, _ = (
+                x.name if x.link == IDENTITY else f"{x.link.name}({x.name})"
+                for x in self.parameters
+            )
+            lines.append(f"Between people: {d} and {c} are normal, with SDs sigma_d and sigma_c")
+        else:
+            lines.append("One observer")
+            stated = {name: stated[mean] for name, mean in MEANS.items()}
+        people = [("subject", name) for name in self.subject]
+        lines.append(on_columns([*people, *self.response.roles.items()]))
+        lines += [str(x) for x in self.parameters if x.formula.variables or x.formula.groups]
+        lines += [f"Fixed: {name} = {value:g}" for name, value in self.fixed.items()]
+        stated |= {name: prior_texts.describe(name, prior) for name, prior in self.priors.items()}
+        for name, text in stated.items():
+            if name not in self.fixed:
+                lines.append(f"Prior under NUTS: {name} ~ {text}")
+        return "\n  ".join(lines)

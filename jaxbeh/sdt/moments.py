@@ -20,7 +20,8 @@ def estimate(
     `counts` are by stimulus (noise, signal) and answer (no, yes). The part of each variance that
     is binomial noise is taken out, since it would pull the ratio towards 1.
     """
-    n, people = counts.sum(2), len(counts)
+    n = counts.sum(2)
+    people = len(counts)
     if people < 3:
         raise DataError("The moment estimator needs three people with signal and noise trials.")
     p = (counts[..., 1] + 0.5) / (n + 1)
@@ -42,7 +43,8 @@ def estimate(
     of_noise, of_signal = variance.clip(_LEAST_VARIANCE)
     ratio = np.sqrt(of_noise / of_signal) if sigma_s is None else np.full(replicates, sigma_s)
     # In SDs of the noise, z(hits) is d/2 - c, and z(false alarms) is -d/2 - c.
-    total, shared = of_noise + ratio**2 * of_signal, 2 * ratio * covariance
+    total = of_noise + ratio**2 * of_signal
+    shared = 2 * ratio * covariance
     return {
         "mu_d": ratio * mean[1] - mean[0],
         "mu_c": -(ratio * mean[1] + mean[0]) / 2,

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Float
 
+from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.notes import WHERE
-from jaxbeh.design import priors
-from jaxbeh.results.notes import on_centring, on_fixed, on_penalty
-from jaxbeh.sdt.methods import Outcome
-from jaxbeh.sdt.model import MEANS
-from jaxbeh.sdt.quantities import CORRELATION_SD, WIDENED, Fitted
-from jaxbeh.sdt.study import Study
+from jaxbeh.sdt import correlation
+from jaxbeh.sdt.model import IF_CORRELATED
+from jaxbeh.sdt.observers import ObserverProblem
+from jaxbeh.sdt.problem import DetectionProblem, problem_of
 
 _INTERVALS = {
     "mle": (
@@ -23,45 +22,72 @@ _INTERVALS = {
     ),
     "moments": "Limits come from resampling the people; those of each person are approximate.",
 }
+_OF_OBSERVERS = (
+    "Limits of coefficients, d, c and sigma_s are profile limits, as are those of d_a and auc if "
+    "sigma_s is fixed. The others, and those of contrasts, rest on a normal approximation."
+)
 
 
-def on_findings(outcome: Outcome, share: float, *, alone: bool) -> list[str]:
-    """`share` is the `prior_share`. Figures are given only for a fit that is `alone`."""
-    study, summary, notes = outcome.fitted.study, outcome.summary.set_index("parameter"), []
-    if not outcome.converged:
+def on_findings(
+    estimate: Estimate, summary: pd.DataFrame, cells: pd.DataFrame, share: float, *, alone: bool
+) -> list[str]:
+    """From one group's tables and its `prior_share`. Figures are given only for a fit that is `alone`."""
+    notes = []
+    if not estimate.converged:
         return notes
-    if (outcome.cells["d"].values["upper"] < 0).all():
+    if (cells.loc[cells["parameter"] == "d", "upper"] < 0).all():
         notes.append(f"Answers{WHERE} are below chance. Check which labels mean signal and yes.")
-    if "sigma_s" not in summary.index:
-        return notes
-    name = WIDENED if study.assumes_independence else "sigma_s"
+    problem = problem_of(estimate)
+    if isinstance(problem, ObserverProblem) and not problem.shows_sigma_s[estimate.group]:
+        return [
+            *notes,
+            f"The answers{WHERE} cannot show sigma_s, so only its prior sets it. d and c depend "
+            "on that prior too.",
+        ]
+    if (summary["parameter"] == "sigma_s").any():
+        notes += _on_variances(problem, summary.set_index("parameter"), alone=alone)
+    return notes + _on_prior_share(share, alone=alone)
+
+
+def _on_variances(problem: DetectionProblem, summary: pd.DataFrame, *, alone: bool) -> list[str]:
+    name = IF_CORRELATED if IF_CORRELATED in problem.derived else "sigma_s"
     lower, upper = summary.loc[name, ["lower", "upper"]].to_numpy(dtype=float)
-    averaged = "" if study.blocks["sigma_s"].is_constant else "averaged over conditions, "
-    basis = f"{averaged}the interval of {name}" + f" ({lower:.2f} to {upper:.2f})" * alone
+    basis = f"the interval of {name}"
+    if not problem.structure.blocks["sigma_s"].is_constant:
+        basis = f"averaged over conditions, {basis}"
+    if alone:
+        basis += f" ({lower:.2f} to {upper:.2f})"
     if lower > 1 or upper < 1:
         side = "more" if lower > 1 else "less"
-        notes.append(f"The signal varies {side} than the noise{WHERE}: {basis} excludes 1.")
-    elif lower <= 1:
-        notes.append(f"Equal variances cannot be ruled out{WHERE}: {basis} includes 1.")
-    if share > 0.5 or (alone and share > 0):
-        figure = f"{share:.2f} of" if alone else "over half"
-        verdict = (
-            "sigma_s owes much to its prior" if share > 0.5 else "sigma_s is mostly from the data"
-        )
-        notes.append(
-            f"The posterior variance of log sigma_s is {figure} its prior's{WHERE}: {verdict}."
-        )
-    return notes
+        return [f"The signal varies {side} than the noise{WHERE}: {basis} excludes 1."]
+    if lower <= 1:
+        return [f"Equal variances cannot be ruled out{WHERE}: {basis} includes 1."]
+    return []
 
 
-def prior_share(fitted: Fitted) -> float:
+def _on_prior_share(share: float, *, alone: bool) -> list[str]:
+    if not (share > 0.5 or (alone and share > 0)):
+        return []
+    figure = f"{share:.2f} of" if alone else "over half"
+    verdict = "owes much to its prior" if share > 0.5 else "is mostly from the data"
+    return [
+        f"The posterior variance of log sigma_s is {figure} its prior's{WHERE}: sigma_s {verdict}."
+    ]
+
+
+def prior_share(estimate: Estimate) -> float:
     """The variance of log `sigma_s` in the posterior over that in the prior, if it has both."""
-    block, (given, defaults) = fitted.study.blocks["sigma_s"], fitted.study.priors()
-    own = not block.is_constant and (set(block.names) & set(given) or block.held.any())
-    if not fitted.draws.statistics or not block.free or own:
+    if not estimate.has_draws:
         return np.nan
-    prior = _log_variance(given.get("sigma_s", defaults["sigma_s"]))
-    return float(np.log(fitted.cells("sigma_s")[1]).var(1).mean() / float(prior))
+    problem = estimate.problem
+    block = problem.structure.blocks["sigma_s"]
+    given = problem.given_priors
+    is_piecemeal = not block.is_constant and (set(block.names) & set(given) or block.held.any())
+    if not block.free or is_piecemeal:
+        return np.nan
+    prior = given.get("sigma_s", problem.default_priors(estimate.group)["sigma_s"].distribution)
+    _, draws = estimate.cells("sigma_s")
+    return float(np.nanmean(np.log(draws).var(1)) / float(_log_variance(prior)))
 
 
 @jax.jit
@@ -72,52 +98,70 @@ def _log_variance(distribution: Any) -> Float[Array, ""]:
     return weights @ (x - weights @ x) ** 2
 
 
-def on_model(study: Study, method: str, *, alone: bool) -> list[str]:
-    model, notes = study.model, []
-    if study.assumes_independence:
+def on_model(estimate: Estimate, method: str, *, alone: bool) -> list[str]:
+    problem = problem_of(estimate)
+    notes = []
+    sigma_s = problem.structure.blocks["sigma_s"]
+    if IF_CORRELATED in problem.derived:
         notes.append(
             "Yes and no show sigma_s only if d and c are uncorrelated across people, which ratings "
-            f"often show to be false. {WIDENED} allows a correlation of N(0, {CORRELATION_SD}²); "
-            "base any claim about the variances on it. The other estimates and the ROC assume none."
+            f"often show to be false. {IF_CORRELATED} allows a correlation of "
+            f"N(0, {correlation.PRIOR_SD}²); base any claim about the variances on it. The other "
+            "estimates and the ROC assume none."
         )
-    if study.blocks["sigma_s"].free and not (alone and study.blocks["sigma_s"].is_constant):
+    if sigma_s.free and not (alone and sigma_s.is_constant):
         notes.append("Where sigma_s differs, compare sensitivity by d_a or auc, not by d.")
-    notes += _on_one_sided(study)
-    notes += on_centring(study.factors) + on_fixed(model.fixed, ("sigma_s", 1))
-    if method != "nuts":
-        return [*notes, _INTERVALS[method], *on_penalty(model.priors)]
-    if model.prior_set == "lages" and study.blocks["sigma_s"].free:
+    if isinstance(problem, ObserverProblem):
+        notes += _on_observer(problem, estimate.group, method)
+    elif problem.model.prior_set == "lages" and sigma_s.free:
         notes.append(
             "The paper's priors push sigma_s above 1 when people differ little. Use them to "
             "reproduce the paper, and the default priors to test for unequal variances."
         )
-    return [
-        *notes,
-        f"Priors{WHERE}: {'; '.join([*priors.each_described(model.priors), *_defaults(study)])}.",
-    ]
+    elif method in _INTERVALS:
+        notes.append(_INTERVALS[method])
+    return notes + _on_one_sided(problem)
 
 
-def _defaults(study: Study) -> list[str]:
-    stated = {}
-    for block in study.coefficients:
-        name = block.parameter.name
-        left = [i for i in block.free if block.names[i] not in study.model.priors]
-        if left and MEANS.get(name) not in study.model.priors:
-            shown = "each width" if name in study.widths else name.removeprefix("partial_")
-            stated[shown + " by condition" * (not block.is_constant)] = study.defaults[name].text
-    return [f"{name} ~ {text}" for name, text in stated.items()]
-
-
-def _on_one_sided(study: Study) -> list[str]:
-    """`d` moves both means, so a predictor that one stimulus lacks gets twice its effect."""
+def _on_observer(problem: ObserverProblem, group: int, method: str) -> list[str]:
     notes = []
-    for name in study.blocks["d"].matrix.formula.variables:
-        values = pd.factorize(study.frame[name])[0][study.row]
-        for kind, other, own in (
-            ("signal", "noise", study.signal),
-            ("noise", "signal", ~study.signal),
-        ):
-            if np.ptp(values[~own]) == 0:
+    has_ratings = bool(problem.trials.widths)
+    is_free = bool(problem.structure.blocks["sigma_s"].free)
+    if is_free and not has_ratings and problem.shows_sigma_s[group]:
+        notes.append(
+            "Yes and no show sigma_s here only if d stays the same across the conditions that "
+            "change c. If it may not, give variance='equal'."
+        )
+    if problem.has_perfect_rate[group]:
+        fact = f"A hit or false-alarm rate is 0 or 1{WHERE}"
+        if has_ratings:
+            fact = f"The ratings of signal and of noise do not overlap{WHERE}"
+        if method == "mle":
+            notes.append(
+                f"{fact}, and no correction was made. Where that makes d or c infinite, report its "
+                "finite limit; such a fit has no ROC and takes no part in contrasts, which may "
+                "bias them. method='nuts' gives finite estimates."
+            )
+        else:
+            notes.append(
+                f"{fact}. That gives d only one limit, so unless other conditions give the other, "
+                "the prior sets it and much of the estimate."
+            )
+    if method == "mle":
+        notes.append(_OF_OBSERVERS)
+    elif (problem.counts[group].sum(0) == 0).any():
+        notes.append(f"Some rating was never used{WHERE}, so the prior sets how rare it is.")
+    return notes
+
+
+def _on_one_sided(problem: DetectionProblem) -> list[str]:
+    """`d` moves both means, so a predictor that one stimulus lacks gets twice its effect."""
+    row, signal, _, _ = problem.trials.answers
+    notes = []
+    for name in problem.structure.blocks["d"].matrix.formula.variables:
+        values = pd.factorize(problem.trials.frame[name])[0][row]
+        for kind, other, is_other in ("signal", "noise", ~signal), ("noise", "signal", signal):
+            if np.ptp(values[is_other]) == 0:
                 notes.append(
                     f"{name!r} varies only on {kind} trials{WHERE}. Their mean is half of d from "
                     f"the centre, so its distance from the {other} changes by half of each effect "

@@ -35,5 +35,11 @@ def named(name: str | None) -> dict[str, Stated]:
     }
 
 
+def of_widths(count: int) -> Stated:
+    """For each of so many ratings between the ends. Their medians sum to 2, or are 1."""
+    centre = math.log(2 / max(count, 2))
+    return Stated(f"LogNormal({centre:.2g}, 1)", dist.LogNormal(centre, 1.0))
+
+
 def _power(base: Any, exponent: float) -> Any:
     return dist.TransformedDistribution(base, PowerTransform(exponent))

@@ -1,99 +1,137 @@
 """The likelihood of a fit's observations: of people where it can be, and otherwise of trials."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import jax
 import numpy as np
-import pandas as pd
 from jaxtyping import Float, Int, UInt64
 
-from jaxbeh.core.compiled.hierarchy import Hierarchy, row_log_prob
+from jaxbeh.core.compiled.hierarchy import row_log_prob
+from jaxbeh.core.estimate import Estimate
+from jaxbeh.data.groups import Groups
+from jaxbeh.errors import ModelError
 from jaxbeh.inference.mle import quadrature
 from jaxbeh.numerics import precision
 from jaxbeh.results.criteria import Observations, evenly
-from jaxbeh.sdt.quantities import Fitted
+from jaxbeh.sdt.observers import ObserverProblem
+from jaxbeh.sdt.population import PopulationProblem
+from jaxbeh.sdt.trials import AnswerTrials, probabilities
 
-_ROWS = 512
-_MEANINGS = {
-    "person": "a person, with their effects integrated out, so the criteria predict new people",
-    "trial": (
-        "a trial, given its person's and item's effects, so the criteria predict new trials of the "
-        "same people and items"
-    ),
-}
-Piece = tuple[Int[np.ndarray, " some"], Float[np.ndarray, "some draws"]]
-
-
-def log_likelihood(fitted: Fitted, hierarchy: Hierarchy) -> float:
-    """At the estimate: with people integrated out, or at the effects' means if there are items."""
-    study = fitted.study
-    if len(study.factors) > 1:
-        return _given_effects(fitted) + study.log_orders.sum()
-    return (
-        quadrature.choose_rule(hierarchy, fitted.estimate).log_likelihood + study.log_orders.sum()
-    )
+_AT_ONCE = 512
+_PERSON = "a person, with their effects integrated out, so the criteria predict new people"
+_TRIAL = (
+    "a trial, given its person's and item's effects, so the criteria predict new trials of the "
+    "same people and items"
+)
+# Some observations' positions, and their log likelihood at each draw.
+Scored = tuple[Int[np.ndarray, " some"], Float[np.ndarray, "some draws"]]
 
 
-def observations(groups: Sequence[Fitted], total: float, *, by_trial: bool) -> Observations:
+def of_observers(
+    estimates: Sequence[Estimate], problem: ObserverProblem, total: float
+) -> Observations:
     """`total` is the sum of each group's `log_likelihood`."""
-    by_trial = by_trial or any(len(fitted.study.factors) > 1 for fitted in groups)
-    signatures = [_signatures(fitted, by_trial) for fitted in groups]
-    starts = np.cumsum([0, *map(len, signatures)])
-    weights = np.ones(starts[-1])
-    if by_trial:
-        weights = np.concatenate([fitted.study.count for fitted in groups]).astype(float)
-        total = sum(map(_given_effects, groups)) if np.isfinite(total) else total
-    pieces = (
-        (start + places, values)
-        for start, fitted in zip(starts, groups, strict=False)
-        for places, values in (_trials if by_trial else _people)(fitted)
-    )
-    unit, size = "trial" if by_trial else "person", sum(x.study.coefficients.size for x in groups)
-    return Observations(
-        unit, _MEANINGS[unit], np.concatenate(signatures), weights, size, pieces, total
-    )
+    trials = problem.trials
+    size = problem.coefficients.size * len(problem.groups) - problem.estimability.undetermined
+    if estimates[0].is_sampled:  # The criteria set it beside single trials.
+        total -= trials.log_orders.sum()
+    scored = (some for x in estimates for some in _observer_trials(x, problem))
+    signatures = _trial_signatures(trials, problem.groups)
+    weights = trials.answers.trials.astype(float)
+    return Observations("trial", "a trial", signatures, weights, size, scored, total)
 
 
-def _signatures(fitted: Fitted, by_trial: bool) -> UInt64[np.ndarray, " n"]:
-    study = fitted.study
-    columns = {"signal": study.signal, "category": study.category, "count": study.count}
-    answers = pd.DataFrame(columns).assign(totals=not study.model.stimulus)
-    own = pd.util.hash_pandas_object(answers, index=False).to_numpy()  # pyright: ignore
-    people = np.zeros(len(study.people), np.uint64)
-    np.add.at(people, study.person, own)
-    return own * np.uint64(3) + people[study.person] if by_trial else people
+def of_populations(estimates: Sequence[Estimate], total: float, *, by_trial: bool) -> Observations:
+    problems: list[Any] = [estimate.problem for estimate in estimates]
+    size = sum(problem.coefficients.size for problem in problems)
+    if not (by_trial or any(len(problem.structure.factors) > 1 for problem in problems)):
+        signatures = [_person_signatures(x.trials, x.people) for x in problems]
+        scored = _end_to_end(_people, estimates, signatures)
+        weights = np.ones(sum(map(len, signatures)))
+        return Observations(
+            "person", _PERSON, np.concatenate(signatures), weights, size, scored, total
+        )
+    if not estimates[0].is_sampled:
+        raise ModelError(
+            "A population's maximum integrates its people out, so it cannot be compared with a "
+            "fit that scores trials. Fit both with method='nuts'."
+        )
+    signatures = [_trial_signatures(x.trials, x.people) for x in problems]
+    scored = _end_to_end(_population_trials, estimates, signatures)
+    weights = np.concatenate([x.trials.answers.trials for x in problems]).astype(float)
+    if np.isfinite(total):
+        pairs = zip(problems, estimates, strict=True)
+        total = sum(x.given_effects(estimate) - x.trials.log_orders.sum() for x, estimate in pairs)
+    return Observations("trial", _TRIAL, np.concatenate(signatures), weights, size, scored, total)
 
 
-def _people(fitted: Fitted) -> Iterator[Piece]:
-    study = fitted.study
+def _end_to_end(
+    score: Callable[[Estimate, Any], Iterator[Scored]],
+    estimates: Sequence[Estimate],
+    signatures: Sequence[UInt64[np.ndarray, " n"]],
+) -> Iterator[Scored]:
+    start = 0
+    for estimate, of_group in zip(estimates, signatures, strict=True):
+        for places, log_likelihood in score(estimate, estimate.problem):
+            yield start + places, log_likelihood
+        start += len(of_group)
+
+
+def _person_signatures(trials: AnswerTrials, people: Groups) -> UInt64[np.ndarray, " people"]:
+    signatures = np.zeros(len(people), np.uint64)
+    np.add.at(signatures, people.codes[trials.answers.row], trials.signatures)
+    return signatures
+
+
+def _trial_signatures(trials: AnswerTrials, people: Groups) -> UInt64[np.ndarray, " answers"]:
+    person = people.codes[trials.answers.row]
+    return trials.signatures * np.uint64(3) + _person_signatures(trials, people)[person]
+
+
+def _batches(size: int) -> list[Int[np.ndarray, " some"]]:
+    return np.split(np.arange(size), range(_AT_ONCE, size, _AT_ONCE))
+
+
+def _people(estimate: Estimate, problem: PopulationProblem) -> Iterator[Scored]:
     with precision.scope():
-        hierarchy = study.hierarchy.settled(fitted.estimate)
-        rule = quadrature.choose_rule(hierarchy, fitted.estimate).rule
-    theta = fitted.theta[evenly(len(fitted.theta), study.sizes[0] * len(rule.nodes))]
-    pieces = np.array_split(theta, -(-len(theta) // 100))
-    values = np.concatenate([quadrature.integrate(hierarchy, rule, piece) for piece in pieces])
-    for places in np.array_split(np.arange(len(study.people)), -(-len(study.people) // _ROWS)):
-        yield places, values[:, places].T + study.log_orders[places, None]
+        hierarchy = problem.hierarchy.settled(estimate.point)
+        rule = quadrature.choose_rule(hierarchy, estimate.point).rule
+    cost = len(hierarchy.layers[0].level) * len(rule.nodes)
+    theta = estimate.theta[evenly(len(estimate.theta), cost)]
+    batches = np.array_split(theta, -(-len(theta) // 100))
+    values = np.concatenate([quadrature.integrate(hierarchy, rule, some) for some in batches])
+    for places in _batches(len(problem.people)):
+        yield places, values[:, places].T
 
 
-def _trials(fitted: Fitted) -> Iterator[Piece]:
-    study = fitted.study
-    chosen = evenly(len(fitted.theta), 10 * len(study.row))
+def _population_trials(estimate: Estimate, problem: PopulationProblem) -> Iterator[Scored]:
+    size = len(problem.trials.answers.row)
+    chosen = evenly(len(estimate.theta), 10 * size)
     with precision.scope():
-        effects = jax.device_put(fitted.laid_out(chosen, study.sizes[1:]))
-    for start in range(0, len(study.row), _ROWS):
-        places = np.arange(start, min(start + _ROWS, len(study.row)))
+        effects = jax.device_put(estimate.laid_out(chosen))
+    for places in _batches(size):
         with precision.scope():
-            trials = study.single_trials(np.resize(places, _ROWS))
-            values = np.asarray(row_log_prob(trials, fitted.theta[chosen], effects))
+            hierarchy = problem.single_trials(np.resize(places, _AT_ONCE))
+            values = np.asarray(row_log_prob(hierarchy, estimate.theta[chosen], effects))
         yield places, values.T[: len(places)]
 
 
-def _given_effects(fitted: Fitted) -> float:
-    means = tuple(
-        x.mean(0, keepdims=True) for x in fitted.laid_out(np.s_[:], fitted.study.sizes[1:])
-    )
-    with precision.scope():
-        return float(
-            np.sum(np.asarray(row_log_prob(fitted.study.hierarchy, fitted.estimate[None], means)))
-        )
+def _observer_trials(estimate: Estimate, problem: ObserverProblem) -> Iterator[Scored]:
+    trials = problem.trials
+    row, signal, category, _ = trials.answers
+    theta = estimate.theta[evenly(len(estimate.theta), 10 * len(row))]
+    answers = problem.answers_of_groups[estimate.group]
+    for places in _batches(len(answers)):
+        some = answers[places]
+        kind = (2 * trials.cells.codes[row[some]] + signal[some]) * len(trials.scale) + category[
+            some
+        ]
+        _, first, distinct = np.unique(kind, return_index=True, return_inverse=True)
+        log_probs = []
+        for answer in some[first]:
+            values = problem.coefficients.per_trial(theta, row[[answer]])
+            values = {name: x[:, 0] for name, x in values.items()}
+            shares = probabilities(values, trials.widths, np.full(len(theta), signal[answer]))
+            log_probs.append(np.log(shares[:, category[answer]].clip(1e-300)))
+        yield some, np.array(log_probs)[distinct]

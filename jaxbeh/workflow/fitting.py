@@ -56,7 +56,8 @@ def fit(
     method
         For a race or a custom model, `"mle"` (the default) or `"nuts"`; with group effects,
         `"nuts"` (the default) or `"laplace"`. For signal detection, `"nuts"` (the
-        default), `"laplace"`, `"mle"` or `"moments"`. For learning, `"grid"` (the default), `"em"`, `"mle"` or
+        default), `"laplace"`, `"mle"` or `"moments"`.
+        For learning, `"grid"` (the default), `"em"`, `"mle"` or
         `"nuts"`. For a mixture, `"em"` (the default), `"mle"` or `"nuts"` (the default with
         formulas or priors). For a race that learns, `"mle"` (the default) or `"nuts"`.
     by

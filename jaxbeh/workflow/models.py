@@ -20,7 +20,6 @@ class Kind(NamedTuple):
 
 
 KINDS = {
-    "SDT": Kind("sdt", ("nuts", "mle", "moments"), "SDTFit"),
     #
     #
     "Learning": Kind("learning", ("grid", "em", "mle", "nuts"), "LearningFit"),

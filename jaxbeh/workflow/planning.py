@@ -13,18 +13,19 @@ import pandas as pd
 from jaxbeh.arguments import checked
 from jaxbeh.columns import assigned
 from jaxbeh.core.custom import Custom
+from jaxbeh.core.model import Model
+from jaxbeh.core.response import Response
 from jaxbeh.data.groups import split
 from jaxbeh.data.reading import Source
 from jaxbeh.design.parameter import LinkedParameter
 from jaxbeh.errors import DataError, ModelError, listing, require_whole, suggest
 from jaxbeh.results.planned import Power
-from jaxbeh.sdt.model import SDT
 from jaxbeh.workflow.models import AnyModel, choose_method, kind_of
 from jaxbeh.workflow.recovering import as_table
 from jaxbeh.workflow.repeating import Experiment
 from jaxbeh.workflow.simulating import true_values
 
-_POSITIVE = re.compile(r"(q|r|rho|contaminant|sigma_(s|d|c|width))$|(sd|weight|width|median)\[")
+_POSITIVE = re.compile(r"(q|r|rho|contaminant)$|(sd|weight|median)\[")
 Effect = str | tuple[str, str]
 
 
@@ -66,7 +67,7 @@ def power(
     kind_of(model, seed)
     parameters = true_values(parameters)
     if null is None:
-        null = float(isinstance(model, SDT) and effect in ("sigma_s", "sigma_s_if_correlated"))
+        null = getattr(model, "nulls", {}).get(str(effect), 0.0)
     _require_testable(model, effect, null)
     person = model.people
     if people is not None and not person:
@@ -97,6 +98,9 @@ def _require_testable(model: AnyModel, effect: Effect, null: float) -> None:
     """No interval of a positive parameter holds 0, whatever the truth."""
     declared = getattr(model, "parameters", ())
     floors = {p.name: p.link.floor for p in declared if isinstance(p, LinkedParameter)}
+    for start, link in getattr(model, "other_rows", {}).items():
+        if str(effect).startswith(start):
+            floors[str(effect)] = link.floor
     usual = 0 if _POSITIVE.match(str(effect)) and not isinstance(model, Custom) else -np.inf
     if null <= floors.get(str(effect), 0 if str(effect).startswith("sd(") else usual):
         raise ModelError(
@@ -118,16 +122,16 @@ def _scaled(
     kinds = split(template, [name for name in person if name in template]).members()
     if people is None and person and len(kinds) < 2:
         raise ModelError(f"Give `people`, or a design with several in {listing(person)}.")
-    counted = isinstance(model, SDT) and not model.stimulus
     runs = getattr(model, "run", ())
+    lengthened = (
+        model.response.lengthened
+        if isinstance(model, Model)
+        else partial(Response.lengthened, model)
+    )
     parts = []
     for i in range(people or len(kinds)):
         rows = kinds[i % len(kinds)]
-        if trials < len(rows) * (1 + counted):
-            raise ModelError(f"{trials} trials are fewer than one round of the design.")
-        own = template.iloc[rows if counted else np.resize(rows, trials)].reset_index(drop=True)
-        if counted:
-            own = own.assign(n_signal=trials // len(rows) // 2, n_noise=trials // len(rows) // 2)
+        own = lengthened(template.iloc[rows], trials).reset_index(drop=True)
         for name in getattr(model, "trial", ())[-1:]:
             own[name] = own.groupby(split(own, [*runs, *model.trial[:-1]]).codes).cumcount() + 1  # pyright: ignore
         parts.append(assigned(own, dict.fromkeys(person[-1:], i + 1)))

@@ -6,6 +6,7 @@ from scipy import optimize, special, stats
 
 import jaxbeh as jb
 from benchmarks import sdt_study
+from jaxbeh.sdt.correlation import factor_on_sigma_s
 from tests.sdt import oracle
 
 TOP = ["mu_d", "mu_c", "sigma_s", "sigma_d", "sigma_c"]
@@ -127,14 +128,12 @@ def test_moments_recover_the_truth_and_the_correction_undoes_a_correlation():
     assert rows(few)["estimate"]["sigma_s"] == pytest.approx(1.5, abs=0.1)
     data = sdt_study.simulate(4000, 300, mu_d=1, mu_c=0, rho=-0.5)
     biased = jb.fit(jb.SDT(), data, method="moments")
-    from jaxbeh.sdt.quantities import correction
-
-    (fitted,) = biased._fitted.values()
+    (fitted,) = biased._estimates
     estimate = rows(biased)["estimate"]["sigma_s"]
     assert estimate < 1.1
-    assert estimate * correction(fitted.study, fitted.theta[:1], -0.5) == pytest.approx(
-        1.5, abs=0.06
-    )
+    assert estimate * factor_on_sigma_s(
+        fitted.problem.structure, fitted.theta[:1], -0.5
+    ) == pytest.approx(1.5, abs=0.06)
     assert not any("signal varies" in note for note in biased.notes)
 
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxbeh as jb
+from jaxbeh.core.preparation import prepare
 from jaxbeh.core.request import Request
-from jaxbeh.sdt.preparation import prepare
 
 YES_NO = {"stimulus": "old", "response": "said"}
 RATED = {"stimulus": "old", "rating": "rating"}
@@ -22,7 +22,7 @@ def rows():
 
 
 def answers(data, **options):
-    return prepare(jb.SDT(**options), Request(data)).answers
+    return prepare(jb.SDT(**options), Request(data)).stored["answers"]
 
 
 @pytest.mark.parametrize(
@@ -110,9 +110,7 @@ def test_impossible_counts_are_named_with_their_rows(counts, column, value, mess
 
 def test_too_little_to_fit_is_refused(counts, rows):
     with pytest.raises(jb.DataError, match=r"only one person, '3' in 'subject' \(row 3\)"):
-        jb.fit(jb.SDT(), counts[3:4])
-    with pytest.raises(jb.DataError, match="only one person"):
-        jb.fit(jb.SDT(), counts, by="subject")
+        jb.fit(jb.SDT("d ~ (1 | subject)"), counts[3:4])
     with pytest.raises(jb.DataError, match="no noise trials"):
         jb.fit(jb.SDT(**YES_NO), rows, where={"old": 1})
     with pytest.raises(jb.DataError, match="For a row per trial"):
@@ -143,7 +141,7 @@ def test_a_model_that_makes_no_sense_is_refused(formulas, options, message):
 def test_rows_left_out_or_added_up_are_counted(counts):
     data = pd.concat([counts.assign(study="a"), counts.assign(study="b")], ignore_index=True)
     data.loc[[0, 40], "hits"] = np.nan
-    notes = " ".join(prepare(jb.SDT(), Request(data)).table.notes)
+    notes = " ".join(prepare(jb.SDT(), Request(data)).notes)
     assert "Left out 2 rows with no value in 'hits'" in notes
     assert "No usable trial is left for subject 0" in notes
     assert "Added up 78 rows of counts that repeat a subject. They differ in 'study'" in notes

@@ -45,9 +45,8 @@ def maximise(
     rows, elements = Reported(problem.coefficients).with_elements()
     maximum = _search(problem, rows)
     theta = maximum.peaks[0]
-    spreads = problem.structure.constant_links
     limits = take(maximum.limits, elements)
-    replicates = about_maximum(theta, maximum.whitener, limits, spreads, generator)
+    replicates = about_maximum(theta, maximum.whitener, limits, problem.spreads, generator)
     if not maximum.converged:
         replicates[1:] = np.nan
     integral = quadrature.choose_rule(maximum.hierarchy, theta)

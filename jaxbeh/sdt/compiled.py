@@ -1,4 +1,4 @@
-"""Answers laid out for compiled code: their likelihood, and a guess at it for yes and no."""
+"""A population's answers inside compiled code: their likelihood, and a guess at it."""
 
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from jaxbeh.design.effects import Layer
 from jaxbeh.design.predictors import Predictor, linear_values
 from jaxbeh.numerics.gaussian import Conditional, condition
 from jaxbeh.numerics.normal import log_between
-from jaxbeh.sdt.likelihood import FAR, answers_log_prob
+from jaxbeh.sdt.likelihood import FAR, LEAST_SD, answers_log_prob
 
 # Someone who always gave one answer has a likelihood that is flat on one side, and the curvature
 # at the mode overstates it. This share of it doubled the effective sample size at 4 + 4 trials.
@@ -27,6 +27,7 @@ class YesNo(NamedTuple):
     signal: Float[Any, " rows"]  # 1 or 0.
     no: Float[Any, " rows"]
     yes: Float[Any, " rows"]
+    log_orders: Float[Any, " rows"]  # Any binomial coefficients.
     # With items: the same design without them, in fewer rows, and each row's place there.
     coarse: Hierarchy | None = None
     place: Int[Any, " rows"] | None = None
@@ -46,18 +47,19 @@ def _evidence(
 ) -> tuple[Float[Array, " rows"], Float[Array, " rows"]]:
     """How far the mean evidence is above `c`, and the inverse of its SD."""
     data = hierarchy.data
-    common = [x[0] for x in linear_values(theta, data.predictors).values()]
-    values: dict[str, Array] = dict(zip(("d", "c", "sigma_s"), common, strict=True))
-    for layer, own in zip(hierarchy.layers, effects, strict=False):
-        values = layer.add(values, own)
-    d, c, log_sigma = values.values()
-    return (data.signal - 0.5) * d - c, jnp.where(data.signal > 0, jnp.exp(-log_sigma), 1)
+    linear = {name: x[0] for name, x in linear_values(theta, data.predictors).items()}
+    for layer, of_layer in zip(hierarchy.layers, effects, strict=False):
+        linear = layer.add(linear, of_layer)
+    d, c, sigma_s = (predictor.natural(linear[predictor.name]) for predictor in data.predictors)
+    inverse_sd = jnp.where(data.signal > 0, 1 / jnp.maximum(sigma_s, LEAST_SD), 1)
+    return (data.signal - 0.5) * d - c, inverse_sd
 
 
 def yes_no_log_prob(
     hierarchy: Hierarchy, theta: Float[Array, " theta"], effects: Effects
 ) -> Float[Array, " rows"]:
-    return answers_log_prob(hierarchy.data.yes, hierarchy.data.no, _z(hierarchy, theta, effects))
+    data = hierarchy.data
+    return answers_log_prob(data.yes, data.no, _z(hierarchy, theta, effects)) + data.log_orders
 
 
 @jax.jit
@@ -70,7 +72,8 @@ def _z(
 def ratings_log_prob(
     hierarchy: Hierarchy, theta: Float[Array, " theta"], effects: Effects
 ) -> Float[Array, " rows"]:
-    data, (mean, inverse_sd) = hierarchy.data, _evidence(hierarchy, theta, effects)
+    data = hierarchy.data
+    mean, inverse_sd = _evidence(hierarchy, theta, effects)
     widths = jnp.exp(data.log_widths.at(theta)[:, None] + effects[0][-data.weights.shape[1] :])
     far = jnp.full((1, widths.shape[1]), FAR)
     edges = jnp.concatenate([-far, data.weights @ widths, far]).ravel()
@@ -96,7 +99,8 @@ class ProbitGuess(NamedTuple):
         self, hierarchy: Hierarchy, layer: Layer, theta: Float[Array, " theta"]
     ) -> Conditional:
         hierarchy = hierarchy.data.coarse or hierarchy
-        (people,), (mean, inverse_sd) = hierarchy.layers, _evidence(hierarchy, theta, ())
+        (people,) = hierarchy.layers
+        mean, inverse_sd = _evidence(hierarchy, theta, ())
         loads = {"d": hierarchy.data.signal - 0.5, "c": -1}
         pairs = zip(people.parameters, people.design, strict=True)
         slopes = [inverse_sd * loads[name] * (1 if x is None else x) for name, x in pairs]
@@ -112,17 +116,17 @@ def guess_probit(
     hierarchy: Hierarchy, theta: Float[np.ndarray, " theta"], effects: Effects
 ) -> tuple[Guess, ...]:
     """A `ProbitGuess` for the people, and an expansion for any items."""
-    z, data = np.asarray(_z(hierarchy, theta, effects)), hierarchy.data
+    data = hierarchy.data
+    z = np.asarray(_z(hierarchy, theta, effects))
     up, down = (np.sqrt(2 / np.pi) / scipy.special.erfcx(x / np.sqrt(2)) for x in (-z, z))
     precision = data.yes * up * (up + z) + data.no * down * (down - z)
     kind = 2 * hierarchy.layers[0].level + (data.signal > 0)
     mixed = (np.bincount(kind, data.yes) * np.bincount(kind, data.no))[kind] > 0
     precision *= np.where(mixed, 1, _ONE_SIDED)
-    slope, items = data.yes * up - data.no * down, ()
+    slope = data.yes * up - data.no * down
+    items = ()
     if data.coarse is not None:
-        z, items = (
-            np.asarray(_z(data.coarse, theta, effects[:1])),
-            expand(hierarchy, theta, effects)[1:],
-        )
+        z = np.asarray(_z(data.coarse, theta, effects[:1]))
+        items = expand(hierarchy, theta, effects)[1:]
         precision, slope = (np.bincount(data.place, x, len(z)) for x in (precision, slope))
     return ProbitGuess(precision, slope + precision * z), *items

@@ -1,0 +1,132 @@
+"""From checked rows to the answers that each of them holds.
+
+A fit stores them as two tables. `answers` has `row` (a position in the data), `signal`, `category`
+and `count`, which is never 0. `scales` has each `group`'s answers, as a `label` for each category
+from surest noise to surest signal.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Int
+
+from jaxbeh.arguments import names
+from jaxbeh.core.model import Model
+from jaxbeh.core.response import Stored
+from jaxbeh.data.groups import Groups, split
+from jaxbeh.data.labels import levels, positions
+from jaxbeh.data.table import Table
+from jaxbeh.errors import DataError, count, listing
+from jaxbeh.sdt import coding
+from jaxbeh.sdt.columns import COUNTS, AnswerColumns
+
+Scale = Sequence[Any]
+
+
+def tally(
+    model: Model, form: AnswerColumns, table: Table, by: Sequence[str]
+) -> tuple[Table, Stored]:
+    """Each population has a scale of its own. Observers share one, since each may skip a rating."""
+    if form.stimulus:
+        table, answers, scales = _from_trials(form, table, by, by if model.subject else ())
+    else:
+        table, answers = _from_totals(table)
+        scales = [["no", "yes"]] * len(split(table.frame, by))
+    group = np.repeat(np.arange(len(scales)), [len(scale) for scale in scales])
+    labels = pd.Series([label for scale in scales for label in scale], dtype=object)
+    stored = {"answers": answers, "scales": pd.DataFrame({"group": group, "label": labels})}
+    return _note_pooling(model, form, table, by), stored
+
+
+def _from_totals(table: Table) -> tuple[Table, pd.DataFrame]:
+    for part, whole in (COUNTS[:2], COUNTS[2:]):
+        over = (table.frame[part] > table.frame[whole]).to_numpy()
+        if over.any():
+            first = table.frame[over].iloc[0]
+            raise DataError(
+                f"{part!r} exceeds {whole!r} in {table.rows(over)} ({first[part]} of {first[whole]}"
+                f"). {whole!r} must count all the trials of that kind, whatever the answer."
+            )
+    is_empty = (table.frame["n_signal"] + table.frame["n_noise"] == 0).to_numpy()
+    table = table.drop(is_empty, "with no trials")
+    hits, n_signal, false_alarms, n_noise = table.frame[list(COUNTS)].to_numpy().T
+    counts = np.column_stack([n_noise - false_alarms, false_alarms, n_signal - hits, hits])
+    row, kind = np.nonzero(counts)
+    answers = {"row": row, "signal": kind > 1, "category": kind % 2, "count": counts[row, kind]}
+    return table, pd.DataFrame(answers)
+
+
+def _from_trials(
+    form: AnswerColumns, table: Table, by: Sequence[str], scaled_by: Sequence[str]
+) -> tuple[Table, pd.DataFrame, list[Scale]]:
+    frame = table.frame
+    signal = coding.is_signal(form, table)
+    table = _note_coding(table, form.stimulus, signal, "signal", "noise")
+    trials = frame[form.trials].to_numpy() if form.trials else np.ones(len(frame), int)
+    groups = split(frame, scaled_by)
+    if form.rating:
+        table, category, scales = _ratings(form, table, groups, trials)
+    else:
+        yes = coding.is_yes(form, table, signal)
+        table = _note_coding(table, form.response, yes, "yes", "no")
+        category = yes.astype(int)
+        scales = [[next(iter(frame[form.response][x]), None) for x in (~yes, yes)]] * len(groups)
+    kept = trials > 0
+    table = table.drop(~kept, f"whose {form.trials!r} is 0")
+    answers = {"signal": signal[kept], "category": category[kept], "count": trials[kept]}
+    # A group may have gone, and the others may now come in another order.
+    scales = [scales[i] for i in groups.codes[kept][split(table.frame, by).first]]
+    return table, pd.DataFrame({"row": np.arange(kept.sum()), **answers}), scales
+
+
+def _ratings(
+    form: AnswerColumns, table: Table, groups: Groups, trials: Int[np.ndarray, " rows"]
+) -> tuple[Table, Int[np.ndarray, " rows"], list[Scale]]:
+    """Each row's place on its group's scale, and those scales."""
+    category = np.zeros(len(trials), int)
+    scales = []
+    for members in groups.members():
+        scales.append(coding.rating_scale(form, table.only(members), trials[members]))
+        category[members] = positions(table.frame[form.rating].iloc[members], scales[-1])
+    for scale in dict.fromkeys(map(tuple, scales)):
+        where = groups.phrase(np.array([tuple(other) == scale for other in scales]))
+        table = table.note(
+            f"Read {form.rating!r}{where} as {count(len(scale), 'rating')}, from "
+            f"{scale[0]!r} (surest noise) to {scale[-1]!r} (surest signal)."
+        )
+    return table, category, scales
+
+
+def _note_coding(
+    table: Table, name: str | None, positive: Bool[np.ndarray, " rows"], high: str, low: str
+) -> Table:
+    sides = [
+        listing(levels(table.frame[name][side])) or "nothing" for side in (positive, ~positive)
+    ]
+    return table.note(f"In {name!r}, read {sides[0]} as {high} and {sides[1]} as {low}.")
+
+
+def like_rows(model: Model, form: AnswerColumns, frame: pd.DataFrame, by: Sequence[str]) -> Groups:
+    """Rows of counts that nothing in the model tells apart."""
+    kind = [*names(form.stimulus), *names(form.answer)]
+    return split(frame, names([*by, *model.groupings, *model.predictors, *kind]))
+
+
+def _note_pooling(model: Model, form: AnswerColumns, table: Table, by: Sequence[str]) -> Table:
+    """Point out rows of counts that are added up, since they may belong to several people."""
+    if form.stimulus and not form.trials:
+        return table
+    alike = like_rows(model, form, table.frame, by)
+    if len(alike) == len(table.frame):
+        return table
+    others = table.frame.drop(columns=list({*alike.by, *form.outcomes}))
+    varied = others.columns[(others.groupby(alike.codes).nunique() > 1).any()].tolist()
+    differ = f" They differ in {listing(varied)}." if varied else ""
+    rows = count(int(alike.sizes[alike.sizes > 1].sum()), "row")
+    whose = f"that repeat a {'/'.join(model.subject)}" if model.subject else "as one observer's"
+    return table.note(
+        f"Added up {rows} of counts {whose}.{differ} If those are different people, add the "
+        "column that tells them apart to `subject`; if conditions, put it in a formula."
+    )
