@@ -87,10 +87,9 @@ def _positive(
     if (places >= 0).all():
         return places < len(_POSITIVE)
     labels = levels(column)
-    may_be_ratings = option == "yes" and len(labels) > 2
-    advice = (
-        " If they are confidence ratings, name the column as `rating`." if may_be_ratings else ""
-    )
+    advice = ""
+    if option == "yes" and len(labels) > 2:
+        advice = " If they are confidence ratings, name the column as `rating`."
     if len(levels(column[places >= 0])) > 1:
         raise DataError(
             f"The column {name!r} has {listing(levels(column[places < 0]))} in "

@@ -19,7 +19,7 @@ from jaxbeh.results.criteria import Observations
 from jaxbeh.results.formula_fit import ESTIMATES, FormulaFit
 from jaxbeh.results.tables import GroupTables, stacked
 from jaxbeh.sdt import notes, scoring, tables
-from jaxbeh.sdt.model import IF_CORRELATED, MEANS
+from jaxbeh.sdt.model import IF_CORRELATED
 from jaxbeh.sdt.observers import ObserverProblem
 from jaxbeh.sdt.problem import problem_of
 from jaxbeh.sdt.write_up import describe
@@ -104,7 +104,7 @@ class SDTFit(FormulaFit):
     def subjects(self) -> pd.DataFrame:
         """Each person's `d`, `c`, `d_a`, `auc` and `log_beta`, each with `_lower` and `_upper`.
 
-        There is a row for each condition that the person was in. For single observers, use `cells`.
+        There is a row for each of a person's conditions. Single observers are in `cells`.
         """
         return self._tables["subjects"].copy() if self.model.subject else super().subjects()
 
@@ -130,9 +130,7 @@ class SDTFit(FormulaFit):
         if self.model.subject or self.method != "mle":
             return fitted
         keys, _, cells = self._labelled_cells
-        is_open = np.isinf(cells["lower"]) | np.isinf(cells["upper"])
-        is_infinite = is_open & ~np.isfinite(cells["estimate"]) & cells["parameter"].isin(MEANS)
-        infinite = set(self._group_numbers(keys)[is_infinite])
+        infinite = set(self._group_numbers(keys)[tables.is_infinite(cells)])
         return {i: x for i, x in fitted.items() if x.converged and i not in infinite}
 
     def _require_finite(self) -> dict[int, Estimate]:

@@ -214,7 +214,8 @@ class SDT(Model):
             lines.append("One observer")
             stated = {name: stated[mean] for name, mean in MEANS.items()}
         people = [("subject", name) for name in self.subject]
-        lines.append(on_columns([*people, *self.response.roles.items()]))
+        if roles := [*people, *self.response.roles.items()]:
+            lines.append(on_columns(roles))
         lines += [str(x) for x in self.parameters if x.formula.variables or x.formula.groups]
         lines += [f"Fixed: {name} = {value:g}" for name, value in self.fixed.items()]
         stated |= {name: prior_texts.describe(name, prior) for name, prior in self.priors.items()}

@@ -31,7 +31,7 @@ _OF_OBSERVERS = (
 def on_findings(
     estimate: Estimate, summary: pd.DataFrame, cells: pd.DataFrame, share: float, *, alone: bool
 ) -> list[str]:
-    """From one group's tables and its `prior_share`. Figures are given only for a fit that is `alone`."""
+    """From one group's tables and its `prior_share`. Only a fit that is `alone` gives figures."""
     notes = []
     if not estimate.converged:
         return notes

@@ -142,7 +142,7 @@ def plot_zroc(groups: Mapping[str, Estimate]) -> Figure:
         entries = {x.name: _z_points(ax, estimate, x) for x in series}
         limits = np.array([ax.get_xlim(), ax.get_ylim()])
         half = max(np.ptp(limits, axis=1).max(), 1) / 2
-        across, up = limits.mean(1, keepdims=True) + [-half, half]
+        across, up = limits.mean(1, keepdims=True) + np.array([-half, half])
         ax.set(xlim=across, ylim=up)  # One span for both, so that the slope can be read.
         _legend(ax, entries | _curves(ax, estimate, series, np.asarray), outside=len(panels) == 1)
     return figure

@@ -61,7 +61,7 @@ def _without_population(model: Model, table: Table, by: Sequence[str]) -> tuple[
 def _require_no_other_people(
     model: Model, table: Table, by: Sequence[str], *, is_absent: bool
 ) -> None:
-    """Pooling people by mistake would bias every estimate, so anything that suggests it is asked."""
+    """Pooling people would bias every estimate, so any sign of them is asked about."""
     table = table.drop_gaps(by)
     frame = table.frame
     group = split(frame, by).codes

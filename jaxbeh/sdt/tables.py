@@ -1,12 +1,14 @@
 """What detection adds to the tables of any fit, and its table of people and its ROC."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import scipy.special
 from jaxtyping import Bool, Float
 
 from jaxbeh.core.draws import Z, standard_error
-from jaxbeh.core.estimate import Estimate
+from jaxbeh.core.estimate import Estimate, Intervals
 from jaxbeh.results import tables
 from jaxbeh.results.labelled import Labelled
 from jaxbeh.sdt import correlation
@@ -22,16 +24,15 @@ _LIMITS = ["estimate", *_ENDS]
 def of_group(estimate: Estimate) -> tables.GroupTables:
     """The widths of ratings are in the summary, and have no cells."""
     problem = estimate.problem
-    summary, cells, notes = tables.of_draws(estimate)
-    cells = cells.rows(cells.values["parameter"].isin([*MEANS, *problem.derived]).to_numpy())
-    if estimate.limits is not None:
-        if isinstance(problem, ObserverProblem):
-            _complete_observer(estimate, problem, summary, cells.values)
-        elif IF_CORRELATED in problem.derived:
+    if estimate.limits is None:
+        summary, cells, notes = tables.of_draws(estimate)
+    elif isinstance(problem, ObserverProblem):
+        summary, cells, notes = _of_observer(estimate, estimate.limits)
+    else:
+        summary, cells, notes = tables.of_draws(estimate)
+        if IF_CORRELATED in problem.derived:
             _widen_profile_limits(estimate, summary, cells.values)
-        if not estimate.converged:
-            summary[_ENDS] = np.nan
-            cells.values[_ENDS] = np.nan
+    cells = cells.rows(_rows(cells.values, *MEANS, *problem.derived))
     return tables.GroupTables(summary, cells, notes)
 
 
@@ -52,30 +53,32 @@ def _widen_profile_limits(estimate: Estimate, summary: pd.DataFrame, cells: pd.D
     summary.loc[widened, "se"] = standard_error(*summary.loc[widened, _ENDS].to_numpy(float).T)
 
 
-def _complete_observer(
-    estimate: Estimate, problem: ObserverProblem, summary: pd.DataFrame, cells: pd.DataFrame
-) -> None:
-    """In place: infinite estimates where the search merely stopped, and exact limits of d_a and auc."""
-    if problem.has_perfect_rate[estimate.group]:
-        links = {name: x.parameter.link for name, x in problem.structure.blocks.items()}
-        for table in summary, cells:
-            is_natural = table["scale"] == "natural" if table is summary else True
-            link = table["parameter"].map(links).where(is_natural)
-            floor = link.map(lambda x: x.floor, na_action="ignore").fillna(-np.inf)
-            ceiling = link.map(lambda x: x.ceiling, na_action="ignore").fillna(np.inf)
-            is_low = table["lower"] <= floor
-            is_high = table["upper"] >= ceiling
-            ends = [np.nan, floor, ceiling]
-            table["estimate"] = np.select(
-                [is_low & is_high, is_low, is_high], ends, table["estimate"]
-            )
-        if not np.isfinite(cells.loc[_rows(cells, *MEANS), "estimate"]).all():
-            cells.loc[_rows(cells, *MEASURES), _LIMITS] = np.nan
-    sigma_s = problem.model.fixed.get("sigma_s")
+def _of_observer(estimate: Estimate, limits: Intervals) -> tables.GroupTables:
+    """A maximum at infinity is shown there, and not where the search happened to stop."""
+    sigma_s = estimate.problem.model.fixed.get("sigma_s")
+    if sigma_s is not None:  # The log likelihood is concave, so an open interval has no peak.
+        limits = limits.opened(np.isneginf(limits.lower), np.isposinf(limits.upper))
+    ends = np.select([limits.bound < 0, limits.bound > 0], [-np.inf, np.inf], limits.estimate)
+    with np.errstate(invalid="ignore"):
+        made = tables.of_draws(replace(estimate, limits=limits._replace(estimate=ends)))
+    cells = made.cells.values
+    for table in made.summary, cells:
+        is_positive = _rows(table, "sigma_s") | table["parameter"].str.startswith("width[")
+        is_open_below = table["lower"] <= np.where(is_positive, 0, -np.inf)
+        table.loc[is_open_below & np.isposinf(table["upper"]), "estimate"] = np.nan
+    if is_infinite(cells).any():
+        cells.loc[_rows(cells, *MEASURES), _LIMITS] = np.nan
     if sigma_s is not None:
         d = cells.loc[_rows(cells, "d"), _LIMITS].to_numpy(dtype=float)
         for name in "d_a", "auc":
             cells.loc[_rows(cells, name), _LIMITS] = MEASURES[name].function(d, sigma_s)
+    return made
+
+
+def is_infinite(cells: pd.DataFrame) -> Bool[np.ndarray, " rows"]:
+    """Where an observer's `d`, `c` or `sigma_s` has no finite maximum, though it has trials."""
+    has_no_maximum = ~np.isfinite(cells["estimate"]) & cells["lower"].notna()
+    return _rows(cells, *MEANS) & has_no_maximum.to_numpy()
 
 
 def subjects(estimate: Estimate) -> Labelled:

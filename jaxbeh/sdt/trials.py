@@ -207,7 +207,7 @@ class AnswerTrials(Trials):
         *,
         insist: bool = True,
     ) -> pd.DataFrame:
-        """A row with a count becomes a row for each answer. A design gains `true_d` and `true_c`."""
+        """A row with a count becomes a row for each answer. A design gains its true values."""
         frame = self.frame
         if self.is_observed:
             frame = frame[[*self.cells.by, *self.form.outcomes]]

@@ -206,3 +206,36 @@ def test_arviz_opens_the_tree_and_agrees(sampled):
         rtol=1e-3,
     )
     assert not sampled.to_datatree()["sample_stats"]["diverging"].any()
+
+
+@pytest.mark.slow
+def test_laplace_agrees_with_the_sampler(counts, sampled):
+    fit = jb.fit(jb.SDT(), counts[:37], method="laplace")
+    assert any("of 37 had" in note for note in fit.notes)
+    fit = jb.fit(jb.SDT(), counts, method="laplace")
+    columns = ["estimate", "lower", "upper"]
+    gaps = (rows(fit)[columns] - rows(sampled)[columns]).div(rows(sampled)["se"], axis=0)
+    assert fit.converged
+    assert (gaps.abs() < [0.4, 0.7, 0.7]).all(axis=None), gaps
+
+
+@pytest.mark.slow
+def test_a_log_link_makes_d_lognormal_between_people(counts):
+    fit = jb.fit(jb.SDT(variance="equal", links={"d": "log"}), counts, method="mle")
+    mu_d, mu_c, sigma_d, sigma_c = fit.summary()["estimate"]
+    z = np.linspace(-6, 6, 121)
+    d = mu_d * np.exp(sigma_d * z)[:, None]
+    c = mu_c + sigma_c * z
+    hits, n_signal, false_alarms, n_noise = counts[oracle.COUNTS].to_numpy().T[..., None, None]
+    mass = stats.binom.pmf(hits, n_signal, special.ndtr(d / 2 - c))
+    mass *= stats.binom.pmf(false_alarms, n_noise, special.ndtr(-d / 2 - c))
+    weights = stats.norm.pdf(z) * (z[1] - z[0])
+    exact = np.log(mass @ weights @ weights).sum()
+    assert fit.overview()["log_likelihood"][0] == pytest.approx(exact, abs=0.01)
+
+
+def test_prior_predictions_follow_the_priors(counts):
+    priors = {"mu_d": dist.Normal(2, 0.01), "mu_c": dist.Normal(0.5, 0.01)}
+    model = jb.SDT(priors=priors, fixed={"sigma_s": 2, "sigma_d": 0, "sigma_c": 0})
+    rates = jb.prior_predictive(model, counts)[["hits", "false_alarms"]].mean() / 60
+    np.testing.assert_allclose(rates, special.ndtr([0.25, -1.5]), atol=0.005)
