@@ -93,9 +93,9 @@ def _positive(
     if len(levels(column[places >= 0])) > 1:
         raise DataError(
             f"The column {name!r} has {listing(levels(column[places < 0]))} in "
-            f"{table.rows(places < 0)}, beside {listing(levels(column[places >= 0]))}. Correct those "
-            f"rows, leave them out with `where`, or list what means {option} with `{option}=`."
-            + advice
+            f"{table.rows(places < 0)}, beside {listing(levels(column[places >= 0]))}. Correct "
+            f"those rows, leave them out with `where`, or list what means {option} with "
+            f"`{option}=`." + advice
         )
     raise DataError(
         f"The column {name!r} has {listing(labels)}. Say which means {option}, as in "

@@ -125,7 +125,7 @@ class SDTFit(FormulaFit):
 
     @cached_property
     def _finite(self) -> dict[int, Estimate]:
-        """The groups that were fitted, less any observer whose maximum is at an end of its range."""
+        """The groups that were fitted, less any observer with no finite maximum."""
         fitted = {i: x for i, x in enumerate(self._estimates) if x.has_draws}
         if self.model.subject or self.method != "mle":
             return fitted
