@@ -12,14 +12,15 @@ from jaxbeh.design.structure import Structure
 PRIOR_SD = 0.3  # Of the correlation.
 
 
-def possible(theta: Float[np.ndarray, "draws theta"]) -> Float[np.ndarray, " draws"]:
-    """A correlation for each draw. The first is 0, since that draw may be the estimate.
+def possible(draws: int, counts: Float[np.ndarray, "..."]) -> Float[np.ndarray, " draws"]:
+    """Quantiles of the correlation's prior, shuffled. The first is 0, for an estimate.
 
-    The draws seed them, so that a fit repeats and yet no two groups share their correlations.
+    The `counts` of answers seed the order, so that a fit repeats and two groups are independent.
     """
-    generator = np.random.default_rng(np.frombuffer(theta[0].tobytes(), np.uint32))
+    generator = np.random.default_rng(counts.astype(int).ravel())
+    shares = (generator.permutation(draws) + 0.5) / draws
     edge = scipy.special.ndtr(-1 / PRIOR_SD)
-    correlations = PRIOR_SD * scipy.special.ndtri(generator.uniform(edge, 1 - edge, len(theta)))
+    correlations = PRIOR_SD * scipy.special.ndtri(edge + (1 - 2 * edge) * shares)
     correlations[0] = 0
     return correlations
 

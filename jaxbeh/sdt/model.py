@@ -1,5 +1,6 @@
 """The declaration of a signal detection model."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
 # Each parameter's row in the summary of a population.
 MEANS = {"d": "mu_d", "c": "mu_c", "sigma_s": "sigma_s"}
 IF_CORRELATED = "sigma_s_if_correlated"
+_NOT_TAKEN = {
+    "correlate": "Give 'correlation_d_c' a prior or a value, or correlate effects in a formula.",
+    "columns": "Name them with `stimulus`, `response`, `rating` and `count`.",
+}
 
 
 class SDT(Model):
@@ -105,7 +110,10 @@ class SDT(Model):
         priors: Mapping[str, Any] | Literal["lages"] | None = None,
         fixed: Mapping[str, float] | None = None,
         links: Mapping[str, LinkName] | None = None,
+        **options: Any,
     ) -> None:
+        for name in options.keys() & _NOT_TAKEN:
+            raise ModelError(f"SDT has no option {name!r}. {_NOT_TAKEN[name]}")
         if variance not in ("unequal", "equal"):
             raise ModelError(f"`variance` is 'unequal' or 'equal', not {variance!r}.")
         self.variance = variance
@@ -127,6 +135,7 @@ class SDT(Model):
             signal=signal,
             yes=yes,
             ratings=ratings,
+            **options,
         )
         self._check_formulas()
 
@@ -189,6 +198,11 @@ class SDT(Model):
         return tuple(
             replace(x, fixed=fixed.get(MEANS[x.name], x.fixed)) for x in super().parameters
         )
+
+    @classmethod
+    def arguments(cls, likelihood: Likelihood) -> dict[str, inspect.Parameter]:
+        every = super().arguments(likelihood)
+        return {name: argument for name, argument in every.items() if name not in _NOT_TAKEN}
 
     def to_plain(self) -> dict[str, Any]:
         plain = super().to_plain()

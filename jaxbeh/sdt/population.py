@@ -114,9 +114,8 @@ class PopulationProblem(DetectionProblem):
                 )
             rows |= {block.names[i]: free[block.names[i]] for i in block.free}
         if self.assumes_independence:
-            factor = correlation.factor_on_sigma_s(
-                self.structure, theta, correlation.possible(theta)
-            )
+            correlations = correlation.possible(len(theta), self.counts)
+            factor = correlation.factor_on_sigma_s(self.structure, theta, correlations)
             rows[IF_CORRELATED] = rows["sigma_s"] * factor
         return rows | self.structure.spreads(theta) | free
 
