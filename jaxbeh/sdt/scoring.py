@@ -10,7 +10,6 @@ from jaxtyping import Float, Int, UInt64
 from jaxbeh.core.compiled.hierarchy import row_log_prob
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.data.groups import Groups
-from jaxbeh.errors import ModelError
 from jaxbeh.inference.mle import quadrature
 from jaxbeh.numerics import precision
 from jaxbeh.results.criteria import Observations, evenly
@@ -52,14 +51,13 @@ def of_populations(estimates: Sequence[Estimate], total: float, *, by_trial: boo
         return Observations(
             "person", _PERSON, np.concatenate(signatures), weights, size, scored, total
         )
-    if not estimates[0].is_sampled:
-        raise ModelError(
-            "A population's maximum integrates its people out, so it cannot be compared with a "
-            "fit that scores trials. Fit both with method='nuts'."
-        )
     signatures = [_trial_signatures(x.trials, x.people) for x in problems]
     scored = _end_to_end(_population_trials, estimates, signatures)
     weights = np.concatenate([x.trials.answers.trials for x in problems]).astype(float)
+    if not estimates[0].is_sampled:  # Its AIC counts no effects, so they stay integrated out.
+        return Observations(
+            "trial", "a trial", np.concatenate(signatures), weights, size, (), total
+        )
     if np.isfinite(total):
         pairs = zip(problems, estimates, strict=True)
         total = sum(x.given_effects(estimate) - x.trials.log_orders.sum() for x, estimate in pairs)
