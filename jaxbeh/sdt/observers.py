@@ -83,7 +83,7 @@ class ObserverProblem(DetectionProblem):
         is_used = self.trials.tally(conditions) > 0
         lowest = is_used.argmax(2)
         highest = is_used.shape[2] - 1 - is_used[..., ::-1].argmax(2)
-        are_apart = (highest <= lowest[:, ::-1]).any(1) & is_used.any(2).all(1)
+        are_apart = (highest <= lowest[:, ::-1]).any(1) & np.all(is_used.any(2), axis=1)
         return np.bincount(self.groups.codes[conditions.first], are_apart) > 0
 
 

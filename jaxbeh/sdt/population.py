@@ -48,7 +48,7 @@ class PopulationProblem(DetectionProblem):
     padded_sizes: tuple[int, ...] | None = None
 
     @classmethod
-    def for_groups(cls, trials: Trials, groups: Groups) -> list[Self]:
+    def for_groups(cls, trials: Trials, groups: Groups) -> list[Self]:  # pyright: ignore
         """Those of like size are padded to one, so that they share compiled programs."""
         problems = super().for_groups(trials, groups)
         alike: dict[tuple[int, ...], list[Self]] = {}

@@ -77,8 +77,8 @@ def _of_observer(estimate: Estimate, limits: Intervals) -> tables.GroupTables:
 
 def is_infinite(cells: pd.DataFrame) -> Bool[np.ndarray, " rows"]:
     """Where an observer's `d`, `c` or `sigma_s` has no finite maximum, though it has trials."""
-    has_no_maximum = ~np.isfinite(cells["estimate"]) & cells["lower"].notna()
-    return _rows(cells, *MEANS) & has_no_maximum.to_numpy()
+    has_no_maximum = ~np.isfinite(cells["estimate"].to_numpy()) & cells["lower"].notna().to_numpy()
+    return _rows(cells, *MEANS) & has_no_maximum
 
 
 def subjects(estimate: Estimate) -> Labelled:

@@ -140,7 +140,7 @@ class AnswerTrials(Trials):
     @property
     def scale(self) -> Scale:
         """The trials of one problem all have the same."""
-        return self.scales[self.scale_of_row[0]]
+        return self.scales[int(self.scale_of_row[0])]
 
     @property
     def widths(self) -> tuple[str, ...]:

@@ -67,7 +67,7 @@ def power(
     kind_of(model, seed)
     parameters = true_values(parameters)
     if null is None:
-        null = getattr(model, "nulls", {}).get(str(effect), 0.0)
+        null = float(getattr(model, "nulls", {}).get(str(effect), 0))
     _require_testable(model, effect, null)
     person = model.people
     if people is not None and not person:
