@@ -26,6 +26,7 @@ class Observations(NamedTuple):
     # Computed only when read: some observations' positions, and their log likelihoods.
     pieces: Iterable[tuple[Int[np.ndarray, " some"], Float[np.ndarray, "some draws"]]]
     at_estimate: float  # The log likelihood of them all.
+    objection: str = ""  # Why the fit cannot be ranked by these observations, if it cannot.
 
 
 class Pointwise(NamedTuple):

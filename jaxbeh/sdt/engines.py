@@ -14,7 +14,7 @@ from jaxbeh.core.request import Request
 from jaxbeh.errors import ModelError, count
 from jaxbeh.inference.engine import Engine, group_by_group
 from jaxbeh.inference.mle import engine as mle
-from jaxbeh.inference.mle import maxima
+from jaxbeh.inference.mle import maxima, quadrature
 from jaxbeh.inference.mle.marginal import with_people
 from jaxbeh.inference.mle.peaks import polish
 from jaxbeh.inference.mle.quantity import on_link_scale
@@ -44,16 +44,17 @@ def _match_moments(
     has_both = counts.sum(2).min(1) > 0
     values = moments.estimate(counts[has_both], model.fixed.get("sigma_s"), REPLICATES, generator)
     theta = problem.coefficients.from_reported(values)
-    draws = with_people(problem, problem.hierarchy.settled(theta[0]), theta, generator)
+    hierarchy = problem.hierarchy.settled(theta[0])
+    draws = with_people(problem, hierarchy, theta, generator)
     notes = []
     if not has_both.all():
         notes.append(
             f"The moments{WHERE} leave out {count(int((~has_both).sum()), 'participant')} with no "
             "signal trials or no noise trials."
         )
-    estimate = Estimate(problem, group, True, draws, notes=notes)
+    log_likelihood = quadrature.choose_rule(hierarchy, theta[0]).log_likelihood
     advance(1)
-    return replace(estimate, log_likelihood=problem.own_log_likelihood(estimate))
+    return Estimate(problem, group, True, draws, log_likelihood=log_likelihood, notes=notes)
 
 
 def _by_laplace(problems: Sequence[Problem], request: Request) -> list[Estimate]:

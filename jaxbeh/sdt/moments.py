@@ -1,5 +1,7 @@
 """The moment estimator: `sigma_s` is the SD of z(false alarms) over that of z(hits)."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import scipy.special
 from jaxtyping import Float
@@ -7,6 +9,7 @@ from jaxtyping import Float
 from jaxbeh.errors import DataError
 
 _LEAST_VARIANCE = 1e-8
+_AT_ONCE = 2**16
 
 
 def estimate(
@@ -28,9 +31,8 @@ def estimate(
     z = scipy.special.ndtri(p)
     noise = p * (1 - p) * 2 * np.pi * np.exp(z**2) / n
     features = np.column_stack([z, z**2, z.prod(1), noise])
-    resamples = (generator.integers(people, size=people) for _ in range(replicates - 1))
-    sums = [features.sum(0), *(np.bincount(x, minlength=people) @ features for x in resamples)]
-    mean, square, product, noise = np.split(np.array(sums).T / people, [2, 4, 5])
+    sums = np.vstack([features.sum(0), *_resampled_sums(features, replicates - 1, generator)])
+    mean, square, product, noise = np.split(sums.T / people, [2, 4, 5])
     unbiased = people / (people - 1)
     variance = (square - mean**2) * unbiased - noise
     covariance = (product[0] - mean.prod(0)) * unbiased
@@ -52,3 +54,14 @@ def estimate(
         "sigma_d": np.sqrt((total - shared).clip(_LEAST_VARIANCE)),
         "sigma_c": np.sqrt((total + shared).clip(_LEAST_VARIANCE)) / 2,
     }
+
+
+def _resampled_sums(
+    features: Float[np.ndarray, "people features"], resamples: int, generator: np.random.Generator
+) -> Iterator[Float[np.ndarray, "some features"]]:
+    people = len(features)
+    step = max(1, _AT_ONCE // people)
+    for start in range(0, resamples, step):
+        size = min(step, resamples - start)
+        chosen = generator.integers(people, size=(size, people)) + people * np.arange(size)[:, None]
+        yield np.bincount(chosen.ravel(), minlength=size * people).reshape(size, -1) @ features

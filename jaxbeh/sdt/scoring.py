@@ -23,6 +23,10 @@ _TRIAL = (
     "a trial, given its person's and item's effects, so the criteria predict new trials of the "
     "same people and items"
 )
+_NOT_BY_TRIAL = (
+    "A population's maximum integrates its people out, so it cannot be ranked beside a fit that "
+    "scores trials. Fit both with method='nuts'."
+)
 # Some observations' positions, and their log likelihood at each draw.
 Scored = tuple[Int[np.ndarray, " some"], Float[np.ndarray, "some draws"]]
 
@@ -54,14 +58,14 @@ def of_populations(estimates: Sequence[Estimate], total: float, *, by_trial: boo
     signatures = [_trial_signatures(x.trials, x.people) for x in problems]
     scored = _end_to_end(_population_trials, estimates, signatures)
     weights = np.concatenate([x.trials.answers.trials for x in problems]).astype(float)
-    if not estimates[0].is_sampled:  # Its AIC counts no effects, so they stay integrated out.
-        return Observations(
-            "trial", "a trial", np.concatenate(signatures), weights, size, (), total
-        )
-    if np.isfinite(total):
+    is_sampled = estimates[0].is_sampled
+    if is_sampled and np.isfinite(total):
         pairs = zip(problems, estimates, strict=True)
         total = sum(x.given_effects(estimate) - x.trials.log_orders.sum() for x, estimate in pairs)
-    return Observations("trial", _TRIAL, np.concatenate(signatures), weights, size, scored, total)
+    observations = Observations(
+        "trial", _TRIAL, np.concatenate(signatures), weights, size, scored, total
+    )
+    return observations if is_sampled else observations._replace(objection=_NOT_BY_TRIAL)
 
 
 def _end_to_end(

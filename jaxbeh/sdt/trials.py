@@ -236,23 +236,24 @@ class AnswerTrials(Trials):
         trials = self._trials_to_draw[rows]
         is_drawn = (trials > 0) | (not self.is_observed)
         parts = []
+        first_label = 0
         for i, scale in enumerate(self.scales):
             places = np.flatnonzero(is_drawn & (self.scale_of_row[rows] == i))
-            if not len(places):
-                continue
-            chosen = {name: x[places] for name, x in values.items()}
-            shares = probabilities(chosen, width_names(scale), self.signal[rows[places], 0])
-            counts = generator.multinomial(trials[places], shares)
-            is_shown = np.ones(counts.shape, bool) if self.form.trials else counts > 0
-            shown, category = np.nonzero(is_shown)
-            labels = pd.Series(scale).array.take(category)
-            columns = {"place": places[shown], "label": labels, "count": counts[is_shown]}
-            parts.append(pd.DataFrame(columns))
-        drawn = pd.concat(parts).sort_values("place", kind="stable")
-        outcomes = {str(self.form.answer): drawn["label"].array}
+            if len(places):
+                chosen = {name: x[places] for name, x in values.items()}
+                shares = probabilities(chosen, width_names(scale), self.signal[rows[places], 0])
+                counts = generator.multinomial(trials[places], shares).ravel()
+                shown = np.arange(len(counts)) if self.form.trials else np.flatnonzero(counts)
+                place, category = np.divmod(shown, len(scale))
+                parts.append((places[place], first_label + category, counts[shown]))
+            first_label += len(scale)
+        places, label, counts = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(places, kind="stable") if len(parts) > 1 else np.s_[:]
+        labels = pd.Series([label for scale in self.scales for label in scale]).array
+        outcomes: dict[str, Any] = {str(self.form.answer): labels.take(label[order])}
         if self.form.trials:
-            outcomes[self.form.trials] = drawn["count"].array
-        return drawn["place"].to_numpy(), outcomes
+            outcomes[self.form.trials] = counts[order]
+        return places[order], outcomes
 
     @cached_property
     def _trials_to_draw(self) -> Int[np.ndarray, " rows"]:
@@ -276,8 +277,9 @@ def probabilities(
         thresholds = thresholds + np.hstack([values[name] for name in widths]) @ weights.T
     mean = (signal[:, None] - 0.5) * values["d"]
     sd = np.where(signal[:, None], values["sigma_s"], 1)
+    below = scipy.special.ndtr((thresholds - mean) / sd)
     # Rounding may leave the thresholds of an unused rating a little out of order.
-    return np.diff(scipy.special.ndtr((thresholds - mean) / sd), prepend=0, append=1).clip(0)
+    return np.hstack([below[:, :1], np.diff(below).clip(0), 1 - below[:, -1:]])
 
 
 def _four_slots(

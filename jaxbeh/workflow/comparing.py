@@ -43,6 +43,9 @@ def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
     if len({found.unit for found in seen.values()}) > 1:
         seen = {name: fit.observations(by_trial=True) for name, fit in fits.items()}
     _require_same_data(seen)
+    for observations in seen.values():
+        if observations.objection:
+            raise ModelError(observations.objection)
     first = next(iter(seen.values()))
     notes = [f"One observation is {first.meaning}."]
     table = _sampled(seen, notes) if methods == {"nuts"} else _maximised(seen)

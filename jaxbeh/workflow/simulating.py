@@ -38,7 +38,7 @@ def simulate(
         and so are a correlation and `x0`; `rho` is 1.
     design
         A DataFrame or file with the stimulus and predictor columns, or just a number of trials.
-        Signal detection needs any `subject` too, and `n_signal` and `n_noise` in place of a stimulus.
+        Signal detection needs any `subject`, and `n_signal` and `n_noise` in place of a stimulus.
     seed
         The same seed gives the same trials.
 

@@ -148,6 +148,19 @@ def test_a_folder_of_files_is_not_taken_for_one_observer(tmp_path):
     assert len(prepare(jb.SDT(**options, subject=None), Request(tmp_path)).trials.frame) == 7
 
 
+@pytest.mark.slow
+def test_observers_are_ranked_beside_a_population_only_by_their_draws(counts, maximised):
+    alone = jb.fit(jb.SDT(), counts, by="subject", method="mle")
+    with pytest.raises(jb.ModelError, match="integrates its people out"):
+        jb.compare({"alone": alone, "together": maximised})
+    few = counts[:8]
+    fits = {"alone": jb.fit(jb.SDT(), few, by="subject"), "together": jb.fit(jb.SDT(), few)}
+    table = jb.compare(fits).set_index("model")
+    assert table["n"].tolist() == [960, 960]
+    assert table["p_loo"]["alone"] == pytest.approx(16, abs=2)
+    np.testing.assert_allclose(table["dic"], table["loo"], atol=3)
+
+
 def test_what_one_observer_cannot_give_is_refused():
     with pytest.raises(jb.ModelError, match="needs several people"):
         jb.fit(jb.SDT(), ONE, method="moments")
