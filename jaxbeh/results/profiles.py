@@ -40,7 +40,20 @@ class ProfileTables(Reported):
             whole[:, self.varies] = part[:, self.row_of]
         for values in (estimate, lower, upper):
             values += self.linear.offsets
-        return expanded
+        return self._within_ranges(expanded)
+
+    def _within_ranges(self, expanded: Intervals) -> Intervals:
+        """Where a link reaches beyond its parameter's range, a search ends just outside it."""
+        floors, ceilings = self.ranges()
+        at_floor = self.varies & np.isfinite(floors) & (expanded.estimate <= floors)
+        at_ceiling = self.varies & np.isfinite(ceilings) & (expanded.estimate >= ceilings)
+        return expanded._replace(
+            estimate=expanded.estimate.clip(floors, ceilings),
+            se=np.where(at_floor | at_ceiling, np.inf, expanded.se),
+            lower=expanded.lower.clip(floors, ceilings),
+            upper=expanded.upper.clip(floors, ceilings),
+            bound=np.select([at_floor, at_ceiling], [-1, 1], expanded.bound),
+        )
 
     def summary(self, intervals: Intervals) -> pd.DataFrame:
         estimate, se, lower, upper, *_ = take(self._expanded(intervals), np.s_[:, : len(self.free)])
@@ -119,7 +132,7 @@ class ProfileTables(Reported):
         notes = []
         for name, span in self.spans.items():
             block = self.coefficients.blocks[name]
-            if not block.free:
+            if not block.is_estimated:
                 continue
             for which, fault, advice in _faults(block, take(expanded, np.s_[:, span]), converged):
                 if which.any():
@@ -132,8 +145,8 @@ def _faults(
     block: Block, cells: Intervals, converged: Bool[np.ndarray, " groups"]
 ) -> list[tuple[Bool[np.ndarray, "groups cells"], str, str]]:
     """For each thing that can be wrong with a cell: where it is, its wording, and the advice."""
-    link = block.parameter.link
-    low, top = (f"{end:g}".replace("inf", "infinity") for end in (link.floor, link.ceiling))
+    limits = block.parameter.range
+    low, top = (f"{end:g}".replace("inf", "infinity") for end in (limits.floor, limits.ceiling))
     undetermined = np.isinf(cells.lower) & np.isinf(cells.upper)
     at_lower = ~undetermined & (cells.bound < 0)
     at_upper = ~undetermined & (cells.bound > 0)
