@@ -9,6 +9,7 @@ from jaxbeh.arguments import checked
 from jaxbeh.core.likelihood import Hints, Likelihood
 from jaxbeh.core.model import Model
 from jaxbeh.design import priors as prior_texts
+from jaxbeh.design import ties
 from jaxbeh.design.declaration import on_columns, stated_values
 from jaxbeh.design.formula import Formula
 from jaxbeh.design.links import CORRELATION, IDENTITY, Link, LinkName
@@ -62,6 +63,8 @@ class SDT(Model):
         `"lages"` for the paper's, or NumPyro distributions for rows of the summary.
     fixed
         Values for rows of the summary, on each row's own scale.
+    tied
+        Coefficients of one parameter that are equal, such as `{"d_cue[b]": "d_cue[a]"}`.
     links
         The scale on which a parameter's effects add, such as `{"d": "log"}`.
     """
@@ -109,6 +112,7 @@ class SDT(Model):
         variance: Literal["unequal", "equal"] = "unequal",
         priors: Mapping[str, Any] | Literal["lages"] | None = None,
         fixed: Mapping[str, float] | None = None,
+        tied: Mapping[str, str] | None = None,
         links: Mapping[str, LinkName] | None = None,
         **options: Any,
     ) -> None:
@@ -127,6 +131,7 @@ class SDT(Model):
             subject=subject,
             priors={rows.get(name, name): x for name, x in given_priors.items()},
             fixed={rows.get(name, name): x for name, x in stated_values(fixed).items()},
+            tied=tied,
             links=links,
             stimulus=stimulus,
             response=response,
@@ -138,6 +143,7 @@ class SDT(Model):
             **options,
         )
         self._check_formulas()
+        self._check_ties()
 
     def _check_formulas(self) -> None:
         *_, of_sigma = self.formulas
@@ -157,6 +163,15 @@ class SDT(Model):
                 "A single observer takes no group effects. Name the people with `subject`, or "
                 "take those terms out."
             )
+
+    def _check_ties(self) -> None:
+        prefixes = [f"{formula.parameter}_" for formula in self.formulas if formula.variables]
+        for name, other in self.tied.items():
+            if not any(name.startswith(x) and other.startswith(x) for x in prefixes):
+                raise ModelError(
+                    f"{name} cannot be tied to {other}. Signal detection ties only coefficients "
+                    "of one parameter's formula."
+                )
 
     @classmethod
     def response_type(cls, likelihood: Likelihood) -> type["Response"]:
@@ -185,6 +200,9 @@ class SDT(Model):
         from jaxbeh.sdt import engines
 
         return (engines.OF_POPULATION if self.subject else engines.OF_OBSERVERS).get(method)
+
+    def heeds_ties(self, method: str) -> bool:
+        return method != "moments"
 
     def implied(
         self, formulas: Mapping[str, Formula], fixed: Mapping[str, float]
@@ -232,6 +250,7 @@ class SDT(Model):
             lines.append(on_columns(roles))
         lines += [str(x) for x in self.parameters if x.formula.variables or x.formula.groups]
         lines += [f"Fixed: {name} = {value:g}" for name, value in self.fixed.items()]
+        lines += [f"Tied: {text}" for text in ties.each_described(self.tied)]
         stated |= {name: prior_texts.describe(name, prior) for name, prior in self.priors.items()}
         for name, text in stated.items():
             if name not in self.fixed:

@@ -67,7 +67,7 @@ class DetectionProblem(Problem):
             )
         design = self.trials.design
         structure = _CountedStructure(
-            parameters, self._factors(), design, model.fixed, model.subject
+            parameters, self._factors(), design, model.fixed, model.subject, model.tied
         )
         structure.counts = self.trials.count.sum(1).astype(float)
         return structure
@@ -109,7 +109,7 @@ class DetectionProblem(Problem):
         designs = {}
         for name in MEANS:
             block = self.structure.blocks[name]
-            columns = block.matrix.values[:, block.free]
+            columns = block.free_columns
             columns = columns / np.abs(columns).max(0).clip(1e-300)
             designs[name] = columns[block.matrix.index[self.trials.answers.row, 0]]
         return designs

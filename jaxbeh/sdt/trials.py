@@ -25,7 +25,7 @@ from jaxbeh.errors import ModelError
 from jaxbeh.numerics.normal import log_between
 from jaxbeh.sdt import coding
 from jaxbeh.sdt.columns import AnswerColumns
-from jaxbeh.sdt.likelihood import FAR, LEAST_SD, threshold_weights
+from jaxbeh.sdt.likelihood import FAR, threshold_weights
 from jaxbeh.sdt.starts import starting_values
 
 Scale = tuple[Any, ...]  # The labels of the answers, from surest noise to surest signal.
@@ -58,7 +58,7 @@ class AnswerChunk(Chunk):
 
     def scores(self, parameters: Mapping[str, Float[Array, "1 #rows"]]) -> Scores:
         mean = (self.signal - 0.5) * parameters["d"] - parameters["c"]
-        sd = jnp.where(self.signal, jnp.maximum(parameters["sigma_s"], LEAST_SD), 1)
+        sd = jnp.where(self.signal, parameters["sigma_s"], 1)
         top = len(self.widths) + 1
         lower = jnp.where(self.category == 0, -FAR, 0.0)
         upper = jnp.where(self.category == top, FAR, 0.0)

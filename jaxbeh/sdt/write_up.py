@@ -50,6 +50,7 @@ def describe(model: SDT, method: str, *, if_correlated: bool) -> tuple[list[str]
         said.append(f"Both {scales[0]} and {scales[1]} varied normally between people.")
     said += methods.on_formulas(model.formulas, f"to {listing(scales, quoted=False)}")
     said += methods.on_fixed(model.fixed, ["sigma_s"] if is_equal else [])
+    said += methods.on_ties(model)
     if if_correlated:
         said.append(
             "Yes/no answers identify sigma_s only if d and c are uncorrelated between people, so "

@@ -168,3 +168,20 @@ def test_what_one_observer_cannot_give_is_refused():
         jb.fit(jb.SDT("sigma_s ~ day"), pd.concat([ONE, ONE]).assign(day=["x", "y"]))
     with pytest.raises(jb.ModelError, match="takes no group effects"):
         jb.SDT("d ~ (1 | item)", subject=None)
+    with pytest.raises(jb.ModelError, match="only coefficients of one parameter"):
+        jb.SDT(tied={"c": "d"})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("people", [1, 12])
+def test_tied_conditions_are_fitted_as_one(people):
+    generator = np.random.default_rng(0)
+    data = pd.DataFrame({"subject": np.arange(people).repeat(3), "cue": list("abc") * people})
+    skill = generator.uniform(0.6, 0.9, people).repeat(3)
+    data["hits"] = generator.binomial(80, skill)
+    data["false_alarms"] = generator.binomial(80, generator.uniform(0.1, 0.4, people).repeat(3))
+    data = data.assign(n_signal=80, n_noise=80, late=data["cue"] > "a")
+    tied = jb.SDT("d ~ cue", tied={"d_cue[c]": "d_cue[b]"}, variance="equal")
+    fits = [jb.fit(x, data, method="mle") for x in (tied, jb.SDT("d ~ late", variance="equal"))]
+    ours, merged = (x.summary().query("parameter != 'mu_d'")[["estimate", "lower"]] for x in fits)
+    np.testing.assert_allclose(ours, merged, atol=1e-3)
