@@ -20,7 +20,7 @@ from jaxbeh.core.trials import Chunk, Layout, Obstacles, Starts, Trials
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.design.coefficients import Coefficients
 from jaxbeh.design.estimability import Estimability
-from jaxbeh.design.links import IDENTITY
+from jaxbeh.design.links import IDENTITY, Link
 from jaxbeh.design.penalties import bind_penalties
 from jaxbeh.design.structure import Structure, for_every_sd
 from jaxbeh.errors import DataError, ModelError
@@ -28,6 +28,7 @@ from jaxbeh.numerics import devices, precision
 
 if TYPE_CHECKING:
     from jaxbeh.core.program import Program
+    from jaxbeh.core.estimate import Estimate
     from jaxbeh.design.distributions import Stated
     from jaxbeh.design.sampled_priors import SampledPriors
 
@@ -45,6 +46,7 @@ class Derived(NamedTuple):
 
     parameters: tuple[str, ...]
     function: Callable[..., Float[np.ndarray, "..."]]
+    rows: tuple[str, ...] = ()  # Of the summary, which it takes after the parameters.
 
 
 class Problem:
@@ -102,6 +104,20 @@ class Problem:
         blocks = self.structure.blocks.values()
         first = {block.names[i]: free[block.names[i]] for block in blocks for i in block.free}
         return first | self.structure.spreads(theta) | free
+
+    @property
+    def spreads(self) -> dict[int, Link]:
+        """The free SDs, correlations and the like, which may reach a bound and leave the rest be.
+
+        They are all that is not one of the model's parameters. Each link is under its place in
+        `theta`.
+        """
+        others = list(self.coefficients)[len(self.model.declared) :]
+        return {block.span.start: block.parameter.link for block in others if block.free}
+
+    def true_values(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Those given to `jb.simulate`, under the names that `structure` has for them."""
+        return dict(given)
 
     def check(self) -> None:
         """Raise an error if no group of this problem can be fitted."""
@@ -163,6 +179,10 @@ class Problem:
             for factor in self.structure.factors
         )
         return Hierarchy(log_prob, expand, data, layers)
+
+    def own_log_likelihood(self, estimate: "Estimate") -> float | None:
+        """The one to report, if not the sum of the trials' `scores`. Then none is a contaminant."""
+        return None
 
     def scores(
         self,

@@ -91,7 +91,7 @@ class Experiment:
         if independent and not _distributions(self.parameters):
             rows = np.tile(np.arange(len(self.design)), len(block))
             data = simulate(self.model, self.parameters, self.design.iloc[rows], seeds[block[0]][1])
-            numbers = np.repeat(block, len(self.design))
+            numbers = np.repeat(block, len(data) // len(block))
         else:
             if isinstance(self.model, Model) and not _distributions(self.parameters):
                 draw = simulator(self.model, self.parameters, self.design)
