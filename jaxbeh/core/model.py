@@ -25,8 +25,11 @@ from jaxbeh.design.parameter import LinkedParameter, Parameter
 from jaxbeh.errors import ModelError, listing, mapping, suggest
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from jaxbeh.core.dynamics import Dynamics
     from jaxbeh.core.problem import Problem
+    from jaxbeh.core.request import Request
     from jaxbeh.core.response import Response
     from jaxbeh.core.trials import Trials
 
@@ -71,6 +74,8 @@ class Model:
 
     likelihood: Likelihood
     dynamics: "Dynamics | None" = None
+    # Whether `subject` gives a person an effect in each condition, or else only an intercept.
+    varies_by_condition = True
     _is_frozen = False
     __signature__: ClassVar[Any] = _Signature()
 
@@ -147,8 +152,24 @@ class Model:
         """What must be fixed too, for the model to be identified."""
         return {}
 
+    def implied_subject(self, frame: "pd.DataFrame", request: "Request") -> str | None:
+        """A column to take as `subject`, although the user named none."""
+        return None
+
+    def row_name(self, name: str) -> str:
+        """In a fit's tables, of a parameter that users may also call by this name."""
+        return name
+
+    def floor(self, quantity: str) -> float:
+        """What a row of the summary is always above."""
+        floors = {parameter.name: parameter.link.floor for parameter in self.parameters}
+        return floors.get(quantity, -np.inf)
+
     def check_values(self, values: Mapping[str, Float[np.ndarray, "..."] | float]) -> None:
         """Refuse fixed or simulated values that are each in range, but impossible together."""
+
+    def check_recoverable(self, true: Mapping[str, Any]) -> None:
+        """Refuse values that can be simulated, but that no fit would report under these names."""
 
     def check_likelihood(self, trials: "Trials") -> None:
         """Try out functions that the package's own tests have not seen."""

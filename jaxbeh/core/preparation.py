@@ -30,8 +30,12 @@ class Prepared(NamedTuple):
 
 
 def prepare(model: Model, request: Request) -> Prepared:
-    response = model.response
+    """The trials have the model, with any people whom it had not named."""
     table = _read(model, request)
+    if name := model.implied_subject(table.frame, request):
+        model = model.from_plain(model.to_plain() | {"subject": name})
+        table = _read(model, request).note(f"Took {name!r} as the people.")
+    response = model.response
     if model.dynamics:
         table, request = _in_runs(model, model.dynamics, table, request)
     by = request.by
@@ -64,6 +68,9 @@ def _read(model: Model, request: Request) -> Table:
     needed = model.response.columns()
     labels = [*needed.labels, *request.by, *model.grouping_columns]
     others = [*model.predictors, *needed.others]
+    if needed.order:
+        labels += needed.order[:-1]
+        others += needed.order[-1:]
     if dynamics := model.dynamics:
         labels += [*dynamics.run, *dynamics.trial[:-1]]
         others += dynamics.trial[-1:]
@@ -74,6 +81,7 @@ def _read(model: Model, request: Request) -> Table:
         columns=[name for name in names(others) if name not in (*labels, *needed.other_times)],
         label_columns=names(labels),
         optional=needed.optional,
+        sequences=None if needed.order is None else model.subject,
         errors_may_be_timeouts=needed.errors_may_be_timeouts,
     )
 

@@ -99,6 +99,10 @@ class Problem:
         first = {block.names[i]: free[block.names[i]] for block in blocks for i in block.free}
         return first | self.structure.spreads(theta) | free
 
+    def stated(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The values that a user gave for a simulation, under the names that `structure` has."""
+        return given
+
     def check(self) -> None:
         """Raise an error if no group of this problem can be fitted."""
         if self.coefficients.size == 0:
@@ -204,16 +208,20 @@ class Problem:
     @cached_property
     def usual_sds(self) -> dict[str, float]:
         """Between people or items, on each parameter's link scale."""
-        likelihood = self.model.likelihood
-        sds = {}
-        for name, parameter in self.model.declared.items():
-            sds[name] = likelihood.usual_sd(name) if name in likelihood.declared else parameter.sd
+        sds = {name: self.usual_sd(name) for name in self.model.declared}
         for name, link in self.model.links.items():
             usual = self.usual_values(0)[name]
             own_link = self.model.declared[name].range
             natural_sd = sds[name] * own_link.slope(own_link.forward(usual))
             sds[name] = float(f"{natural_sd / link.slope(link.forward(usual)):.1g}")
         return sds
+
+    def usual_sd(self, name: str) -> Any:
+        """The same for one parameter, on the scale of the link that it is declared with."""
+        likelihood = self.model.likelihood
+        if name in likelihood.declared:
+            return likelihood.usual_sd(name)
+        return self.model.declared[name].sd
 
     # Its priors. NumPyro is slow to import, and a maximum needs none of this.
 

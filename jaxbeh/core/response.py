@@ -29,6 +29,9 @@ class Columns(NamedTuple):
     complete: Sequence[str] = ()  # Those of them in which a gap leaves the row out.
     optional: Sequence[str] = ()  # Those of them that the data may lack.
     errors_may_be_timeouts: bool = False
+    # If the order of a person's trials is wanted: any columns that name their block, and then any
+    # that numbers them. The table then has each row's place. A design needs none of them.
+    order: Sequence[str] | None = None
 
 
 class Response(abc.ABC):

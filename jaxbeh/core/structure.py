@@ -22,6 +22,9 @@ def factors_of(model: Model, design: Design) -> list[Factor]:
     if not model.subject:
         factors = group_factors(model.formulas, rows)
         return sorted(factors, key=lambda factor: factor.name != ":".join(model.people))
-    formulas = by_person(model.formulas, model.personal, rows, model.subject, model.correlate)
     people = Factor(":".join(model.subject), split(rows, model.subject))
+    if not model.varies_by_condition:
+        personal = model.personal if len(people.levels) > 1 else ()
+        return group_factors(model.formulas, rows, people, personal)
+    formulas = by_person(model.formulas, model.personal, rows, model.subject, model.correlate)
     return group_factors(formulas, rows, people)

@@ -52,7 +52,8 @@ def likeliest_starts(
     return np.take_along_axis(starts, best[:, :, None], axis=1)
 
 
-def maximise(problem: Problem) -> list[Estimate]:
+def maximise(problem: Problem, *, with_limits: bool = True) -> list[Estimate]:
+    """Without `limits`, one row is still profiled, since that can lead to a higher peak."""
     groups = np.arange(len(problem.groups))
     skipped = unfittable(problem)
     if len(skipped) == len(groups):
@@ -60,6 +61,8 @@ def maximise(problem: Problem) -> list[Estimate]:
     rows = Reported(problem.coefficients).rows
     wanted = problem.estimability.of(rows)
     wanted[list(skipped)] = False
+    if not with_limits:
+        wanted[:, 1:] = False
     is_at_pole = partial(ridges.is_at_pole, problem)
     starts = likeliest_starts(problem, groups)
     best = maxima.estimate(searcher_of(problem), starts, on_link_scale(rows), wanted, is_at_pole)
@@ -82,7 +85,7 @@ def maximise(problem: Problem) -> list[Estimate]:
                 group,
                 converged,
                 peaks=best.peaks[group],
-                limits=take(limits, group),
+                limits=take(limits, group) if with_limits else None,
                 log_likelihood=log_likelihoods[group],
                 p_contaminant=p_contaminant[problem.members[group]],
                 notes=skipped[group].notes if group in skipped else notes,

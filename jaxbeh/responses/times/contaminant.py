@@ -1,11 +1,23 @@
 """The time of a contaminant trial. Its choice, if there is one, is a guess among the options."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from jaxbeh.responses.times.timing import Seconds
+
+
+class ContaminantTimes(Protocol):
+    """A distribution for each trial."""
+
+    def log_density(self, rt: Seconds) -> Float[np.ndarray, " trials"]: ...
+
+    def survival(self, rt: Seconds) -> Float[np.ndarray, " trials"]: ...
+
+    def sample(
+        self, generator: np.random.Generator, trials: Int[np.ndarray, " some"]
+    ) -> Seconds: ...
 
 
 class HalfCauchy(NamedTuple):

@@ -90,7 +90,7 @@ def chunks(trials: "TimedTrials", slots: Int[np.ndarray, "chunks length rows"]) 
     response = trials.response
     first = slots[:, 0]
     kinds = tuple(np.unique(trials.kind).tolist())
-    low, high = response.truncation or (0.0, np.inf)
+    low, high = trials.window
     lower = np.maximum(trials.timing.lower, low)
     upper = np.minimum(trials.timing.upper, high)
     ends = _ends(trials, low, high)

@@ -46,8 +46,9 @@ def usable_times(response: "Time", table: Table) -> Table:
         advice = "" if response.deadline else " (give `deadline` to censor them)"
         is_unknown = ~timing.answered & np.isinf(timing.deadline)
         table = table.drop(is_unknown, f"with no time in {response.rt!r}{advice}")
-    is_negative = timing_of(response, table.frame).upper <= 0
-    table = table.drop(is_negative, f"with a negative {response.rt!r}")
+    if not response.keeps_negative_times:
+        is_negative = timing_of(response, table.frame).upper <= 0
+        table = table.drop(is_negative, f"with a negative {response.rt!r}")
     if not timing_of(response, table.frame).answered.any():
         raise DataError("No trial has a response, before any deadline.")
     return _truncated(response, table, *response.truncation) if response.truncation else table

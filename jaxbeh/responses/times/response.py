@@ -53,6 +53,7 @@ class Time(Response):
     """
 
     parameters: Mapping[str, Parameter] = {"contaminant": CONTAMINANT}
+    keeps_negative_times = False
 
     @checked
     def __init__(

@@ -14,7 +14,7 @@ from jaxbeh.columns import assigned
 from jaxbeh.core.trials import Values
 from jaxbeh.errors import ModelError
 from jaxbeh.numerics import precision
-from jaxbeh.responses.times.contaminant import HalfCauchy
+from jaxbeh.responses.times.contaminant import ContaminantTimes, HalfCauchy
 from jaxbeh.responses.times.timing import Seconds, deadlines
 
 if TYPE_CHECKING:
@@ -33,15 +33,18 @@ def draw(
     generator: np.random.Generator,
     *,
     insist: bool = True,
+    contaminant: ContaminantTimes | None = None,
 ) -> tuple[Int[np.ndarray, " trials"], Seconds]:
     """The option and the time on these `rows`: -1 and NaN where no response is seen.
 
     Trials that truncation would remove are drawn again. If that goes on failing they too have no
-    response, or with `insist` it is an error.
+    response, or with `insist` it is an error. By default the `contaminant` is that of the observed
+    trials, or else one that suits the times that are drawn.
     """
-    low, high = trials.response.truncation or (0, np.inf)
+    low, high = trials.window
     deadline = deadlines(trials.response, trials.frame)[rows]
-    contaminant = trials.contaminant if trials.is_observed else None
+    if contaminant is None and trials.is_observed:
+        contaminant = trials.contaminant
     chosen = np.full(len(rows), -1)
     rt = np.full(len(rows), np.nan)
     pending = np.arange(len(rows))

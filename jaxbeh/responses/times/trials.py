@@ -24,7 +24,7 @@ from jaxbeh.core.trials import (
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.design.rows import Design
 from jaxbeh.responses.times import layout, probe, simulation
-from jaxbeh.responses.times.contaminant import HalfCauchy
+from jaxbeh.responses.times.contaminant import ContaminantTimes, HalfCauchy
 from jaxbeh.responses.times.starts import starting_values
 from jaxbeh.responses.times.timing import Seconds, Timing, timing_of
 
@@ -59,6 +59,11 @@ class TimedTrials(Trials):
     def timing(self) -> Timing:
         return timing_of(self.response, self.frame)
 
+    @property
+    def window(self) -> tuple[float, float]:
+        """The least and the greatest time that can be seen."""
+        return self.response.truncation or (0.0, np.inf)
+
     @cached_property
     def rt(self) -> Seconds:
         return self.timing.typical
@@ -92,7 +97,7 @@ class TimedTrials(Trials):
         return split(self.frame, names([*self.by, *self.model.people]))
 
     @cached_property
-    def contaminant(self) -> HalfCauchy:
+    def contaminant(self) -> ContaminantTimes:
         by_person = pd.Series(self.rt).groupby(self.people.codes)
         medians = by_person.transform("median")
         if self.model.groupings:
@@ -195,8 +200,13 @@ class TimedTrials(Trials):
         *,
         insist: bool = True,
     ) -> pd.DataFrame:
-        """Observed rows keep only the `by` columns and those that the model reads."""
         won, rt = simulation.draw(self, rows, values, generator, insist=insist)
+        return self.with_outcomes(rows, won, rt)
+
+    def with_outcomes(
+        self, rows: Int[np.ndarray, " trials"], won: Int[np.ndarray, " trials"], rt: Seconds
+    ) -> pd.DataFrame:
+        """Observed rows keep only the `by` columns and those that the model reads."""
         frame = self.frame
         if self.is_observed:
             of_formulas = *self.model.grouping_columns, *self.model.predictors
