@@ -7,6 +7,7 @@ import jaxbeh as jb
 from benchmarks.mixture_study import CHAPTER, SKEWED, chapter, table, with_strays
 from jaxbeh.data.groups import split
 from jaxbeh.mixture.support import table as judge
+from jaxbeh.mixture.trials import MixtureTrials
 
 SAMPLES = 400
 TRUE = pd.Series(CHAPTER | {"boundary": 0.551})
@@ -29,7 +30,8 @@ def support(generator):
         kinds |= {"5% timeouts": np.minimum(clean, deadline)}
         for kind, times in kinds.items():
             data = table(times).dropna()
-            found = judge(jb.Mixture(), data, split(data, ["subject"]))  # `fit.support()` alone.
+            unfitted = MixtureTrials(jb.Mixture(), data, ["subject"], np.arange(len(data)))
+            found = judge(unfitted, split(data, ["subject"]))  # `fit.support()` alone.
             print(f"{name}, {kind}: supported {found['supported'].mean():.1%}", flush=True)
 
 

@@ -1,4 +1,4 @@
-"""Stray trials: times from a distribution so broad that no component need stretch for them.
+"""Contaminant trials: times from a distribution so broad that no component need stretch for them.
 
 It is a Cauchy distribution about the median time, with that median as its scale. It is cut off at 0
 unless some time is negative. Within a cycle of displays it is uniform. Where times pile up at
@@ -6,73 +6,99 @@ their maximum, as timeouts do, it has a spike there too.
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float
+import scipy.special
+from jaxtyping import Float, Int
+
+from jaxbeh.responses.times.timing import Seconds
 
 _PILE_WIDTH = 0.02  # Seconds. A timeout is recorded up to a screen frame late.
+
+PerTrial = Float[Any, "#trials"]  # Or one number for all.
 
 
 class Pile(NamedTuple):
     trials: int
-    weight: float  # Among the strays.
+    weight: float  # Among the contaminants.
     lowest: float
     mean: float
     sd: float
 
 
-def _pile(times: Float[np.ndarray, " trials"], spread: float) -> Pile | None:
+def find_pile(times: Seconds) -> Pile | None:
     """The slowest times, if they are many more, or far more often equal, than those before them."""
+    spread = np.ptp(np.quantile(times, [0.25, 0.75]))
     top = np.sort(times[times > times.max() - 6 * max(spread, _PILE_WIDTH)])
     distinct, ties = np.unique(top, return_counts=True)
     gaps = np.diff(distinct)
     # On a coarse clock, the window holds one tick.
     width = max(min(_PILE_WIDTH, spread / 5), np.median(gaps) / 2 if len(gaps) > 4 else 0)
-    own = top[top > top[-1] - width]
-    before = (top > top[-1] - 6 * width).sum() - len(own)
-    if len(own) < 4 + before / 2:
-        own = own[own == own[-1]] if ties[-1] >= 2 + 3 * ties[-6:-1].max(initial=1) else own[:0]
-    if not 0 < len(own) <= 0.3 * len(times):
+    piled = top[top > top[-1] - width]
+    before = (top > top[-1] - 6 * width).sum() - len(piled)
+    if len(piled) < 4 + before / 2:
+        are_tied = ties[-1] >= 2 + 3 * ties[-6:-1].max(initial=1)
+        piled = piled[piled == top[-1]] if are_tied else piled[:0]
+    if not 0 < len(piled) <= 0.3 * len(times):
         return None
-    weight = len(own) / (len(own) + 1 + 0.005 * len(times))
-    return Pile(len(own), weight, own[0], own.mean(), max(own.std(), 1e-3))
+    weight = len(piled) / (len(piled) + 1 + 0.005 * len(times))
+    return Pile(len(piled), weight, piled[0], piled.mean(), max(piled.std(), 1e-3))
 
 
-class Strays(NamedTuple):
-    centre: float
-    scale: float
-    least: float
-    cycle: float | None
-    pile: Pile | None
+class Uniform(NamedTuple):
+    cycle: float
+
+    def log_density(self, rt: Seconds) -> Float[np.ndarray, " trials"]:
+        return np.full(np.shape(rt), -math.log(self.cycle))
+
+    def survival(self, rt: Seconds) -> Float[np.ndarray, " trials"]:
+        return np.clip(1 - rt / self.cycle, 0, 1)
+
+    def sample(self, generator: np.random.Generator, trials: Int[np.ndarray, " some"]) -> Seconds:
+        return generator.uniform(0, self.cycle, len(trials))
+
+    def take(self, trials: Int[np.ndarray, " some"]) -> Self:
+        return self
+
+
+class Cauchy(NamedTuple):
+    centre: PerTrial
+    scale: PerTrial
+    angle: PerTrial  # That of the least time, seen from the centre. The greatest's is π/2.
+    spike_weight: PerTrial
+    spike_mean: PerTrial
+    spike_sd: PerTrial
 
     @classmethod
-    def suiting(cls, times: Float[np.ndarray, " trials"], cycle: float | None) -> Self:
+    def suiting(cls, times: Seconds, pile: Pile | None = None) -> Self:
         lower, median, upper = np.quantile(times, [0.25, 0.5, 0.75])
-        least = -math.inf if times.min() < 0 else 0.0
-        pile = None if cycle else _pile(times, upper - lower)
-        return cls(median, max(abs(median), upper - lower), least, cycle, pile)
+        scale = max(abs(median), upper - lower) or 1.0
+        angle = -math.pi / 2 if times.min() < 0 else math.atan(-median / scale)
+        spike = (pile.weight, pile.mean, pile.sd) if pile else (0.0, 0.0, 1.0)
+        return cls(median, scale, angle, *spike)
 
-    @property
-    def _angle(self) -> float:
-        return math.atan((self.least - self.centre) / self.scale)
+    def take(self, trials: Int[np.ndarray, " some"]) -> Self:
+        return self._make(x[trials] if np.ndim(x) else x for x in self)
 
-    def log_prob(self, times: Float[np.ndarray, "*trials"]) -> Float[np.ndarray, "*trials"]:
-        if self.cycle:
-            return np.full(times.shape, -math.log(self.cycle))
-        height = self.scale / (math.pi / 2 - self._angle)
-        broad = np.log(height) - np.log(self.scale**2 + (times - self.centre) ** 2)
-        if self.pile is None:
+    def log_density(self, rt: Seconds) -> Float[np.ndarray, " trials"]:
+        height = self.scale / (math.pi / 2 - self.angle)
+        broad = np.log(height) - np.log(self.scale**2 + (rt - self.centre) ** 2)
+        if not np.any(self.spike_weight):
             return broad
-        _, weight, _, mean, sd = self.pile
-        spike = np.log(weight / (sd * math.sqrt(2 * math.pi))) - ((times - mean) / sd) ** 2 / 2
-        return np.logaddexp(broad + np.log1p(-weight), spike)
+        z = (rt - self.spike_mean) / self.spike_sd
+        with np.errstate(divide="ignore", invalid="ignore"):
+            spike = np.log(self.spike_weight / (self.spike_sd * math.sqrt(2 * math.pi))) - z**2 / 2
+            return np.logaddexp(broad + np.log1p(-self.spike_weight), spike)
 
-    def sample(self, generator: np.random.Generator, size: int) -> Float[np.ndarray, " size"]:
-        if self.cycle:
-            return generator.uniform(0, self.cycle, size)
-        broad = self.centre + self.scale * np.tan(generator.uniform(self._angle, math.pi / 2, size))
-        if self.pile is None:
-            return broad
-        _, weight, _, mean, sd = self.pile
-        return np.where(generator.random(size) < weight, generator.normal(mean, sd, size), broad)
+    def survival(self, rt: Seconds) -> Float[np.ndarray, " trials"]:
+        """As for the components, a time of 0 stands for no limit."""
+        broad = np.arctan2(self.scale, rt - self.centre) / (math.pi / 2 - self.angle)
+        spike = scipy.special.ndtr((self.spike_mean - rt) / self.spike_sd)
+        return np.where(rt <= 0, 1, broad + self.spike_weight * (spike - broad))
+
+    def sample(self, generator: np.random.Generator, trials: Int[np.ndarray, " some"]) -> Seconds:
+        centre, scale, angle, spike_weight, spike_mean, spike_sd = self.take(trials)
+        broad = centre + scale * np.tan(generator.uniform(angle, math.pi / 2, len(trials)))
+        spike = generator.normal(spike_mean, spike_sd, len(trials))
+        return np.where(generator.random(len(trials)) < spike_weight, spike, broad)

@@ -13,7 +13,8 @@ from jaxbeh.numerics.arrays import as_floats
 
 _ROOT_2PI = math.sqrt(2 * math.pi)
 _CHUNK = 4096  # Values at a time, so that a CPU keeps its work in cache.
-_FIRST_REACH, _GROWTH = 16.0, 4.0  # Of the limit on an extrapolation, in EM steps.
+_FIRST_REACH = 16.0  # The limit on an extrapolation, in EM steps,
+_GROWTH = 4.0  # and the factor by which it changes.
 
 
 class Contaminant(NamedTuple):
@@ -25,7 +26,7 @@ class Contaminant(NamedTuple):
     held: Any = False
 
 
-class Estimate(NamedTuple):
+class EMResult(NamedTuple):
     weights: Float[Array, "*batch components"]  # Among the values that are not contaminants.
     means: Float[Array, "*batch components"]
     sds: Float[Array, "*batch components"]
@@ -35,12 +36,12 @@ class Estimate(NamedTuple):
     converged: Bool[Array, "*batch"]
 
 
-class _Problem(NamedTuple):
+class _Row(NamedTuple):
     """The estimate is one vector: the weights, the means, the SDs and the contaminant's share."""
 
     x: Float[Array, "chunks length"]
     powers: Float[Array, "chunks 3 length"]  # The counts, times 1, x and x².
-    stray: Float[Array, "chunks length"] | None
+    contaminant: Float[Array, "chunks length"] | None  # Its log density.
     start: Float[Array, " size"]
     held: Float[Array, " size"] | None  # 1 or 0.
     # The total count; the contaminants and others that the prior adds; the least SD; the
@@ -60,7 +61,7 @@ def em(
     held: ArrayLike | None = None,
     tolerance: ArrayLike = 1e-10,
     max_steps: ArrayLike = 5000,
-) -> Estimate:
+) -> EMResult:
     """Climb from a start to a maximum of the likelihood of `log_prob`.
 
     Parameters
@@ -74,7 +75,7 @@ def em(
     least_sd
         A floor on the SDs, without which a component can collapse on to tied values.
     contaminant
-        A further component, for stray values.
+        A further component, for outliers.
     held
         Shape `(3, components)`: true for each weight, mean and SD that keeps its start.
     tolerance
@@ -84,14 +85,14 @@ def em(
 
     Returns
     -------
-    An `Estimate`, with the components in order of their means unless any is `held`. Derivatives
+    An `EMResult`, with the components in order of their means unless any is `held`. Derivatives
     are those of the maximum, not of the path to it.
     """
-    stray = contaminant or Contaminant(0.0, 0.0)
-    rows = as_floats(x, counts, stray.log_prob, weights, means, sds)
+    log_prob, share, prior, share_is_held = contaminant or Contaminant(0.0, 0.0)
+    rows = as_floats(x, counts, log_prob, weights, means, sds)
     numbers = [
         jnp.asarray(value, rows[0].dtype)
-        for value in (stray.share, *stray.prior, stray.held, least_sd, tolerance, max_steps)
+        for value in (share, *prior, share_is_held, least_sd, tolerance, max_steps)
     ]
     held = None if held is None else jnp.asarray(held)
     return _em_batch(rows[:3], rows[3:], numbers, held, contaminant is not None)
@@ -100,38 +101,37 @@ def em(
 @partial(jax.jit, static_argnums=4)
 def _em_batch(
     data: list[Array], start: list[Array], numbers: list[Array], held: Any, contaminated: bool
-) -> Estimate:
+) -> EMResult:
     data = list(jnp.broadcast_arrays(*data))
     start = list(jnp.broadcast_arrays(*start))
     shapes = data[0].shape[:-1], start[0].shape[:-1], *(x.shape for x in numbers)
     batch = jnp.broadcast_shapes(*shapes)
 
-    def flat(x: Array, *own: int) -> Array:
-        return jnp.broadcast_to(x, (*batch, *own)).reshape(-1, *own)
+    def flat(x: Array, *axes: int) -> Array:
+        return jnp.broadcast_to(x, (*batch, *axes)).reshape(-1, *axes)
 
     each = [[flat(x, x.shape[-1]) for x in part] for part in (data, start)]
 
     # Only the climb runs row by row. On a CPU, XLA spreads a loop's body over threads, at a loss,
     # as soon as many of its operations could run at once.
     pose: Any = jax.vmap(partial(_pose, held=held, contaminated=contaminated))
-    problems, centres = pose(*each, list(map(flat, numbers)))
+    rows, centres = pose(*each, list(map(flat, numbers)))
     run = partial(jax.lax.map, _maximum) if jax.default_backend() == "cpu" else jax.vmap(_maximum)
-    found = jax.vmap(_estimate)(problems.held, centres, *run(problems))
-    return jax.tree.map(lambda x: x.reshape((*batch, *x.shape[1:])), found)
+    results = jax.vmap(_result)(rows.held, centres, *run(rows))
+    return jax.tree.map(lambda x: x.reshape((*batch, *x.shape[1:])), results)
 
 
 def _pose(
     data: list[Array], start: list[Array], numbers: list[Array], held: Any, contaminated: bool
-) -> tuple[_Problem, Float[Array, ""]]:
-    """One row's problem, and the centre that is taken out of its values."""
-    (weights, means, sds), (share, a, b, share_held, least_sd, tolerance, max_steps) = (
-        start,
-        numbers,
-    )
-    weights, missing = weights / weights.sum(), jnp.isnan(data[0])
+) -> tuple[_Row, Float[Array, ""]]:
+    """One row, and the centre that is taken out of its values."""
+    weights, means, sds = start
+    share, a, b, share_held, least_sd, tolerance, max_steps = numbers
+    weights = weights / weights.sum()
+    missing = jnp.isnan(data[0])
     centre = jax.lax.stop_gradient(weights @ means)  # Raw moments about 0 could cancel.
     chunks = -(-len(missing) // _CHUNK) if jax.default_backend() == "cpu" else 1
-    x, counts, stray = (
+    x, counts, contaminant = (
         jnp.pad(jnp.where(missing, 0, x), (0, -len(x) % chunks)).reshape(chunks, -1)
         for x in (data[0] - centre, *data[1:])
     )
@@ -140,22 +140,23 @@ def _pose(
         held = jnp.append(held.ravel(), share_held).astype(x.dtype)
     # Rounding alone leaves a gradient of this size.
     tolerance = jnp.maximum(tolerance, counts.sum() * (30 * jnp.finfo(x.dtype).eps) ** 2)
-    problem = _Problem(
+    row = _Row(
         x,
         jnp.stack([counts, counts * x, counts * x * x], axis=1),
-        stray if contaminated else None,
+        contaminant if contaminated else None,
         jnp.concatenate([weights, means - centre, sds, share[None]]),
         held,
         jnp.stack([counts.sum(), a - 1, b - 1, least_sd, tolerance, max_steps]),
     )
-    return problem, centre
+    return row, centre
 
 
-def _estimate(held: Any, centre: Array, point: Array, status: Float[Array, " 3"]) -> Estimate:
-    (weights, means, sds, share), (log_likelihood, steps, converged) = _parts(point), status
+def _result(held: Any, centre: Array, point: Array, status: Float[Array, " 3"]) -> EMResult:
+    weights, means, sds, share = _parts(point)
+    log_likelihood, steps, converged = status
     order = jnp.argsort(means if held is None else jnp.where(held[:-1].any(), 0, means))
     weights, means, sds = weights[order], means[order] + centre, sds[order]
-    return Estimate(weights, means, sds, share, log_likelihood, steps.astype(int), converged > 0)
+    return EMResult(weights, means, sds, share, log_likelihood, steps.astype(int), converged > 0)
 
 
 def _parts(point: Float[Array, " size"]) -> tuple[Array, Array, Array, Array]:
@@ -163,37 +164,43 @@ def _parts(point: Float[Array, " size"]) -> tuple[Array, Array, Array, Array]:
     return weights, means, sds, point[-1]
 
 
-def _step(problem: _Problem, point: Float[Array, " size"]) -> tuple[Array, Array]:
+def _step(row: _Row, point: Float[Array, " size"]) -> tuple[Array, Array]:
     """The next EM iterate, and the log likelihood at this one."""
-    (weights, means, sds, share), (n, a, b, least_sd, *_) = _parts(point), problem.settings
+    weights, means, sds, share = _parts(point)
+    n, a, b, least_sd, *_ = row.settings
     # As vectors, these take XLA two operations however many components there are.
-    heights, per_sd = jnp.log(weights * ((1 - share) / _ROOT_2PI) / sds), 1 / sds
+    heights = jnp.log(weights * ((1 - share) / _ROOT_2PI) / sds)
+    per_sd = 1 / sds
 
     def sums(chunk: Any) -> Float[Array, "1+components 3"]:
-        x, powers, stray = chunk
+        x, powers, contaminant = chunk
         terms = [heights[k] - ((x - means[k]) * per_sd[k]) ** 2 / 2 for k in range(len(sds))]
-        values = apportion(*terms, *([] if stray is None else [stray + jnp.log(share)]))
+        if contaminant is not None:
+            terms.append(contaminant + jnp.log(share))
+        values = apportion(*terms)
         return jnp.stack([jnp.dot(powers, v, precision="highest") for v in values[: len(sds) + 1]])
 
-    if len(problem.x) == 1:
-        totals = sums(jax.tree.map(lambda x: x[0], problem[:3]))
+    if len(row.x) == 1:
+        totals = sums(jax.tree.map(lambda x: x[0], row[:3]))
     else:
-        totals = jax.lax.map(sums, problem[:3]).sum(0)
+        totals = jax.lax.map(sums, row[:3]).sum(0)
     sizes, first, second = totals[1:].T
     empty = sizes < jnp.finfo(sizes.dtype).eps
     first, second = (x / jnp.where(empty, 1, sizes) for x in (first, second))
-    centres, weights = first, sizes / sizes.sum()
-    if problem.held is not None:
-        held, start = _parts(problem.held), _parts(problem.start)
+    centres = first
+    weights = sizes / sizes.sum()
+    if row.held is not None:
+        held = _parts(row.held)
+        start = _parts(row.start)
         centres = jnp.where(held[1], start[1], first)
         weights = sizes * (1 - held[0] @ start[0]) / ((1 - held[0]) @ sizes + held[0].prod())
     variances = jnp.maximum(second - centres * (2 * first - centres), least_sd**2)
-    if problem.stray is not None:
+    if row.contaminant is not None:
         share = jnp.maximum(n - sizes.sum() + a, 0) / (n + a + b)
     sds = jnp.where(empty, sds, jnp.sqrt(jnp.where(empty, 1, variances)))
     point = jnp.concatenate([weights, jnp.where(empty, means, centres), sds, share[None]])
-    if problem.held is not None:
-        point = jnp.where(problem.held, problem.start, point)
+    if row.held is not None:
+        point = jnp.where(row.held, row.start, point)
     return point, totals[0, 0]
 
 
@@ -207,9 +214,10 @@ class _State(NamedTuple):
 
 
 @jax.custom_jvp
-def _maximum(problem: _Problem) -> tuple[Float[Array, " size"], Float[Array, " 3"]]:
+def _maximum(row: _Row) -> tuple[Float[Array, " size"], Float[Array, " 3"]]:
     """The point, and then its log likelihood, the steps, and 1 if it converged."""
-    (n, *_, tolerance, max_steps), limits = problem.settings, jnp.finfo(problem.x.dtype)
+    n, *_, tolerance, max_steps = row.settings
+    limits = jnp.finfo(row.x.dtype)
 
     def information(point: Array) -> Float[Array, " size"]:
         """An EM step is the gradient divided by this."""
@@ -220,22 +228,24 @@ def _maximum(problem: _Problem) -> tuple[Float[Array, " size"], Float[Array, " 3
 
     def log_prior(point: Array) -> Any:
         shares = jnp.stack([point[-1], 1 - point[-1]]) + limits.tiny
-        return 0 if problem.stray is None else problem.settings[1:3] @ jnp.log(shares)
+        return 0 if row.contaminant is None else row.settings[1:3] @ jnp.log(shares)
 
     def cycle(state: _State) -> _State:
         point, after, height, slope, reach, steps = state
-        second, _ = _step(problem, after)
-        move, bend = after - point, second - 2 * after + point
+        second, _ = _step(row, after)
+        move = after - point
+        bend = second - 2 * after + point
         length = jnp.sqrt(slope / ((information(point) * bend**2).sum() + limits.tiny))
         length = jnp.clip(length, 1, reach)
         weights, means, sds, share = _parts(point + length * (2 * move + length * bend))
         last = _parts(second)
         weights = jnp.maximum(weights, last[0] / 8)
-        sds, share = jnp.maximum(sds, last[2] / 4), jnp.clip(share, last[3] / 8, (1 + last[3]) / 2)
+        sds = jnp.maximum(sds, last[2] / 4)
+        share = jnp.clip(share, last[3] / 8, (1 + last[3]) / 2)
         leap = jnp.concatenate([weights / weights.sum(), means, sds, share[None]])
         longer = jnp.where(length < reach, reach, reach * _GROWTH)
-        landed, _ = _step(problem, leap)
-        onward, log_likelihood = _step(problem, landed)
+        landed, _ = _step(row, leap)
+        onward, log_likelihood = _step(row, landed)
         slope = (information(landed) * (onward - landed) ** 2).sum()
         new = _State(landed, onward, log_likelihood, slope, longer, steps + 3)
         gain = new.log_likelihood + log_prior(new.point) - height - log_prior(point)
@@ -249,19 +259,19 @@ def _maximum(problem: _Problem) -> tuple[Float[Array, " size"], Float[Array, " 3
 
     # With no move to extrapolate, the first cycle takes plain steps.
     zero = jnp.zeros_like(n)
-    first = _State(problem.start, problem.start, zero - jnp.inf, zero, zero + _FIRST_REACH, zero)
+    first = _State(row.start, row.start, zero - jnp.inf, zero, zero + _FIRST_REACH, zero)
     end = jax.lax.while_loop(going, cycle, first)
     converged = (end.slope <= tolerance) & jnp.isfinite(end.log_likelihood) & (n > 0)
     return end.point, jnp.stack([end.log_likelihood, end.steps, converged + zero])
 
 
 @_maximum.defjvp
-def _maximum_jvp(primals: tuple[_Problem], tangents: tuple[_Problem]) -> tuple[Any, Any]:
+def _maximum_jvp(primals: tuple[_Row], tangents: tuple[_Row]) -> tuple[Any, Any]:
     """A maximum is a fixed point of `_step`, which gives its derivative."""
     point, _ = value = _maximum(*primals)
-    _, (push, rise) = jax.jvp(lambda problem: _step(problem, point), primals, tangents)
+    _, (push, rise) = jax.jvp(lambda row: _step(row, point), primals, tangents)
     feedback, slope = jax.jacfwd(partial(_step, *primals))(point)
     # With no contaminant the share maps to itself, and is no unknown.
-    feedback = feedback if primals[0].stray is not None else feedback.at[-1].set(0)
+    feedback = feedback if primals[0].contaminant is not None else feedback.at[-1].set(0)
     move = jnp.linalg.solve(jnp.eye(len(point), dtype=point.dtype) - feedback, push)
     return value, (move, jnp.pad((rise + slope @ move)[None], (0, 2)))

@@ -1,34 +1,32 @@
 """A fitted mixture."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from jaxbeh.arguments import names
-from jaxbeh.columns import apart, assigned, beside
-from jaxbeh.core.compiled.hierarchy import row_log_prob
+from jaxbeh.columns import apart, beside
+from jaxbeh.core.estimate import Estimate
+from jaxbeh.core.preparation import Prepared, observed_trials
+from jaxbeh.core.request import Request
 from jaxbeh.data.groups import Groups, split
-from jaxbeh.design.values import with_repeats
-from jaxbeh.errors import ModelError, suggest
-from jaxbeh.mixture import preparation, scores, simulation, support
+from jaxbeh.errors import ModelError
+from jaxbeh.mixture import classification, notes, order, scores, support, tables, write_up
 from jaxbeh.mixture.classes import Components
-from jaxbeh.mixture.model import first_weight
-from jaxbeh.mixture.quantities import Fitted
-from jaxbeh.mixture.samples import Sample
-from jaxbeh.mixture.study import Study
-from jaxbeh.mixture.write_up import describe
-from jaxbeh.numerics import precision
-from jaxbeh.results import contrasts
-from jaxbeh.results.criteria import Observations, evenly
-from jaxbeh.results.fit import Fit
+from jaxbeh.mixture.problem import MixtureProblem
+from jaxbeh.mixture.resampling import Resampled
+from jaxbeh.mixture.trials import MixtureTrials
+from jaxbeh.results import comparisons, contrasts
+from jaxbeh.results.criteria import Observations
+from jaxbeh.results.formula_fit import FormulaFit
 from jaxbeh.results.labelled import Labelled
-from jaxbeh.results.studies import require_one_baseline
-from jaxbeh.results.tables import stacked
+from jaxbeh.results.notes import on_contaminants
+from jaxbeh.results.tables import GroupTables, stacked
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -46,11 +44,64 @@ _CAPTIONS = {
     "sums": "Each person's running sums of the log ratio, in the order of their trials.",
     "scores": "Each person's share of rapid responses, by the model against by the cutoff.",
 }
-_ROWS = 512
+_POOLING = ("em", "mle")  # The methods under which people have no effects.
 
 
-class MixtureFit(Fit):
+class MixtureFit(FormulaFit):
     """The result of fitting `jb.Mixture`."""
+
+    _main_plot = "fit"
+
+    # Making it.
+
+    @classmethod
+    def of(cls, request: Request, prepared: Prepared, estimates: Sequence[Estimate]) -> Self:
+        groups = split(prepared.trials.frame, prepared.by)
+        unit = np.full(len(groups.codes), -1)
+        components = []
+        judged = []
+        units_so_far = 0
+        for estimate in estimates:
+            if estimate.is_fitted:
+                units = tables.units_of(estimate)
+                estimate = _judged(estimate, units, request.method)
+                components.append(units.components.ordered())
+                unit[estimate.rows] = units_so_far + units.unit
+                units_so_far += len(units.components.share)
+            judged.append(estimate)
+        stored = {
+            **prepared.stored,
+            "components": pd.DataFrame(Components.end_to_end(components).rows()),
+            "scores": pd.DataFrame({"unit": unit, **prepared.stored["scores"]}),
+        }
+        return super().of(request, prepared._replace(stored=stored), judged)
+
+    @classmethod
+    def _group_tables(cls, estimate: Estimate) -> GroupTables:
+        return tables.of_group(estimate)
+
+    def _completed(self, prepared: Prepared, estimates: Sequence[Estimate]) -> Self:
+        trials = cast(MixtureTrials, prepared.trials)
+        said = notes.on_trials(trials)
+        has_one_boundary = self.model.components > 1 and len(self._components.share) == 1
+        if has_one_boundary and len(estimates) == 1 and self.converged:
+            said.append(notes.on_boundary(self._boundaries.values.iloc[0], self.model.cutoff))
+        if self.model.contaminant != 0:
+            p_contaminant = np.zeros(len(trials.frame))
+            for estimate in estimates:
+                if estimate.is_fitted:
+                    p_contaminant[estimate.rows] = self._p_contaminant(estimate)
+            said += on_contaminants(p_contaminant, self._groups, "mixture")
+        return self._with(said)
+
+    def _p_contaminant(self, estimate: Estimate) -> np.ndarray:
+        problem = cast(MixtureProblem, estimate.problem)
+        trials = problem.trials
+        each = self._components.take(self._units[estimate.rows])
+        contaminant = problem.sample.contaminant
+        return classification.responsibilities(trials, each, trials.timing, contaminant)[-1]
+
+    # Its verdicts.
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -62,14 +113,13 @@ class MixtureFit(Fit):
     @cached_property
     def _on_runs(self) -> list[str]:
         """EM's intervals allow for runs, as do any that come from how people differ."""
-        pooled = len(self._people) > len(self._members)
-        if self.method == "em" or pooled or self.model.components == 1:
+        has_people = len(self._people) > self._usable.sum()
+        if self.method == "em" or has_people or self.model.components == 1:
             return []
-        found = self.previous_trial()
-        return [
-            "Rapid responses come in runs (see the previous trial). The model takes trials as "
-            "independent, so the intervals of the weights are too narrow. Those of EM are not."
-        ] * bool(((found["p_value"] < 0.01) & (found["estimate"] > 0)).any())
+        tests = self.previous_trial()
+        if not ((tests["p_value"] < 0.01) & (tests["estimate"] > 0)).any():
+            return []
+        return [notes.RUNS if self.model.may_hide_times else f"{notes.RUNS} Those of EM are not."]
 
     @property
     def supported(self) -> bool:
@@ -80,9 +130,10 @@ class MixtureFit(Fit):
         """Per group: the mixture's `bic`, those of its rivals, and `supported`."""
         return self._support.copy()
 
-    def cells(self) -> pd.DataFrame:
-        """Each weight, mean, SD and boundary by condition, for the median person."""
-        return self._tables["cells"].copy()
+    def _verdicts(self, effect: Any) -> pd.DataFrame | None:
+        return self._support[[*self.by, "supported"]] if effect == "supported" else None
+
+    # Its tables.
 
     def boundary(self) -> pd.DataFrame:
         """The time up to which responses are rapid, with its 95% interval and the `cutoff`."""
@@ -100,8 +151,8 @@ class MixtureFit(Fit):
         `responsibility[k]` and `p_contaminant` sum to 1. `log_ratio` is the log odds of the first
         component against the others. `p_rapid`, `rapid` and `component` never turn back with time.
         """
-        data = self._data[[*self.by, *self._data.columns.drop(list(self.by))]]
-        return beside(data, self._classified)
+        data = self._fitted.frame
+        return beside(data[[*self.by, *data.columns.drop(list(self.by))]], self._classified)
 
     def subjects(self) -> pd.DataFrame:
         """Each person's `rr_basic`, `rr_model`, sums and means of the log ratio, and odds ratio.
@@ -111,16 +162,21 @@ class MixtureFit(Fit):
         return beside(self._people.keys, self._scores())
 
     def _scores(self) -> pd.DataFrame:
-        under = preparation.times(self.model, self._data) < self.model.cutoff
-        table = scores.per_person(self._people, self._classified, under)
+        is_under = classification.is_under_cutoff(self._fitted)
+        table = scores.per_person(self._people, self._classified, is_under)
         table = table.assign(previous_log_odds=self._pairs.log_odds)
         if self.model.components == 1:
             table[["rr_model", *scores.SUMS]] = np.nan
-        varied = {i: x for i, x in self._fitted.items() if x.study.factors}
-        own = {i: x.people() for i, x in varied.items() if x.study.subject == self._person}
-        if not own:
+        if self.method in _POOLING:
             return table
-        keys, _, values = stacked(self._groups, own, self._data)
+        of_people = {
+            i: tables.of_people(estimate)
+            for i, estimate in enumerate(self._estimates)
+            if estimate.draws.effects and estimate.problem.structure.subject == self._person
+        }
+        if not of_people:
+            return table
+        keys, _, values = stacked(self._groups, of_people, self._fitted.frame)
         places = pd.MultiIndex.from_frame(keys[self._people.keys.columns])
         wanted = pd.MultiIndex.from_frame(self._people.keys)
         return beside(table, values.set_axis(places).reindex(wanted))
@@ -129,10 +185,9 @@ class MixtureFit(Fit):
         """Whether a trial's class depends on the last one's: the log odds ratio, across people."""
         apart = [name for name in self.by if name not in self._person]
         columns = [*self._people.by, *self.model.trial[:-1]]
-        strata = preparation.conditions(self.model, self._data, columns).codes
-        return scores.previous_trial(
-            self._people, self._pairs, strata, apart, self._generator(1, None)
-        )
+        strata = order.conditions(self.model, self._fitted.frame, columns).codes
+        generator = self._generator(1, None)
+        return scores.previous_trial(self._people, self._pairs, strata, apart, generator)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         methods = (self.summary, self.cells, self.boundary, self.support, self.subjects)
@@ -140,10 +195,12 @@ class MixtureFit(Fit):
         return {method.__name__: method() for method in methods}
 
     def highlights(self) -> dict[str, pd.DataFrame]:
-        plain = {"Parameters, with 95% intervals": self._tables["summary"]}
-        shown = super().highlights() if self.model.predictors else plain
-        if self.by and not self.model.predictors and len(self._keys) > 4:
+        if self.model.predictors:
+            shown = super().highlights()
+        elif len(self._keys) > 4:
             shown = dict(list(super().highlights().items())[1:])
+        else:
+            shown = {"Parameters, with 95% intervals": self._tables["summary"]}
         if self.model.components == 1:
             return shown
         columns = ["n", "rr_basic", "rr_model", "mean_abs_log_ratio"]
@@ -153,67 +210,29 @@ class MixtureFit(Fit):
         }
 
     def _compared(self, quantity: str) -> contrasts.Compared:
-        quantity, found, known = first_weight(quantity), {}, {}
-        for i, draws in enumerate(self._draws):
-            one = pd.DataFrame(index=range(1))
-            own = {name: (one, x.reshape(1, -1)) for name, x in draws.population.items()}
-            known |= (own := own | (self._fitted[i].cells() if i in self._fitted else {}))
-            if quantity in own and (draws.statistics or self._tables["overview"]["converged"][i]):
-                found[i] = own[quantity]
-        if quantity not in known:
-            raise ModelError(f"The fit has no {quantity!r}. {suggest(quantity, known)}")
-        if not found:
+        estimates = [
+            x if x.converged or x.is_sampled else Estimate(x.problem) for x in self._estimates
+        ]
+        if not any(estimate.has_draws for estimate in estimates):
             raise ModelError("No group converged, so there is nothing to compare.")
-        if self._fitted:
-            require_one_baseline([x.study for x in self._fitted.values()], quantity)
-        return contrasts.from_draws(quantity, found, self._draws, self._tables["data"])
-
-    def predict(self, repeats: int = 1, seed: int | None = None) -> pd.DataFrame:
-        """The fitted design with simulated times, and the `true_component` of each: 0 for a stray.
-
-        If sampled, each repeat uses one draw. With several, a column `repeat` counts from 0.
-        """
-        model, generator, tables = self.model, self._generator(repeats, seed), []
-        design = self._data[list(names([*self.by, *model.groupings, *model.predictors]))]
-        onset = self._data[model.rt].to_numpy() - preparation.times(model, self._data)
-        for _ in range(repeats):
-            times, component = np.empty(len(design)), np.empty(len(design), dtype=int)
-            for i, rows in self._members.items():
-                each = self._components.take(self._unit[rows])
-                if self.method == "nuts":
-                    fitted, study = self._fitted[i], self._fitted[i].study
-                    each = study.components(*fitted.at(fitted.pick(generator, 1)[0]))
-                    each = each.take(study.units.codes)
-                drawn = simulation.draw(model, each, self._samples[i].strays, generator)
-                times[rows], component[rows] = drawn
-            table = assigned(design, {model.rt: onset + times})
-            tables.append(beside(table, {"true_component": component}))
-        return with_repeats(pd.concat(tables), repeats)
+        return comparisons.from_draws(self.model.row_name(quantity), estimates, self._predictors)
 
     def observations(self, *, by_trial: bool = False) -> Observations:
-        model, total = self.model, self._tables["overview"]["log_likelihood"].sum(skipna=False)
-        signatures = pd.util.hash_array(preparation.times(model, self._data).round(9))
-        size = sum(x.study.coefficients.size for x in self._fitted.values())
-        size = size or len(self._members) * (3 * model.components - len(model.fixed))
-        weights = np.ones(len(signatures))
-        return Observations("trial", "a trial", signatures, weights, size, self._pieces(), total)
+        observations = super().observations(by_trial=by_trial)
+        return observations._replace(meaning="a trial") if self.method in _POOLING else observations
 
-    def _pieces(self) -> Iterator[tuple[Int[np.ndarray, " some"], Float[np.ndarray, "some draws"]]]:
-        for i, fitted in self._fitted.items():
-            sample, rows = self._samples[i], self._members[i]
-            chosen = evenly(len(fitted.theta), len(rows))
-            effects = fitted.laid_out(chosen, [len(f.levels) for f in fitted.study.factors])
-            for some in np.array_split(np.arange(len(rows)), -(-len(rows) // _ROWS)):
-                with precision.scope():
-                    trials = fitted.study.hierarchy(sample, np.resize(some, (_ROWS, 1)))
-                    values = np.asarray(row_log_prob(trials, fitted.theta[chosen], effects))
-                yield rows[some], values.T[: len(some)] - sample.logged * sample.x[some, None]
+    # Its words and pictures.
+
+    def _on_likelihood(self) -> list[str]:
+        return [write_up.on_likelihood(self.model)]
 
     def _describe(self) -> tuple[list[str], list[str]]:
-        pooled = bool(self.model.subject) and len(self._people) > len(self._groups)
-        return describe(self.model, self.method, self._support["supported"], self._notes, pooled)
-
-    _main_plot = "fit"
+        model = self.model
+        has_people = bool(model.subject) and len(self._people) > self._usable.sum()
+        of_model = write_up.on_model(model, self.method, has_people=has_people)
+        estimation = write_up.on_estimation(self.method, self._notes, has_people=has_people)
+        of_classes = write_up.on_classes(model, self._support["supported"])
+        return [*self._on_likelihood(), *of_model], [estimation, *of_classes]
 
     def _captions(self) -> dict[str, str]:
         return _CAPTIONS if self.model.components > 1 else {"fit": _CAPTIONS["fit"]}
@@ -221,61 +240,51 @@ class MixtureFit(Fit):
     def _plot(self, kind: str, group: Any) -> "Figure":
         from jaxbeh.mixture import plots
 
-        rows = (
-            np.arange(len(self._data))
-            if group is None
-            else self._members[self._group_number(group)]
-        )
+        rows = np.arange(len(self._usable_rows))
+        if group is not None:
+            rows = rows[self._groups.codes[self._usable_rows] == self._group_number(group)]
         if kind == "sums":
-            order = self._order[0][np.isin(self._order[0], rows)]
-            return plots.plot_sums(self._classified.iloc[order], self._people.codes[order])
+            in_order = self._order.trials[np.isin(self._order.trials, rows)]
+            return plots.plot_sums(self._classified.iloc[in_order], self._people.codes[in_order])
         if kind == "scores":
-            return plots.plot_scores(
-                self._scores().iloc[np.unique(self._people.codes[rows])], self.model.cutoff
-            )
-        panels = plots.Panels(self.model, self._data.iloc[rows], self.by, self._boundaries)
+            people = np.unique(self._people.codes[rows])
+            return plots.plot_scores(self._scores().iloc[people], self.model.cutoff)
+        panels = plots.Panels(self._fitted.subset(rows), self._boundaries)
         if kind == "ratio":
             return plots.plot_ratio(panels, self._classified.iloc[rows])
-        return plots.plot_fit(panels, self._components, self._unit[rows])
+        return plots.plot_fit(panels, self._components, self._units[self._usable_rows][rows])
+
+    # What is worked out from what is saved.
 
     def _tree(self) -> "xr.DataTree":
-        return Fit._tree(replace(self, _tables={**self._tables, "support": self._support}))
+        return FormulaFit._tree(self._with(support=self._support))
 
     @cached_property
     def _support(self) -> pd.DataFrame:
         stored = self._tables.get("support")
-        return (
-            support.table(self.model, self._tables["data"], self._groups)
-            if stored is None
-            else stored
-        )
+        return support.table(self._trials, self._groups) if stored is None else stored
 
     @cached_property
-    def _groups(self) -> Groups:
-        return split(self._tables["data"], self.by)
+    def _trials(self) -> MixtureTrials:
+        model = self.model.pooled() if self.method in _POOLING else self.model
+        return cast(MixtureTrials, observed_trials(model, self._tables, self.by))
 
     @cached_property
-    def _used(self) -> Int[np.ndarray, " trials"]:
-        """The rows of groups that were fitted. Every array of trials below has only these."""
-        return np.flatnonzero(self._tables["scores"]["unit"] >= 0)
+    def _estimates(self) -> list[Estimate]:
+        estimates = super()._estimates
+        if self.method != "em":
+            return estimates
+        return [Resampled(x.problem, x.group, x.converged, x.draws) for x in estimates]
 
     @cached_property
-    def _data(self) -> pd.DataFrame:
-        return self._tables["data"].iloc[self._used]
+    def _fitted(self) -> MixtureTrials:
+        """Those of the groups that were fitted. Every array of trials below has only these."""
+        return self._trials.subset(self._usable_rows)
 
-    @cached_property
-    def _unit(self) -> Int[np.ndarray, " trials"]:
-        return self._tables["scores"]["unit"].to_numpy()[self._used]
-
-    @cached_property
-    def _members(self) -> dict[int, Int[np.ndarray, " size"]]:
-        members = Groups(self._keys, self._groups.codes[self._used]).members()
-        return {i: rows for i, rows in enumerate(members) if len(rows)}
-
-    @cached_property
-    def _samples(self) -> dict[int, Sample]:
-        times = preparation.times(self.model, self._data)
-        return {i: Sample(self.model, times[rows]) for i, rows in self._members.items()}
+    @property
+    def _units(self) -> Int[np.ndarray, " rows"]:
+        """The place in `_components` of each row of the data, or -1 if it was not fitted."""
+        return self._tables["scores"]["unit"].to_numpy()
 
     @cached_property
     def _components(self) -> Components:
@@ -283,55 +292,31 @@ class MixtureFit(Fit):
 
     @cached_property
     def _classified(self) -> pd.DataFrame:
-        x, stray = np.empty((2, len(self._data)))
-        for i, rows in self._members.items():
-            x[rows], stray[rows] = (
-                self._samples[i].x,
-                self._samples[i].stray_log_prob(self._samples[i].x),
-            )
-        each = self._components.take(self._unit)
-        *shares, p_stray = each.responsibilities(x, stray)[1]
-        columns = (
-            {"since_display": preparation.times(self.model, self._data)} if self.model.cycle else {}
-        )
-        columns |= {f"responsibility[{k}]": share for k, share in enumerate(shares, 1)}
-        component = each.component(x)
-        return pd.DataFrame(columns).assign(
-            log_ratio=each.log_ratio(x),
-            p_rapid=each.p_rapid(x),
-            rapid=(component == 1) & (len(shares) > 1),
-            component=component,
-            p_contaminant=p_stray,
-            is_contaminant=p_stray > 0.5,
-        )
+        each = self._components.take(self._units[self._usable_rows])
+        return classification.classify(self._fitted, each)
 
     @cached_property
     def _person(self) -> tuple[str, ...]:
-        return preparation.people(self.model, self.by, self._data)
+        return order.person_columns(self.model, self.by, self._fitted.frame)
 
     @cached_property
     def _people(self) -> Groups:
-        return split(self._data, names([*self.by, *self._person]))
+        return split(self._fitted.frame, names([*self.by, *self._person]))
 
     @cached_property
-    def _order(self) -> tuple[Int[np.ndarray, " trials"], Int[np.ndarray, " trials"]]:
-        places = self._tables["scores"]["place"].to_numpy()[self._used]
-        return preparation.previous(self.model, self._data, self.by, places)
+    def _order(self) -> order.Order:
+        return order.order_of(self.model, self._fitted.frame, self.by, self._fitted.places)
 
     @cached_property
     def _pairs(self) -> scores.Pairs:
-        return scores.Pairs(self._people, self._classified, self._order[1])
+        return scores.Pairs(self._people, self._classified, self._order.previous)
 
-    @cached_property
-    def _fitted(self) -> dict[int, Fitted]:
-        """Empty under EM, which has no formulas."""
-        if self.method == "em":
-            return {}
-        found = {}
-        for i, rows in self._members.items():
-            least_sd = self._samples[i].least_sd * (self.method == "mle")
-            frame, personal = self._data.iloc[rows], self.method == "nuts"
-            found[i] = Fitted(
-                Study(self.model, frame, personal=personal, least_sd=least_sd), self._draws[i]
-            )
-        return found
+
+def _judged(estimate: Estimate, units: tables.Units, method: str) -> Estimate:
+    """With its notes. Fixed values, or a formula's effects, can put components out of order."""
+    problem = cast(MixtureProblem, estimate.problem)
+    is_in_order = bool((np.diff(units.components.means.mean(1)) >= 0).all())
+    said = list(estimate.notes) if is_in_order else [*estimate.notes, notes.OUT_OF_ORDER]
+    said += notes.on_components(problem, units.components.ordered(), np.bincount(units.unit))
+    said += notes.on_intervals(problem, method)
+    return replace(estimate, converged=estimate.converged and is_in_order, notes=said)

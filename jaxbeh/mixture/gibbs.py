@@ -10,28 +10,35 @@ from jaxbeh.design.priors import CONTAMINANT
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.maxima import held
 from jaxbeh.mixture.model import Mixture
-from jaxbeh.mixture.outcome import REPLICATES
 from jaxbeh.mixture.samples import Sample
 
-_CHAINS, _WARMUP, _THINNING = 50, 100, 5
+_CHAINS = 50
+_WARMUP = 100
+_THINNING = 5
 
 
 def draw(
-    model: Mixture, sample: Sample, best: Components, generator: np.random.Generator
+    model: Mixture, sample: Sample, best: Components, count: int, generator: np.random.Generator
 ) -> Components:
-    """`best`, and then the draws."""
-    x, stray = sample.x[:, None], sample.stray_log_prob(sample.x)[:, None]
-    centre, now, kept = np.median(x), best.take(np.zeros(_CHAINS, dtype=int)), [best]
-    powers, fixed = (sample.x - centre) ** np.arange(3)[:, None], held(model)
-    for step in range(_WARMUP + _THINNING * REPLICATES // _CHAINS):
-        ends = now.responsibilities(x, stray)[1][:-1].cumsum(0)
+    """`best`, and then so many draws."""
+    x = sample.x[:, None]
+    of_contaminant = sample.contaminant_log_density(sample.x)[:, None]
+    centre = np.median(x)
+    powers = (sample.x - centre) ** np.arange(3)[:, None]
+    is_held = held(model)
+    fixed = model.fixed
+    now = best.take(np.zeros(_CHAINS, dtype=int))
+    kept = [best]
+    for step in range(_WARMUP + _THINNING * count // _CHAINS):
+        ends = now.shares(now.log_terms(x), of_contaminant)[1][:-1].cumsum(0)
         members = np.diff(generator.random(ends.shape[1:]) < ends, axis=0, prepend=False)
         sums = (powers @ members).swapaxes(0, 1)
-        new = _given_classes(sample, now, sums, centre, fixed[2], generator)
-        values = (new if fixed.any() else new.ordered()).parameters(model)
-        now = Components.from_parameters(model, {**values, **model.fixed})
-        kept += [now] * (step >= _WARMUP and step % _THINNING == 0)
-    return Components(*(np.concatenate(x, axis=-1) for x in zip(*kept, strict=True)))
+        new = _given_classes(sample, now, sums, centre, is_held[2], generator)
+        values = (new if is_held.any() else new.ordered()).parameters(model)
+        now = Components.from_parameters(model, {**values, **fixed})
+        if step >= _WARMUP and step % _THINNING == 0:
+            kept.append(now)
+    return Components.end_to_end(kept)
 
 
 def _given_classes(
@@ -43,14 +50,16 @@ def _given_classes(
     generator: np.random.Generator,
 ) -> Components:
     """From each class's count, sum and sum of squares about the `centre`."""
-    (n, first, second), away = sums, now.means - centre
-    squares, sds = second - away * (2 * first - n * away), now.sds
+    n, first, second = sums
+    away = now.means - centre
+    squares = second - away * (2 * first - n * away)
 
     def height(
         sd: Float[np.ndarray, "components chains"],
     ) -> Float[np.ndarray, "components chains"]:
         return -n * np.log(sd) - (squares / sd**2 + np.log(2 * sd / sample.spread) ** 2) / 2
 
+    sds = now.sds
     for _ in range(3):  # Metropolis steps, since a conjugate prior would widen a narrow component.
         tried = sds * np.exp(generator.normal(0, 2 / np.sqrt(2 * n + 1)))
         better = height(tried) - height(sds) > -generator.exponential(size=n.shape)

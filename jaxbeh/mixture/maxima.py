@@ -1,4 +1,4 @@
-"""The maxima of many samples' likelihoods, by EM from several starts."""
+"""The maxima of many samples' likelihoods, from several starts: by EM, or else by a search."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,19 +8,24 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxbeh.core.compiled.packing import round_up
+from jaxbeh.core.model import Model
+from jaxbeh.core.problem import Problem
 from jaxbeh.design.priors import CONTAMINANT
+from jaxbeh.inference.mle import peaks as searches
+from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.inference.threads import in_threads
 from jaxbeh.mixture.classes import Components
-from jaxbeh.mixture.expectation import Contaminant, Estimate, em
+from jaxbeh.mixture.expectation import Contaminant, EMResult, em
 from jaxbeh.mixture.model import Mixture
+from jaxbeh.mixture.parameters import split_name
 from jaxbeh.mixture.samples import MOST_POINTS, Points, Sample
-from jaxbeh.mixture.weights import split_name
 from jaxbeh.numerics import precision
 from jaxbeh.numerics.trees import take
 
+LEAST_TRIALS = 2.5  # A component with fewer is a contaminant or two, and no kind of response.
+AT_FLOOR = 1.001  # An SD under this many times the least is taken to be at it.
 _POINTS_PER_CALL = 2**15
 _SPLITS = (0.15, 0.5, 0.85)
-LEAST_TRIALS = 2.5  # A component with fewer is a stray or two, and no kind of response.
 _COLLAPSE = 10  # The log likelihood by which an SD at its floor must beat any other peak.
 
 
@@ -29,7 +34,15 @@ class Peaks(NamedTuple):
 
     components: Components  # With a last axis of starts.
     converged: Bool[np.ndarray, " starts"]
-    log_likelihood: Float[np.ndarray, " starts"]
+    log_likelihood: Float[np.ndarray, " starts"]  # Of `Sample.x`.
+
+
+class Reached(NamedTuple):
+    """Where a search from each start ended."""
+
+    theta: Float[np.ndarray, "starts theta"]
+    converged: Bool[np.ndarray, " starts"]
+    log_likelihood: Float[np.ndarray, " starts"]  # Of the times, without the penalty.
 
 
 class Climb(NamedTuple):
@@ -45,23 +58,24 @@ def climb(model: Mixture, jobs: Sequence[Climb], **stopping: Any) -> list[Peaks]
         n = len(job.points.x)
         size = round_up(n, least=MOST_POINTS) if n > MOST_POINTS // 2 else MOST_POINTS // 2
         alike.setdefault(size, []).append(i)
-    found: dict[int, Peaks] = {}
+    peaks: dict[int, Peaks] = {}
     for size, members in alike.items():
         rows = [_rows(jobs[i], size) for i in members]
-        made = _run(model, [np.concatenate(x) for x in zip(*rows, strict=True)], stopping)
-        ends = np.cumsum([len(own[0]) for own in rows])
-        for i, own, end in zip(members, rows, ends, strict=True):
-            part: Any = take(made, slice(end - len(own[0]), end))
-            components = Components(*(x.T for x in part[:4]))
-            found[i] = Peaks(components, part.converged, part.log_likelihood)
-    return [found[i] for i in range(len(jobs))]
+        results = _run(model, [np.concatenate(x) for x in zip(*rows, strict=True)], stopping)
+        lengths = [len(of_job[0]) for of_job in rows]
+        for i, length, end in zip(members, lengths, np.cumsum(lengths), strict=True):
+            result: Any = take(results, slice(end - length, end))
+            components = Components(*(x.T for x in result[:4]))
+            peaks[i] = Peaks(components, result.converged, result.log_likelihood)
+    return [peaks[i] for i in range(len(jobs))]
 
 
 def _rows(job: Climb, size: int) -> list[np.ndarray]:
-    (x, counts, stray), spare = job.points, size - len(job.points.x)
+    """The arguments of `em`, with a row for each start or resample."""
+    x, counts, of_contaminant = job.points
     padded = [
-        np.concatenate([a, np.full((*a.shape[:-1], spare), fill)], axis=-1)
-        for a, fill in ((x, np.nan), (counts, 0), (stray, 0))
+        np.concatenate([a, np.full((*a.shape[:-1], size - len(x)), fill)], axis=-1)
+        for a, fill in ((x, np.nan), (counts, 0), (of_contaminant, 0))
     ]
     n = max(len(np.atleast_2d(counts)), len(job.starts.share))
     vectors = [
@@ -70,26 +84,29 @@ def _rows(job: Climb, size: int) -> list[np.ndarray]:
     return [*vectors, np.broadcast_to(job.starts.share, n), np.full(n, job.least_sd)]
 
 
-def _run(model: Mixture, rows: list[np.ndarray], stopping: Mapping[str, Any]) -> Estimate:
-    n, batch = len(rows[0]), max(1, _POINTS_PER_CALL // rows[0].shape[1])
-    estimated, fixed = model.contaminant == "estimate", held(model)
+def _run(model: Mixture, rows: list[np.ndarray], stopping: Mapping[str, Any]) -> EMResult:
+    n = len(rows[0])
+    batch = max(1, _POINTS_PER_CALL // rows[0].shape[1])
+    is_held = held(model)
+    share_is_held = model.contaminant != "estimate"
+    has_contaminant = model.contaminant != 0
 
-    def call(first: int) -> Estimate:
+    def call(first: int) -> EMResult:
         chosen = first + np.arange(batch)
-        x, counts, stray, *start, share, least_sd = take(rows, np.minimum(chosen, n - 1))
+        x, counts, of_contaminant, *start, share, least_sd = take(rows, np.minimum(chosen, n - 1))
         options = {"tolerance": 1e-10, "max_steps": 5000.0, **stopping}
         options["max_steps"] = options["max_steps"] * (chosen < n)
-        contaminant = Contaminant(stray, share, CONTAMINANT, not estimated)
-        made = em(
+        contaminant = Contaminant(of_contaminant, share, CONTAMINANT, share_is_held)
+        results = em(
             x,
             *start,
             counts=counts,
             least_sd=least_sd,
-            contaminant=None if model.contaminant == 0 else contaminant,
-            held=fixed if fixed.any() else None,
+            contaminant=contaminant if has_contaminant else None,
+            held=is_held if is_held.any() else None,
             **options,
         )
-        return take(jax.device_get(made), slice(n - first))
+        return take(jax.device_get(results), slice(n - first))
 
     with precision.scope():
         parts = [call(0)]  # Before the threads, or each would compile for itself.
@@ -99,15 +116,20 @@ def _run(model: Mixture, rows: list[np.ndarray], stopping: Mapping[str, Any]) ->
 
 def held(model: Mixture) -> Bool[np.ndarray, "3 components"]:
     numbers = range(1, model.components + 1)
+    fixed = model.fixed
     # A weight is held where its split and all those before it are. The last has no split.
-    splits = [split_name(k) in model.fixed for k in numbers]
-    others = [[f"{name}[{k}]" in model.fixed for k in numbers] for name in ("mean", "sd")]
+    splits = [split_name(k) in fixed for k in numbers]
+    others = [[f"{name}[{k}]" in fixed for k in numbers] for name in ("mean", "sd")]
     return np.array([np.logical_and.accumulate(splits), *others])
 
 
-def starts(model: Mixture, sample: Sample) -> Components:
-    """Each splits the times in order, which no narrow cluster of ties can capture."""
-    k, cutoff = model.components, np.log(model.cutoff) if sample.logged else model.cutoff
+def starts(model: Mixture, sample: Sample, unanswered: float = 0.0) -> Components:
+    """Each splits the times in order, which no narrow cluster of ties can capture.
+
+    The slowest component also takes the share of trials that were `unanswered`.
+    """
+    k = model.components
+    cutoff = np.log(model.cutoff) if sample.logged else model.cutoff
     under = np.searchsorted(sample.sorted, cutoff) / len(sample.x)
     firsts = np.array([np.clip(under, 0.05, 0.95), *_SPLITS])[:, None]
     weights = np.hstack([firsts, np.tile((1 - firsts) / max(k - 1, 1), k - 1)])
@@ -116,34 +138,55 @@ def starts(model: Mixture, sample: Sample) -> Components:
         weights = np.vstack([weights, np.ones(k), uneven + 0.02])
     weights = (weights / weights.sum(1, keepdims=True)).T
     places = weights.cumsum(0) - weights * np.array([0.84, 0.5, 0.16])[:, None, None]
-    piled = (
-        sample.strays.pile.trials / len(sample.x) if sample.strays.pile and model.contaminant else 0
-    )
-    low, middle, high = sample.quantile(places * (1 - piled))
+    piled = sample.pile.trials / len(sample.x) if sample.pile and model.contaminant else 0
+    low, means, high = sample.quantile(places * (1 - piled))
     sds = (high - low) / 2
     if k > 2:  # Narrow components may also lie within a wide one.
-        sds[:, -3 * k :] = (
-            np.where(weights == weights.max(0), 1.5, 0.25)[:, -3 * k :] * sample.spread
-        )
-    sds, share = np.maximum(sds, 2 * sample.least_sd), np.full(weights.shape[1], 0.02 + piled)
-    values = Components(weights, middle, sds, share).parameters(model)
-    fixed = {name: np.full(weights.shape[1], value) for name, value in model.fixed.items()}
+        widths = np.where(weights == weights.max(0), 1.5, 0.25)
+        sds[:, -3 * k :] = widths[:, -3 * k :] * sample.spread
+    sds = np.maximum(sds, 2 * sample.least_sd)
+    if unanswered:
+        weights = weights * (1 - unanswered)
+        weights[-1] += unanswered
+        missing = unanswered / weights[-1]
+        means[-1] += missing * (sample.sorted[-1] - means[-1])
+        sds[-1] *= 1 + missing
+    share = np.full(weights.shape[1], 0.02 + piled)
+    values = Components(weights, means, sds, share).parameters(model)
+    fixed = {name: np.full(len(share), value) for name, value in model.fixed.items()}
     return Components.from_parameters(model, values | fixed)
 
 
 def find_peaks(model: Mixture, samples: Sequence[Sample]) -> list[Peaks]:
     """On each sample's `coarse` points."""
-    found = climb(model, [Climb(x.coarse, starts(model, x), x.least_sd) for x in samples])
-    return [_ranked(model, *pair) for pair in zip(samples, found, strict=True)]
+    peaks = climb(model, [Climb(x.coarse, starts(model, x), x.least_sd) for x in samples])
+    return [ranked(model, *pair) for pair in zip(samples, peaks, strict=True)]
 
 
-def _ranked(model: Mixture, sample: Sample, peaks: Peaks) -> Peaks:
+def search(problem: Problem, starts: Float[np.ndarray, "starts theta"]) -> Reached:
+    """For a problem of one group, with no formulas and only the contaminant's prior."""
+    with precision.scope():
+        searcher = Searcher(problem.penalised, problem.layout.packing.spans, starts[:1])
+        peaks = take(searches.find_peaks(searcher, np.zeros(1, dtype=int), starts[None]), 0)
+    point = peaks.point
+    share = problem.coefficients.per_trial(point.theta, np.zeros(1, dtype=int))["contaminant"]
+    heights = point.anchor - point.loss - _log_prior(problem.model, share.ravel())
+    return Reached(point.theta, peaks.converged, heights)
+
+
+def _log_prior(model: Model, share: Float[np.ndarray, " n"]) -> Float[np.ndarray, " n"]:
+    """The default penalty on a contaminant's share."""
+    if model.contaminant != "estimate":
+        return np.zeros(len(share))
+    return (CONTAMINANT.a - 1) * np.log(share) + (CONTAMINANT.b - 1) * np.log1p(-share)
+
+
+def ranked(model: Mixture, sample: Sample, peaks: Peaks) -> Peaks:
     """A component that has shrunk on to a few trials makes a high peak, but a spurious one."""
     weights, means, sds, share = peaks.components
-    height = peaks.log_likelihood + 1e-6 * peaks.converged
-    if model.contaminant == "estimate":
-        height += (CONTAMINANT.a - 1) * np.log(share) + (CONTAMINANT.b - 1) * np.log1p(-share)
-    height -= _COLLAPSE * (sds < 1.001 * sample.least_sd).any(0)
-    thin = (weights * len(sample.x) < LEAST_TRIALS).any(0) & (model.contaminant != 0)
-    order = np.lexsort((-height, thin, (np.diff(means, axis=0) < 0).any(0)))
+    height = peaks.log_likelihood + 1e-6 * peaks.converged + _log_prior(model, share)
+    height -= _COLLAPSE * (sds < AT_FLOOR * sample.least_sd).any(0)
+    is_thin = (weights * len(sample.x) < LEAST_TRIALS).any(0) & (model.contaminant != 0)
+    is_disordered = (np.diff(means, axis=0) < 0).any(0)
+    order = np.lexsort((-height, is_thin, is_disordered))
     return Peaks(peaks.components.take(order), *(x[order] for x in peaks[1:]))

@@ -1,33 +1,40 @@
-"""The declaration of a mixture of response times: its columns, formulas and options."""
+"""The declaration of a mixture of response times."""
 
-from collections.abc import Mapping, Sequence
+import copy
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from jaxbeh.arguments import checked, fold_name, names
-from jaxbeh.design import priors as priors_
-from jaxbeh.design.declaration import (
-    declared,
-    number,
-    on_columns,
-    require_distinct,
-    split_fixed,
-    stated_priors,
-)
+import numpy as np
+
+from jaxbeh.arguments import checked
+from jaxbeh.core.likelihood import Likelihood
+from jaxbeh.core.model import Model
+from jaxbeh.design import priors as prior_texts
+from jaxbeh.design import variables
+from jaxbeh.design.declaration import declared, number, on_columns, stated_priors, stated_values
 from jaxbeh.design.formula import Formula
-from jaxbeh.design.links import IDENTITY, Link
-from jaxbeh.design.old_model import Contaminated
+from jaxbeh.design.links import Link
 from jaxbeh.design.parameter import LinkedParameter
-from jaxbeh.errors import ModelError, require_whole, suggest
-from jaxbeh.mixture.weights import as_splits, split_name
+from jaxbeh.errors import ModelError, mapping, require_whole
+from jaxbeh.mixture.declaration import FAMILIES, mixture_likelihood
+from jaxbeh.mixture.parameters import as_splits, kind_of, parameter_names
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from jaxbeh.core.problem import Problem
+    from jaxbeh.core.request import Request
+    from jaxbeh.core.response import Response
 
 MOST_COMPONENTS = 20
-_ALIASES = {"lambda": "weight", "p": "weight", "mu": "mean", "sigma": "sd"}
-_LINKS = {"mean": IDENTITY, "sd": Link()}
+_DERIVED_POSITIVE = re.compile(r"(weight|median)\[\d+\]")
+_FORMULA_ALIASES = {"lambda": "weight", "p": "weight", "mu": "mean", "sigma": "sd"}
 
 
-class Mixture(Contaminated):
+class Mixture(Model):
     """Response times as a mixture of fast and slow kinds (Parsons 2020).
 
     The components are numbered from 1, fastest first. A trial of the first is rapid.
@@ -37,93 +44,147 @@ class Mixture(Contaminated):
     *formulas
         Such as `"weight ~ group + (1 | subject)"`. `weight`, `mean` and `sd` stand for those of
         every component, and `mean[1]` for one. A mean with no formula follows that of `weight`.
-    rt
-        The column of response times.
-    subject
-        The column that names the person, or several that do so together.
     components
         How many kinds of response there are.
     family
         With `"lognormal"`, the means and SDs are those of the logarithm of the time in seconds.
     cutoff
         The conventional boundary of rapid responses, in seconds.
+    subject
+        The column that names the person, or several that do so together. Under `"nuts"` and
+        `"laplace"` people have their own weights and means. Otherwise they are pooled.
     cycle
         For interrupted search: the seconds from one display to the next. The model is then of the
         time since the latest display, and responses to the first display are left out.
-    contaminant
-        The share of stray trials: `"estimate"`, or a number. 0 is the published model.
     trial
         The column that numbers the trials, after any that name their block. By default a person's
         rows are consecutive trials.
-    priors
-        NumPyro distributions for rows of the summary, on each row's own scale.
     fixed
-        Values for rows of the summary, likewise. Weights are those of the fastest components, or
-        all but one.
+        Values for rows of the summary. Weights are those of the fastest components, or all but one.
+    **options
+        `rt`, `contaminant`, `deadline`, `rt_bounds`, `truncation`, `priors` and `links`, as for
+        every model of times.
     """
 
-    rt: str
-    components: int
-    family: Literal["normal", "lognormal"]
-    cutoff: float
-    cycle: float | None
-    trial: tuple[str, ...]
+    likelihood = mixture_likelihood(2, "normal")
+    varies_by_condition = False
+    _is_pooled = False
+    _least_sd = 0.0
 
     @checked
     def __init__(
         self,
         *formulas: str,
-        rt: str = "rt",
-        subject: str | Sequence[str] | None = None,
         components: int = 2,
         family: Literal["normal", "lognormal"] = "normal",
         cutoff: float = 0.5,
-        cycle: float | None = None,
-        contaminant: float | str = "estimate",
-        trial: str | Sequence[str] | None = None,
-        priors: Mapping[str, Any] | None = None,
-        fixed: Mapping[str, float] | None = None,
+        **options: Any,
     ) -> None:
         require_whole("components", components, least=1)
         if components > MOST_COMPONENTS:
             raise ModelError(f"`components` is {components}, and the limit is {MOST_COMPONENTS}.")
-        self.rt, self.subject, self.trial = rt, names(subject), names(trial)
-        self.components, self.family = int(components), family
-        self.cutoff = number("cutoff", cutoff, above=0)
-        self.cycle = None if cycle is None else number("cycle", cycle, above=0)
-        self.contaminant, fixed = split_fixed(contaminant, fixed)
-        self._fixed = tuple((first_weight(name), value) for name, value in fixed.items())
-        self._priors = tuple((first_weight(name), p) for name, p in stated_priors(priors).items())
-        held = as_splits(dict(self._fixed), self.components)
-        known = dict.fromkeys([*map(kind, self.names), *self.names])
-        self.formulas = tuple(declared(formulas, known, _ALIASES, held).values())
-
-    def __check_init__(self) -> None:
-        if self.family not in ("normal", "lognormal"):
-            raise ModelError(f"`family` is 'normal' or 'lognormal', not {self.family!r}.")
-        require_distinct(self._roles())
-        if fold_name(self.rt) in map(fold_name, (*self.predictors, *self.groupings)):
-            raise ModelError(f"A formula uses {self.rt!r}, which is what the model explains.")
-        if self.cycle and self.cutoff >= self.cycle:
+        if family not in FAMILIES:
+            raise ModelError(f"`family` is 'normal' or 'lognormal', not {family!r}.")
+        if options.get("correlate", "within") != "within":
             raise ModelError(
-                f"The cutoff of {self.cutoff:g} s must be under the cycle of {self.cycle:g} s."
+                "A mixture takes no `correlate`. In its formulas, write (1 |p| subject)."
             )
-        parameters = {parameter.name: parameter for parameter in self.parameters}
-        for name in (*self.fixed, *self.priors):
-            if name not in parameters and not (self.formulas or self.subject):
-                raise ModelError(f"The model has no free {name!r}. {suggest(name, parameters)}")
-        for name, prior in self._priors:
-            priors_.to_plain(name, prior)
-        for name, parameter in parameters.items():
-            link, value = parameter.link, parameter.fixed
-            allowed = value is None or link.floor < value < link.ceiling
-            if not allowed and (name, value) != ("contaminant", 0):
-                raise ModelError(f"{name} cannot be {value:g}.")
+        self.components = int(components)
+        self.family = family
+        self.cutoff = number("cutoff", cutoff, above=0)
+        self.likelihood = mixture_likelihood(self.components, family)
+        options["fixed"] = self._by_row_name(stated_values(options.get("fixed")))
+        options["priors"] = self._by_row_name(stated_priors(options.get("priors")))
+        options["links"] = self._for_each_component(options.get("links"))
+        super().__init__(*formulas, **options)
+        for name in self.names:
+            if kind_of(name) == "weight" and self.fixed.get(name) == 0:  # It can be simulated.
+                raise ModelError(f"{name} cannot be 0. Use fewer components.")
+
+    def _by_row_name(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        return {self.row_name(name): value for name, value in given.items()}
+
+    def _for_each_component(self, links: Any) -> dict[str, Any]:
+        given = mapping("links", links, "{'mean': 'log'}")
+        kinds = {name: kind_of(name) for name in self.names}
+        of_kinds = {name: given[kind] for name, kind in kinds.items() if kind in given}
+        return of_kinds | {name: x for name, x in given.items() if name not in kinds.values()}
+
+    def _read_formulas(self) -> dict[str, Formula]:
+        """Each parameter takes its own formula, or else that of its kind."""
+        known = dict.fromkeys([*map(kind_of, self.names), *self.names])
+        written = declared(self.written, known, _FORMULA_ALIASES, self.fixed)
+        formulas = {}
+        for name in self.names:
+            sources = [name]
+            if name not in self.fixed:
+                sources.append(kind_of(name))
+                if kind_of(name) == "mean":
+                    sources += ["weight[1]", "weight"]
+            usable = [written[source] for source in sources if source in written]
+            if usable:
+                formulas[name] = _for_parameter(usable[0], name)
+        return formulas
+
+    # What it overrides.
+
+    @classmethod
+    def response_type(cls, likelihood: Likelihood) -> type["Response"]:
+        from jaxbeh.mixture.response import MixtureTime
+
+        return MixtureTime
+
+    def problem_type(self) -> type["Problem"]:
+        from jaxbeh.mixture.problem import MixtureProblem
+
+        return MixtureProblem
+
+    def fit_type(self) -> type[Any]:
+        from jaxbeh.mixture.fit import MixtureFit
+
+        return MixtureFit
 
     @property
-    def held(self) -> dict[str, float]:
-        """What is fixed, under the names that the user gave."""
-        return dict(super().fixed)
+    def methods(self) -> tuple[str, ...]:
+        if any(formula.groups for formula in self.formulas):
+            return ("nuts", "laplace")
+        if self.predictors or self.given_priors:
+            methods = ("nuts", "mle")
+        elif self.may_hide_times or self.links:
+            methods = ("mle", "nuts")
+        else:
+            methods = ("em", "mle", "nuts")
+        return (*methods, "laplace") if self.subject else methods
+
+    def own_engine(self, method: str) -> Callable[..., Any] | None:
+        if method == "em":
+            from jaxbeh.mixture import resampling
+
+            return resampling.estimate
+        if method == "mle":
+            from jaxbeh.mixture import maximising
+
+            return maximising.estimate
+        return None
+
+    def implied_subject(self, frame: "pd.DataFrame", request: "Request") -> str | None:
+        """EM only resamples people, so naming them does not change its estimates."""
+        from jaxbeh.data.people import unnamed_people
+
+        if self.subject or request.method != "em":
+            return None
+        return unnamed_people(frame, request.by)
+
+    def row_name(self, name: str) -> str:
+        return "weight[1]" if name == "weight" else name
+
+    def floor(self, quantity: str) -> float:
+        return 0.0 if _DERIVED_POSITIVE.fullmatch(quantity) else super().floor(quantity)
+
+    def check_recoverable(self, true: Mapping[str, Any]) -> None:
+        means = [true[name] for name in self.names if kind_of(name) == "mean" and name in true]
+        if all(map(np.isscalar, means)) and means != sorted(means):
+            raise ModelError(f"A fit numbers components fastest first, but the means are {means}.")
 
     @property
     def fixed(self) -> Mapping[str, float]:
@@ -131,58 +192,87 @@ class Mixture(Contaminated):
         return MappingProxyType(as_splits(self.held, self.components))
 
     @property
+    def parameters(self) -> tuple[LinkedParameter, ...]:
+        parameters = []
+        for parameter in super().parameters:
+            is_plain = parameter.fixed is None and not parameter.formula.variables
+            if kind_of(parameter.name) == "sd" and is_plain and parameter.name not in self.links:
+                parameter = replace(parameter, link=Link(floor=self._least_sd))
+            parameters.append(parameter)
+        return tuple(parameters)
+
+    @property
+    def groupings(self) -> tuple[str, ...]:
+        return () if self._is_pooled else super().groupings
+
+    @property
+    def grouping_columns(self) -> tuple[str, ...]:
+        return variables.groupings(self.formulas, self.subject)
+
+    # What is its own.
+
+    @property
     def names(self) -> list[str]:
         """The weights' parameters, the means and the SDs.
 
         `split[k]` is component k's share of the trials that no faster component takes.
         """
-        numbers = range(1, self.components + 1)
-        weights = [split_name(k) for k in numbers[:-1]]
-        return [*weights, *(f"{name}[{k}]" for name in ("mean", "sd") for k in numbers)]
+        return parameter_names(self.components)
 
     @property
-    def parameters(self) -> tuple[LinkedParameter, ...]:
-        """Those of `names`, and the contaminant's share."""
-        given, found = {f.parameter: f for f in self.formulas}, {}
-        for name in (*self.names, "contaminant"):
-            sources = [name, kind(name), *("weight[1]", "weight") * (kind(name) == "mean")]
-            usable = [given[x] for x in sources[: 1 if name in self.fixed else None] if x in given]
-            formula = usable[0] if usable else Formula(name, "1")
-            groups = [
-                x._replace(effects=replace(x.effects, parameter=name)) for x in formula.groups
-            ]
-            formula = replace(formula, parameter=name, groups=tuple(groups))
-            link = _LINKS.get(kind(name), Link(1.0))
-            found[name] = LinkedParameter(formula, name, link, self.fixed.get(name))
-        return tuple(found.values())
+    def held(self) -> dict[str, float]:
+        """What is fixed, under the names that the user gave."""
+        return dict(super().fixed)
 
     @property
-    def methods(self) -> tuple[str, ...]:
-        """Those that can fit it, the default first."""
-        if any(formula.groups for formula in self.formulas):
-            return ("nuts",)
-        return ("nuts", "mle") if self.predictors or self._priors else ("em", "mle", "nuts")
+    def is_logged(self) -> bool:
+        """Whether the components are normal in the logarithm of the time."""
+        return self.family == "lognormal"
+
+    @property
+    def may_hide_times(self) -> bool:
+        """Whether any may be censored or truncated."""
+        return any(x is not None for x in (self.deadline, self.rt_bounds, self.truncation))
+
+    def pooled(self, least_sd: float = 0.0) -> Self:
+        """As `"em"` and `"mle"` fit it: people are named, but have no effects.
+
+        An SD that is one constant has its link's floor at `least_sd`, so that a search reaches it.
+        """
+        pooled = copy.copy(self)
+        vars(pooled).update(_is_pooled=True, _least_sd=least_sd)
+        return pooled
+
+    def plain(self, **changes: Any) -> "Mixture":
+        """Of the same times, but with no people, formulas, priors, links or fixed values."""
+        kept = ("rt", "cycle", "contaminant", "deadline", "rt_bounds", "truncation")
+        options = {name: getattr(self, name) for name in (*kept, "components", "family", "cutoff")}
+        return Mixture(**options | changes)
 
     def __repr__(self) -> str:
         time = f"(rt mod {self.cycle:g} s)" if self.cycle else "rt"
-        time = f"log {time}" if self.family == "lognormal" else time
-        return self._printed(
-            f"Mixture of {self.components} {self.family} components, fastest first",
+        if self.is_logged:
+            time = f"log {time}"
+        roles = [("rt", self.rt), *(("subject", name) for name in self.subject)]
+        roles += [("trial", name) for name in self.trial]
+        lines = [
+            self.likelihood.name,
             f"{time} ~ Σ weight[k] N(mean[k], sd[k]²); the cutoff is {self.cutoff:g} s",
-            on_columns(self._roles()),
-            *(str(p) for p in self.parameters if p.formula.variables or p.formula.groups),
-        )
+            on_columns(roles),
+            *self.response.printed(),
+        ]
+        for parameter in self.parameters:
+            if (
+                parameter.formula.variables
+                or parameter.formula.groups
+                or parameter.name in self.links
+            ):
+                lines.append(str(parameter))
+        lines += [f"Fixed: {name} = {value:g}" for name, value in self.fixed.items()]
+        lines += [f"Prior: {text}" for text in prior_texts.each_described(self.priors)]
+        return "\n  ".join(lines)
 
-    def _roles(self) -> list[tuple[str, str]]:
-        roles = {"rt": [self.rt], "subject": self.subject, "trial": self.trial}
-        return [(role, name) for role, columns in roles.items() for name in columns]
 
-
-def kind(name: str) -> str:
-    """`weight`, `mean`, `sd` or `contaminant`."""
-    return name.split("[")[0].replace("split", "weight")
-
-
-def first_weight(name: str) -> str:
-    """`weight` alone means that of the rapid component."""
-    return "weight[1]" if name == "weight" else name
+def _for_parameter(formula: Formula, name: str) -> Formula:
+    groups = (x._replace(effects=replace(x.effects, parameter=name)) for x in formula.groups)
+    return replace(formula, parameter=name, groups=tuple(groups))

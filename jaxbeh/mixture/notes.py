@@ -5,69 +5,104 @@ import pandas as pd
 from jaxtyping import Int
 
 from jaxbeh.core.notes import WHERE
+from jaxbeh.data.people import unnamed_people
+from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.maxima import LEAST_TRIALS
-from jaxbeh.mixture.model import Mixture
-from jaxbeh.mixture.outcome import Outcome
-from jaxbeh.mixture.samples import Sample
+from jaxbeh.mixture.problem import MixtureProblem
+from jaxbeh.mixture.trials import MixtureTrials
+
+OUT_OF_ORDER = (
+    f"The fit did not converge{WHERE}: the best components are not in order of speed, so their "
+    "numbers mislead. If a mean is fixed, fix that of another component."
+)
+RUNS = (
+    "Rapid responses come in runs (see the previous trial). The model takes trials as "
+    "independent, so the intervals of the weights are too narrow."
+)
 
 
-def on_group(
-    model: Mixture,
-    method: str,
-    sample: Sample,
-    found: Outcome,
-    person: Int[np.ndarray, " trials"],
-    *,
-    alone: bool,
+def on_components(
+    problem: MixtureProblem, components: Components, trials: Int[np.ndarray, " units"]
 ) -> list[str]:
-    notes, own = list(found.notes), found.components
-    if sample.strays.pile and model.contaminant != 0:
+    """`components` are those of each set of trials that share them, of which there are so many."""
+    model = problem.model
+    sample = problem.sample
+    notes = []
+    if sample.pile and model.contaminant != 0:
+        when = "" if problem.trials.by else f" at {sample.pile.mean:.4g} s"
+        advice = "" if model.deadline else " If they are timeouts, give `deadline`."
         notes.append(
-            f"The slowest times pile up{WHERE}{f' at {sample.strays.pile.mean:.4g} s' * alone}, as "
-            "timeouts do, so the contaminant takes them. The components allow for no deadline."
+            f"The slowest times pile up{WHERE}{when}, as timeouts do, so the contaminant takes "
+            f"them and the components leave them out.{advice}"
         )
-    people = len(pd.unique(person))
-    sizes = own.weights @ np.bincount(found.unit)
-    for k, (size, sds) in enumerate(zip(sizes, own.sds, strict=True), 1):
+    sizes = components.weights @ trials
+    for k, (size, sds) in enumerate(zip(sizes, components.sds, strict=True), 1):
         if size < LEAST_TRIALS:
+            advice = " The default contaminant would take them." if model.contaminant == 0 else ""
             notes.append(
-                f"Component {k} holds two trials or fewer{WHERE}, so it is no kind of response."
-                + " The default contaminant would take such strays." * (model.contaminant == 0)
+                f"Component {k} holds two trials or fewer{WHERE}, so it is no kind of "
+                f"response.{advice}"
             )
         elif sds.min() < 1.01 * sample.least_sd and f"sd[{k}]" not in model.fixed:
             notes.append(
                 f"sd[{k}] is at its lower bound{WHERE}, which keeps a component from collapsing on "
                 "to equal times. Its trials may be timeouts, or a chance cluster."
             )
-    if model.components > 1 and own.share.size == 1:
-        if not own.apart:
-            notes.append(
-                f"The odds of the first two components are never even between their means{WHERE}, "
-                "so the boundary is put at the nearer mean."
-            )
-        if alone and found.converged:
-            cells = found.cells.values
-            row = cells[cells["parameter"].str.startswith("boundary")].iloc[0]
-            notes.append(
-                f"Responses are rapid up to {row['estimate']:.3f} s (95% interval "
-                f"{row['lower']:.3f} to {row['upper']:.3f}), and the cutoff is {model.cutoff:g} s."
-            )
-    return notes + _on_intervals(model, method, people)
+    if problem.hides_times:
+        notes += _on_unseen(problem, components)
+    if model.components > 1 and len(trials) == 1 and not components.apart:
+        notes.append(
+            f"The odds of the first two components are never even between their means{WHERE}, "
+            "so the boundary is put at the nearer mean."
+        )
+    return notes
 
 
-def _on_intervals(model: Mixture, method: str, people: int) -> list[str]:
-    """EM says for itself where its intervals come from."""
-    if people == 1:
-        return ["The intervals are profile limits."] * (method == "mle")
-    if method == "nuts":
-        return [
-            "Each person has their own weight and means. The summary and the cells are for the "
-            "median person."
-        ]
-    pooled = (
-        "Everyone is scored with the pooled parameters, so a slower person seems to have fewer "
-        "rapid responses. To compare groups, use a formula such as "
-        f"'weight ~ group + (1 | {model.subject[-1]})'."
+def _on_unseen(problem: MixtureProblem, components: Components) -> list[str]:
+    low, high = problem.trials.window
+    high = min(high, problem.trials.timing.deadline.max())
+    means = np.median(components.means, axis=1)
+    middles = np.exp(means.clip(max=700)) if problem.model.is_logged else means
+    return [
+        f"Most of component {k} lies outside the times that could be seen{WHERE}, so its "
+        "estimates rest on its assumed shape."
+        for k, middle in enumerate(middles, 1)
+        if not low <= middle <= high
+    ]
+
+
+def on_boundary(row: pd.Series, cutoff: float) -> str:
+    return (
+        f"Responses are rapid up to {row['estimate']:.3f} s (95% interval {row['lower']:.3f} to "
+        f"{row['upper']:.3f}), and the cutoff is {cutoff:g} s."
     )
-    between = ["The intervals come from the differences between people."] * (method == "mle")
-    return between + [pooled] * (not model.predictors)
+
+
+def on_intervals(problem: MixtureProblem, method: str) -> list[str]:
+    """EM says for itself where its intervals come from."""
+    model = problem.model
+    if not model.subject or len(problem.people) == 1:
+        return ["The intervals are profile limits."] if method == "mle" else []
+    if method not in ("em", "mle"):
+        return ["Each person has their own weight and means."]
+    notes = ["The intervals come from the differences between people."] if method == "mle" else []
+    if not model.predictors:
+        notes.append(
+            "Everyone is scored with the pooled parameters, so a slower person seems to have fewer "
+            "rapid responses. To compare groups, use a formula such as "
+            f"'weight ~ group + (1 | {model.subject[-1]})'."
+        )
+    return notes
+
+
+def on_trials(trials: MixtureTrials) -> list[str]:
+    model = trials.mixture
+    notes = []
+    if not model.subject and (name := unnamed_people(trials.frame, trials.by, model.groupings)):
+        notes.append(f"The intervals take everyone as one person. Give subject={name!r}.")
+    if model.truncation and model.components > 1:
+        notes.append(
+            "The weights include the trials that the truncation took away. Each person's scores "
+            "are of those that are left."
+        )
+    return notes

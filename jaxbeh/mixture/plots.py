@@ -1,6 +1,6 @@
 """A mixture's components, its log ratios and people's scores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,37 +12,39 @@ from matplotlib.figure import Figure
 
 from jaxbeh.arguments import names
 from jaxbeh.data.groups import split
-from jaxbeh.mixture import preparation, scores
+from jaxbeh.mixture import scores
 from jaxbeh.mixture.classes import Components
-from jaxbeh.mixture.model import Mixture
+from jaxbeh.mixture.classification import p_kept
+from jaxbeh.mixture.trials import MixtureTrials
 from jaxbeh.results import style
 from jaxbeh.results.labelled import Labelled, cell_name
 
-_MOST_PANELS, _MOST_LEVELS = 18, 6
-_MOST_MARKS, _MOST_LINES, _MOST_UNITS = 3000, 200, 5000
+_MOST_PANELS = 18
+_MOST_LEVELS = 6
+_MOST_MARKS = 3000
+_MOST_LINES = 200
+_MOST_UNITS = 5000
 
 
 class _Panel(NamedTuple):
     ax: Axes
     rows: Int[np.ndarray, " size"]
-    times: Float[np.ndarray, " size"]
+    times: Float[np.ndarray, " size"]  # NaN where no response was seen.
 
 
 class Panels:
     """One for each group and condition, with its boundaries and the cutoff."""
 
-    def __init__(
-        self, model: Mixture, trials: pd.DataFrame, by: Sequence[str], boundaries: Labelled
-    ) -> None:
-        self.model = model
+    def __init__(self, trials: MixtureTrials, boundaries: Labelled) -> None:
+        self.trials = trials
+        self.model = trials.mixture
         self._boundaries = boundaries.values
         self._labels = pd.concat([boundaries.keys, boundaries.conditions], axis=1)
-        few = [name for name in model.predictors if trials[name].nunique() <= _MOST_LEVELS]
-        self._groups, self.times = (
-            split(trials, names([*by, *few])),
-            preparation.times(model, trials),
-        )
-        low, high = np.quantile(self.times, [0.002, 0.995])
+        frame = trials.frame
+        few = [name for name in self.model.predictors if frame[name].nunique() <= _MOST_LEVELS]
+        self._groups = split(frame, names([*trials.by, *few]))
+        self.times = np.where(np.isinf(trials.timing.upper), np.nan, trials.rt)
+        low, high = np.nanquantile(self.times, [0.002, 0.995])
         self.limits = low - 0.05 * (high - low), high + 0.05 * (high - low)
         shown = min(len(self._groups), _MOST_PANELS)
         self._columns = 2 if shown in (2, 4) else 3
@@ -67,9 +69,9 @@ class Panels:
         for ax in self._axes:
             handles, labels = ax.get_legend_handles_labels()
             entries |= dict(zip(labels, handles, strict=True))
-        some = f"first {len(self._axes)} of {len(self._groups):,}" * (
-            len(self._groups) > _MOST_PANELS
-        )
+        some = ""
+        if len(self._groups) > _MOST_PANELS:
+            some = f"first {len(self._axes)} of {len(self._groups):,}"
         self.figure.legend(entries.values(), entries, fontsize=8, frameon=False, title=some)
 
     def _mark(self, ax: Axes, boundaries: pd.DataFrame) -> None:
@@ -90,36 +92,54 @@ def _thinned(n: int, most: int) -> Int[np.ndarray, " some"]:
 
 
 def plot_fit(panels: Panels, components: Components, unit: Int[np.ndarray, " trials"]) -> Figure:
-    model, (low, high) = panels.model, panels.limits
-    logged = model.family == "lognormal"
-    grid = np.linspace(max(low, high * 1e-4) if logged else low, high, 300)[:, None]
+    """The bars and the curves are shares of all the trials, including those with no response."""
+    model = panels.model
+    low, high = panels.limits
+    grid = np.linspace(max(low, high * 1e-4) if model.is_logged else low, high, 300)
     for ax, rows, times in panels.each("density (1/s)"):
+        times = times[~np.isnan(times)]
         edges = _edges(times, low, high)
-        seen = np.histogram(times, edges)[0] / len(times) / np.diff(edges)
+        seen = np.histogram(times, edges)[0] / len(rows) / np.diff(edges)
         ax.stairs(seen, edges, fill=True, color="0.82", label="observed")
-        units, counts = np.unique(unit[rows][_thinned(len(rows), _MOST_UNITS)], return_counts=True)
-        own = components.take(units)
-        weights = counts * (1 - own.share) / counts.sum()
-        each = [
-            np.exp(own.log_term(k, np.log(grid) if logged else grid))
-            @ weights
-            / grid[:, 0] ** logged
-            for k in range(model.components)
-        ]
+        some = rows[_thinned(len(rows), _MOST_UNITS)]
+        each = _densities(panels.trials, some, components, unit, grid)
         for k, density in enumerate(each):
             ax.plot(grid, density, color=style.colour(k), label=_name(k, len(each)))
-        ax.plot(grid, sum(each), color="black", linewidth=1, linestyle=":", label="sum")
-        ax.set_ylim(0, 1.08 * max(seen.max(), min(np.max(sum(each)), 2 * seen.max())))
+        total = each.sum(0)
+        ax.plot(grid, total, color="black", linewidth=1, linestyle=":", label="sum")
+        ax.set_ylim(0, 1.08 * (max(seen.max(), min(total.max(), 2 * seen.max())) or 1))
     return panels.figure
+
+
+def _densities(
+    trials: MixtureTrials,
+    rows: Int[np.ndarray, " some"],
+    components: Components,
+    unit: Int[np.ndarray, " trials"],
+    grid: Float[np.ndarray, " times"],
+) -> Float[np.ndarray, "components times"]:
+    """Of a response that is seen, averaged over these trials."""
+    deadline = trials.timing.deadline
+    kinds = split(pd.DataFrame({"unit": unit[rows], "end": deadline[rows]}), ["unit", "end"])
+    first = rows[kinds.first]
+    each = components.take(unit[first])
+    weights = kinds.sizes / len(rows) * (1 - each.share) / p_kept(trials, first, each)
+    low, high = trials.window
+    times = grid[:, None]
+    is_seen = (times >= low) & (times <= np.minimum(high, deadline[first]))
+    if trials.mixture.is_logged:
+        return (np.exp(each.log_terms(np.log(times))) * is_seen) @ weights / grid
+    return (np.exp(each.log_terms(times)) * is_seen) @ weights
 
 
 def _edges(times: Float[np.ndarray, " size"], low: float, high: float) -> Float[np.ndarray, " n"]:
     """Bins of whole ticks of the clock, which hold rounded times evenly."""
     width = (high - low) / np.clip(2 * np.sqrt(len(times)), 20, 90)
-    distinct = np.unique(times)
+    distinct = np.unique(times) if len(times) else np.array([low])
     gaps = np.diff(distinct)
-    tick = gaps[gaps < 1.5 * np.median(gaps)].mean()
-    width, origin = tick * max(1, round(width / tick)), distinct[len(distinct) // 2] + tick / 2
+    tick = gaps[gaps < 1.5 * np.median(gaps)].mean() if len(gaps) else width
+    width = tick * max(1, round(width / tick))
+    origin = distinct[len(distinct) // 2] + tick / 2
     return origin + width * np.arange((low - origin) // width, (high - origin) // width + 2)
 
 
@@ -128,16 +148,19 @@ def plot_ratio(panels: Panels, classified: pd.DataFrame) -> Figure:
     for ax, rows, times in panels.each("log probability ratio"):
         inside = np.flatnonzero((times >= low) & (times <= high))
         chosen = inside[np.argsort(times[inside])][_thinned(len(inside), _MOST_MARKS)]
-        own, times = classified.iloc[rows[chosen]], times[chosen]
-        ratio, stray = own["log_ratio"].to_numpy(), own["is_contaminant"].to_numpy()
+        shown = classified.iloc[rows[chosen]]
+        times = times[chosen]
+        ratio = shown["log_ratio"].to_numpy()
+        is_contaminant = shown["is_contaminant"].to_numpy()
         for k in range(panels.model.components):
-            which = (own["component"].to_numpy() == k + 1) & ~stray
+            which = (shown["component"].to_numpy() == k + 1) & ~is_contaminant
             look: Any = {"color": style.colour(k), "label": _name(k, panels.model.components)}
             ax.plot(
                 times[which], ratio[which], style.marker(k), markersize=2, rasterized=True, **look
             )
-        if stray.any():
-            ax.plot(times[stray], ratio[stray], "x", color="0.4", markersize=4, label="contaminant")
+        if is_contaminant.any():
+            look = {"color": "0.4", "markersize": 4, "label": "contaminant"}
+            ax.plot(times[is_contaminant], ratio[is_contaminant], "x", **look)
         ax.axhline(0, color="0.6", linewidth=0.8, zorder=0)
         if np.abs(ratio).max(initial=0) > 50:
             ax.set_yscale("symlog", linthresh=10)
@@ -150,15 +173,15 @@ def plot_sums(trials: pd.DataFrame, person: Int[np.ndarray, " trials"]) -> Figur
     runs = np.split(
         np.argsort(person, kind="stable"), np.cumsum(np.unique(person, return_counts=True)[1])[:-1]
     )
-    some = f" ({_MOST_LINES} of {len(runs):,} people)" * (len(runs) > _MOST_LINES)
+    some = f" ({_MOST_LINES} of {len(runs):,} people)" if len(runs) > _MOST_LINES else ""
     runs = [runs[i] for i in _thinned(len(runs), _MOST_LINES)]
     titles = ("Signed", "Absolute", "Absolute, rapid trials", "Absolute, slow trials")
     for ax, title, (x, mask) in zip(
         axes, titles, scores.contributions(trials).values(), strict=True
     ):
         sums = [np.append(0, np.where(mask[run], x[run], 0).cumsum()) for run in runs]
-        steps = [_thinned(len(own), 300) for own in sums]
-        lines = [np.column_stack([at, own[at]]) for at, own in zip(steps, sums, strict=True)]
+        steps = [_thinned(len(line), 300) for line in sums]
+        lines = [np.column_stack([at, line[at]]) for at, line in zip(steps, sums, strict=True)]
         alpha = float(np.clip(4 / np.sqrt(len(runs)), 0.2, 1))
         ax.add_collection(
             LineCollection(lines, colors=style.colour(0), linewidths=0.8, alpha=alpha)

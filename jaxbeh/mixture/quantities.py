@@ -1,77 +1,64 @@
-"""What a fit with formulas reports, at each of its draws."""
+"""What a fit reports besides the parameters: the later weights, the medians and the boundaries."""
 
-from collections.abc import Mapping
-from typing import Any
+from functools import partial
 
 import numpy as np
-import pandas as pd
-from jaxtyping import Float
 
-from jaxbeh.data.groups import split
-from jaxbeh.mixture import outcome
-from jaxbeh.mixture.classes import Components
-from jaxbeh.mixture.study import Study
-from jaxbeh.results import fitted
-from jaxbeh.results.labelled import Labelled, stack_cells
+from jaxbeh.core.problem import Derived
+from jaxbeh.mixture.classes import Components, Numbers, boundary_names, weights_from
+from jaxbeh.mixture.model import Mixture
 
 
-class Fitted(fitted.Fitted):
-    """With the weights, medians and boundaries that follow from the parameters."""
-
-    study: Study
-
-    def cells(self) -> dict[str, tuple[pd.DataFrame, Float[np.ndarray, "cells draws"]]]:
-        """Each quantity in the conditions that it depends on, for the median person."""
-        model, logged = self.study.model, self.study.model.family == "lognormal"
-        cells, values = self.jointly(list(self.study.blocks))
-        found = {}
-        for name, x in outcome.reported(
-            Components.from_parameters(model, values), logged=logged
-        ).items():
-            own = split(cells, self.study.variables(name))
-            found[name] = own.keys, x[own.first]
-        return found
-
-    def people(self) -> Labelled:
-        """Each person's own weights, means and SDs, where they vary, at their mean design."""
-        model, units = self.study.model, self.units(())
-        varied = {effect.parameter for effect in self.study.factors[0].effects}
-        pieces = []
-        for values in self.personal(units, list(self.study.blocks)):
-            rows = Components.from_parameters(model, values).rows()
-            shown = [x for x in rows if {x, x.replace("weight", "split")} & varied]
-            columns = [name + end for name in shown for end in ("", "_lower", "_upper")]
-            limits = np.hstack([self.draws.intervals(rows[name]) for name in shown])
-            pieces.append(pd.DataFrame(limits, columns=columns))
-        return Labelled.of(pd.concat(pieces), keys=units.keys)
-
-    def tables(self, mixing: Mapping[str, Any] | None = None) -> tuple[pd.DataFrame, Labelled]:
-        """The summary and the cells."""
-        logged = self.study.model.family == "lognormal"
-        scales = {
-            name: outcome.scale(name, usual, logged=logged)
-            for name, usual in self.scales().items()
-            if not name.startswith("split[") or "_" in name
-        }
-        cells = {name: self.limits(*found) for name, found in self.cells().items()}
-        return self.draws.summary(scales, mixing), stack_cells(cells)
+def derived(model: Mixture) -> dict[str, Derived]:
+    numbers = range(1, model.components + 1)
+    splits = tuple(model.names[: model.components - 1])
+    measures = {}
+    for k in numbers:
+        if f"weight[{k}]" not in splits:
+            # A lone component has no split, and its weight takes the shape of its SD.
+            measures[f"weight[{k}]"] = (
+                Derived(splits, partial(_weight, k))
+                if splits
+                else Derived(("sd[1]",), np.ones_like)
+            )
+    if model.is_logged:
+        measures |= {f"median[{k}]": Derived((f"mean[{k}]",), _median) for k in numbers}
+    for k, name in enumerate(boundary_names(model.components), 1):
+        measures[name] = Derived(tuple(model.names), partial(_boundary, model, k))
+    return measures
 
 
-def population(study: Study, theta: Float[np.ndarray, "draws theta"]) -> dict[str, np.ndarray]:
-    """The rows of the summary in order, with the other coefficients among them."""
-    model, free = study.model, study.coefficients.reported(theta)
-    natural = {
-        name: b.parameter.link.inverse(
-            study.coefficients.linear(b, b.matrix.values[:1]).at(theta)[:, 0]
-        )
-        for name, b in study.blocks.items()
-    }
-    logged, values = model.family == "lognormal", {}
-    derived = outcome.reported(Components.from_parameters(model, natural), logged=logged)
-    for name, x in derived.items():
-        own = name if name in study.blocks else name.replace("weight", "split")
-        block = study.blocks.get(own)
-        values |= {block.names[i]: free[block.names[i]] for i in block.free} if block else {}
-        if name not in study.blocks and not study.variables(name) and np.ptp(x) != 0:
-            values[name] = x
-    return values | study.spreads(theta) | free
+def _weight(k: int, *splits: Numbers) -> Numbers:
+    return weights_from(splits, splits[0].shape)[k - 1]
+
+
+def _median(mean: Numbers) -> Numbers:
+    return np.exp(mean.clip(max=700))
+
+
+def _boundary(model: Mixture, k: int, *parameters: Numbers) -> Numbers:
+    values = dict(zip(model.names, parameters, strict=True), contaminant=0.0)
+    return Components.from_parameters(model, values).boundary(k, logged=model.is_logged)
+
+
+def reported(components: Components, *, logged: bool) -> dict[str, Numbers]:
+    """The parameters, and what follows from them in seconds."""
+    values = components.rows()
+    if logged:
+        values |= {f"median[{k}]": _median(mean) for k, mean in enumerate(components.means, 1)}
+    return values | components.boundaries(logged=logged)
+
+
+def reported_names(model: Mixture) -> list[str]:
+    """Those of `reported`, in its order."""
+    numbers = range(1, model.components + 1)
+    names = [*(f"{name}[{k}]" for k in numbers for name in ("weight", "mean", "sd")), "contaminant"]
+    if model.is_logged:
+        names += [f"median[{k}]" for k in numbers]
+    return names + boundary_names(model.components)
+
+
+def scale(model: Mixture, name: str, usual: str) -> str:
+    """That of a row of the summary. A lognormal's means and SDs are those of the log time."""
+    is_of_time = name.startswith(("mean[", "sd[", "sd(mean["))
+    return "log" if model.is_logged and is_of_time else usual

@@ -1,92 +1,198 @@
 """The method "em": the best peak, with intervals from resampling, or from a posterior."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.special
 from jaxtyping import Float, Int
 
 from jaxbeh.core.draws import Draws
+from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.notes import WHERE
+from jaxbeh.core.request import Request
+from jaxbeh.data.groups import split
 from jaxbeh.design.links import IDENTITY, Link
 from jaxbeh.design.priors import CONTAMINANT
-from jaxbeh.inference.progress import Advance
+from jaxbeh.errors import DataError, ModelError, suggest
+from jaxbeh.inference.engine import failed
+from jaxbeh.inference.progress import progress
 from jaxbeh.inference.threads import in_threads
-from jaxbeh.mixture import gibbs, outcome
+from jaxbeh.mixture import gibbs
 from jaxbeh.mixture.classes import Components
-from jaxbeh.mixture.maxima import Climb, Peaks, climb
+from jaxbeh.mixture.maxima import Climb, Peaks, climb, find_peaks, held
 from jaxbeh.mixture.model import Mixture
-from jaxbeh.mixture.outcome import REPLICATES, Outcome
+from jaxbeh.mixture.order import order_of
+from jaxbeh.mixture.parameters import split_name
+from jaxbeh.mixture.problem import MixtureProblem
+from jaxbeh.mixture.quantities import reported
 from jaxbeh.mixture.samples import Sample
-from jaxbeh.results.labelled import Labelled
 
+REPLICATES = 1000
 _MOST_CLUSTERS = 1000  # More people are resampled in teams, which are as independent.
 _ROUGH = {"tolerance": 1e-5, "max_steps": 600.0}
-_FEW_PEOPLE, _FEW_TRIALS = 8, 100  # The trials are for each component.
+_FEW_PEOPLE = 8
+_FEW_TRIALS = 100  # For each component.
 _RUNS = 2.33  # The z of an autocorrelation, at p = 0.01.
 
 
-class Origins(NamedTuple):
+class Resampled(Estimate):
+    """EM's estimate. Its draws are of all that is reported, and have weights in place of splits."""
+
+    @property
+    def components(self) -> Components:
+        rows = {name: x[0] for name, x in self.draws.population.items()}
+        return Components.from_rows(rows, self.problem.model.components)
+
+    @cached_property
+    def theta(self) -> Float[np.ndarray, "draws theta"]:
+        theta = self.problem.coefficients.theta(self.components.parameters(self.problem.model))  # pyright: ignore
+        return np.nan_to_num(theta, posinf=30, neginf=-30)  # A weight can be 0.
+
+
+class _Origins(NamedTuple):
     person: Int[np.ndarray, " trials"]  # Numbered alike in every group.
     place: Int[np.ndarray, " trials"]  # In the order in which they were done.
 
 
-def estimate(
-    model: Mixture,
-    samples: Mapping[int, Sample],
-    peaks: Mapping[int, Peaks],
-    origins: Mapping[int, Origins],
-    seed: int,
-    advance: Advance,
-) -> dict[int, Outcome]:
-    best = [Climb(x.exact, peaks[i].components.take([0]), x.least_sd) for i, x in samples.items()]
-    exact = dict(zip(samples, climb(model, best), strict=True))
+def estimate(problems: Sequence[MixtureProblem], request: Request) -> list[Estimate]:
+    model = problems[0].model
+    _require_em_can_hold(model)
+    origins = _origins(problems)
+    pooled = [problem.pooled() for problem in problems]
+    estimates: dict[int, Estimate] = {}
+    samples: dict[int, Sample] = {}
+    for i, problem in enumerate(pooled):
+        try:
+            samples[i] = problem.sample
+        except DataError as error:
+            estimates[i] = failed(problem, 0, error)
+    maxima = dict(zip(samples, _maxima(model, list(samples.values())), strict=True))
 
-    def one(i: int) -> Outcome:
-        found, how = _uncertainty(model, samples[i], exact[i].components, origins[i], [seed, i])
+    def resample(i: int) -> Estimate:
+        best = maxima[i].components
+        draws, source = _uncertainty(model, samples[i], best, origins[i], [request.seed, i])
         advance(1 / len(samples))
-        return _outcome(model, samples[i], found, bool(exact[i].converged[0]), how)
+        return _resampled(pooled[i], draws, source, converged=bool(maxima[i].converged[0]))
 
-    first, *rest = samples
-    return dict(zip(samples, [one(first), *in_threads(one, rest)], strict=True))
+    fitted = list(samples)
+    with progress("Resampling") as advance:
+        estimates |= {i: resample(i) for i in fitted[:1]}  # Or each thread would compile.
+        estimates |= zip(fitted[1:], in_threads(resample, fitted[1:]), strict=True)
+    return [estimates[i] for i in range(len(problems))]
+
+
+def _require_em_can_hold(model: Mixture) -> None:
+    usable = [*model.names, "contaminant"]
+    for name in set(model.fixed) - set(usable):
+        raise ModelError(f"EM cannot fix {name!r}. {suggest(name, usable)}")
+    for k, is_held in enumerate(held(model)[0], 1):
+        if split_name(k) in model.fixed and not is_held:
+            raise ModelError(
+                f"EM can fix {split_name(k)} only with the weights of the faster components. "
+                "Fix those too, or use method='mle'."
+            )
+
+
+def _origins(problems: Sequence[MixtureProblem]) -> list[_Origins]:
+    model = problems[0].model
+    person = np.zeros(sum(len(problem.rows) for problem in problems), dtype=int)
+    if model.subject:
+        labels = pd.concat(problem.trials.frame[list(model.subject)] for problem in problems)
+        rows = np.concatenate([problem.rows for problem in problems])
+        person = split(labels.iloc[np.argsort(rows)], model.subject).codes
+    origins = []
+    for problem in problems:
+        trials = problem.trials
+        places = trials.places
+        if model.trial:
+            places = np.argsort(order_of(model, trials.frame, (), places).trials)
+        origins.append(_Origins(person[problem.rows], places))
+    return origins
+
+
+def _maxima(model: Mixture, samples: Sequence[Sample]) -> list[Peaks]:
+    """Each sample's best peak, climbed again on its exact times."""
+    pairs = zip(samples, find_peaks(model, samples), strict=True)
+    return climb(model, [Climb(x.exact, y.components.take([0]), x.least_sd) for x, y in pairs])
+
+
+def _resampled(
+    problem: MixtureProblem, draws: Components, source: str, *, converged: bool
+) -> Resampled:
+    sample = problem.sample
+    notes = [f"The intervals{WHERE} come from {source}."]
+    if not converged:
+        notes.append(
+            f"The fit did not converge{WHERE}: the likelihood is all but flat, as it is with more "
+            "components than the times have. Do not use these estimates. Try fewer components."
+        )
+    x, counts, of_contaminant = sample.exact
+    best = draws.take([0])
+    log_density, _ = best.shares(best.log_terms(x), of_contaminant)
+    population = reported(draws, logged=sample.logged)
+    return Resampled(
+        problem,
+        converged=converged,
+        draws=Draws({name: values[None] for name, values in population.items()}),
+        log_likelihood=counts @ log_density + sample.log_jacobian,
+        notes=notes,
+    )
+
+
+def widening(trials: Int[np.ndarray, " people"], coefficients: int = 1) -> float:
+    """Few people understate their own spread, and are unsure of it: this makes a z into a t.
+
+    Someone with few `trials` counts for less.
+    """
+    people = max(trials.sum() ** 2 / (trials**2.0).sum(), 2)
+    freedom = max(people - coefficients, 1)
+    return float(np.sqrt(people / freedom) * scipy.special.stdtrit(freedom, 0.975) / 1.96)
 
 
 def _uncertainty(
-    model: Mixture, sample: Sample, best: Components, origins: Origins, seeds: list[int]
+    model: Mixture, sample: Sample, best: Components, origins: _Origins, seeds: list[int]
 ) -> tuple[Components, str]:
     """The estimate and then draws about it, and what those come from."""
     cluster, everyone = pd.factorize(origins.person, sort=True)
-    # Groups with the same people get the same resamples, so their contrasts are paired.
-    paired = [seeds[0], zlib.crc32(everyone.tobytes())]
-    generator, unit = np.random.default_rng(paired if len(everyone) > 1 else seeds), "people"
-    if len(everyone) == 1:
+    if len(everyone) > 1:
+        # Groups with the same people get the same resamples, so their contrasts are paired.
+        generator = np.random.default_rng([seeds[0], zlib.crc32(everyone.tobytes())])
+        resampled = "people"
+    else:
+        generator = np.random.default_rng(seeds)
         cluster = _stretches(sample, best, origins.place)
-        unit = "stretches of trials, since rapid responses come in runs"
-    few, ways = len(sample.x) < _FEW_TRIALS * model.components, {}
-    if cluster.any() or not few:
-        how = f"{REPLICATES:,} resamples of {unit if cluster.any() else 'trials'}"
-        ways[how] = _replicates(model, sample, best, cluster, generator)
-    if few:
-        how = "the posterior under wide priors, since resampling so few trials would be too sure"
-        ways[how] = gibbs.draw(model, sample, best, generator)
-    how = max(ways, key=lambda how: ways[how].weights[0].std())
-    return ways[how], how
+        in_runs = "stretches of trials, since rapid responses come in runs"
+        resampled = in_runs if cluster.any() else "trials"
+    has_few = len(sample.x) < _FEW_TRIALS * model.components
+    draws = {}
+    if cluster.any() or not has_few:
+        source = f"{REPLICATES:,} resamples of {resampled}"
+        draws[source] = _replicates(model, sample, best, cluster, generator)
+    if has_few:
+        source = "the posterior under wide priors, since resampling so few trials would be too sure"
+        draws[source] = gibbs.draw(model, sample, best, REPLICATES, generator)
+    widest = max(draws, key=lambda source: draws[source].weights[0].std())
+    return draws[widest], widest
 
 
 def _stretches(
     sample: Sample, best: Components, place: Int[np.ndarray, " trials"]
 ) -> Int[np.ndarray, " trials"]:
     """Neighbouring trials in clusters, if their classes are alike. Otherwise all are 0."""
-    order, cluster = np.argsort(place, kind="stable"), np.zeros(len(place), dtype=int)
-    x, edge = sample.x[order], best.boundaries(logged=False)
-    rapid = x < min((own[0] for own in edge.values()), default=0)
+    order = np.argsort(place, kind="stable")
+    x = sample.x[order]
+    rapid = x < (best.boundary(1, logged=False)[0] if len(best.means) > 1 else 0)
     rapid = rapid - rapid.mean()
-    r = rapid[1:] @ rapid[:-1] / max(rapid @ rapid, 1e-9)
-    # A file that is sorted by time has lost its order.
-    if r * np.sqrt(len(x)) > _RUNS and np.diff(x).min() < 0 < np.diff(x).max():
-        cluster[order] = np.arange(len(x)) // min(np.ceil(8 / (1 - r)), -(-len(x) // 8))
+    correlation = rapid[1:] @ rapid[:-1] / max(rapid @ rapid, 1e-9)
+    has_order = np.diff(x).min() < 0 < np.diff(x).max()  # A file that is sorted by time has none.
+    cluster = np.zeros(len(place), dtype=int)
+    if correlation * np.sqrt(len(x)) > _RUNS and has_order:
+        length = min(np.ceil(8 / (1 - correlation)), -(-len(x) // 8))
+        cluster[order] = np.arange(len(x)) // length
     return cluster
 
 
@@ -100,21 +206,25 @@ def _replicates(
     """The estimate, and then those of resampled clusters, or of trials if there is only one."""
     sizes = np.bincount(cluster)
     if len(sizes) > 1:
-        counts, wider = _of_people(sample, cluster, generator), outcome.widening(sizes)
+        counts = _of_people(sample, cluster, generator)
+        wider = widening(sizes)
     else:
-        counts, wider = _of_trials(sample, generator), 1.0
+        counts = _of_trials(sample, generator)
+        wider = 1.0
     points = sample.coarse._replace(counts=np.vstack([sample.coarse.counts, counts]))
-    (found,) = climb(model, [Climb(points, best, sample.least_sd)], **_ROUGH)
-    centre, values = best.parameters(model), {}
+    (refitted,) = climb(model, [Climb(points, best, sample.least_sd)], **_ROUGH)
+    centre = best.parameters(model)
+    fixed = model.fixed
     links = {parameter.name: parameter.link for parameter in model.parameters}
-    for name, x in found.components.parameters(model).items():
+    values = {}
+    for name, x in refitted.components.parameters(model).items():
         linear = links[name].forward(np.append(centre[name], x))
         linear = linear if links[name] == IDENTITY else linear.clip(-30, 30)
         away = linear[2:] - linear[1]
         if 1 < len(sizes) < _FEW_PEOPLE:  # A few people have few resamples, and no tails.
             away = sum(np.roll(away - away.mean(), i) for i in range(9)) / 3
         drawn = links[name].inverse(linear[0] + wider * np.append(0, away))
-        values[name] = np.full(len(x), model.fixed[name]) if name in model.fixed else drawn
+        values[name] = np.full(len(x), fixed[name]) if name in fixed else drawn
     if model.contaminant == "estimate":
         values["contaminant"] = _with_unseen(sample, best, values["contaminant"], generator)
     return Components.from_parameters(model, values)
@@ -126,9 +236,10 @@ def _with_unseen(
     shares: Float[np.ndarray, " n"],
     generator: np.random.Generator,
 ) -> Float[np.ndarray, " n"]:
-    """Resamples of data with no stray all agree, so the curvature sets the least spread."""
-    x, counts, stray = sample.coarse
-    information = CONTAMINANT.a - 1 + counts @ best.responsibilities(x, stray)[1][-1] ** 2
+    """Resamples of data with no contaminant all agree, so the curvature sets the least spread."""
+    x, counts, of_contaminant = sample.coarse
+    p_contaminant = best.shares(best.log_terms(x), of_contaminant)[1][-1]
+    information = CONTAMINANT.a - 1 + counts @ p_contaminant**2
     odds = Link(1.0).forward(shares)
     odds[1:] += generator.normal(0, np.sqrt(max(1 / information - odds.var(), 0)), len(odds) - 1)
     return Link(1.0).inverse(odds)
@@ -137,15 +248,18 @@ def _with_unseen(
 def _of_people(
     sample: Sample, person: Int[np.ndarray, " trials"], generator: np.random.Generator
 ) -> Float[np.ndarray, "resamples points"]:
-    n, points = min(person.max() + 1, _MOST_CLUSTERS), len(sample.coarse.x)
-    each = np.bincount(person % n * points + sample.point, minlength=n * points).reshape(n, -1)
-    return _tallies(generator.integers(n, size=(REPLICATES, n)), n) @ each.astype(float)
+    clusters = min(person.max() + 1, _MOST_CLUSTERS)
+    points = len(sample.coarse.x)
+    counts = np.bincount(person % clusters * points + sample.point, minlength=clusters * points)
+    drawn = generator.integers(clusters, size=(REPLICATES, clusters))
+    return _tallies(drawn, clusters) @ counts.reshape(clusters, -1).astype(float)
 
 
 def _of_trials(
     sample: Sample, generator: np.random.Generator
 ) -> Float[np.ndarray, "resamples points"]:
-    n, counts = len(sample.x), sample.coarse.counts
+    n = len(sample.x)
+    counts = sample.coarse.counts
     if n > 8 * len(counts):
         return generator.multinomial(n, counts / n, REPLICATES).astype(float)
     return _tallies(np.sort(sample.point)[generator.integers(n, size=(REPLICATES, n))], len(counts))
@@ -156,21 +270,3 @@ def _tallies(
 ) -> Float[np.ndarray, "resamples size"]:
     places = (drawn + size * np.arange(len(drawn))[:, None]).ravel()
     return np.bincount(places, minlength=len(drawn) * size).reshape(-1, size).astype(float)
-
-
-def _outcome(
-    model: Mixture, sample: Sample, found: Components, converged: bool, how: str
-) -> Outcome:
-    values = outcome.reported(found, logged=sample.logged)
-    draws = Draws({name: x[None] for name, x in values.items()})
-    cells = draws.summary({x: outcome.scale(x, "natural", logged=sample.logged) for x in values})
-    notes = [f"The intervals{WHERE} come from {how}."]
-    if not converged:
-        cells[["se", "lower", "upper"]] = np.nan
-        notes.append(
-            f"The fit did not converge{WHERE}: the likelihood is all but flat, as it is with more "
-            "components than the times have. Do not use these estimates. Try fewer components."
-        )
-    summary = cells[~cells["parameter"].isin([*model.fixed, *model.held])]
-    cells, unit = cells.drop(columns=["scale", "se"]), np.zeros(len(sample.x), dtype=int)
-    return Outcome(draws, summary, Labelled.of(cells), found.take([0]), unit, converged, notes)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxbeh.core.model import Model
 from jaxbeh.errors import DataError, count
-from jaxbeh.mixture.contaminant import Strays
-from jaxbeh.mixture.model import Mixture
+from jaxbeh.mixture.contaminant import Cauchy, Pile, Uniform, find_pile
 
 MOST_POINTS = 512
 _TRIALS_PER_COMPONENT = 5
@@ -18,18 +18,25 @@ _FLOOR = 0.05  # Of a robust SD.
 class Points(NamedTuple):
     x: Float[np.ndarray, " points"]
     counts: Float[np.ndarray, "*resamples points"]  # pyright: ignore
-    stray: Float[np.ndarray, " points"]  # The contaminant's log density of `x`.
+    contaminant: Float[np.ndarray, " points"]  # Its log density of `x`.
+
+
+def pile_in(model: Model, times: Float[np.ndarray, " trials"]) -> Pile | None:
+    """Any timeouts among the times. Bounds make equal times that are none."""
+    return None if model.cycle or model.rt_bounds else find_pile(times)
 
 
 class Sample:
     """`x` is what the components are normal in: the times, or their logarithms."""
 
-    def __init__(self, model: Mixture, times: Float[np.ndarray, " trials"]) -> None:
-        self.times, self.logged = times, model.family == "lognormal"
+    def __init__(self, model: Model, times: Float[np.ndarray, " trials"]) -> None:
+        self.times = times
+        self.logged = model.is_logged
         self.x = np.log(times) if self.logged else times
         self.sorted = np.sort(self.x)
         self._firsts = np.flatnonzero(np.diff(self.sorted, prepend=-np.inf))
-        needed, n = _TRIALS_PER_COMPONENT * model.components, len(times)
+        n = len(times)
+        needed = _TRIALS_PER_COMPONENT * model.components
         wanted = count(model.components, "component")
         if n < needed:
             raise DataError(f"There are too few trials: {n}, where {wanted} need {needed} or more.")
@@ -39,14 +46,15 @@ class Sample:
             raise DataError(
                 f"There are only {len(self._firsts)} different times, too few for {wanted}."
             )
-        self.strays = Strays.suiting(times, model.cycle)
+        self.pile = pile_in(model, times)
+        self.contaminant = Uniform(model.cycle) if model.cycle else Cauchy.suiting(times, self.pile)
 
     def quantile(self, shares: np.ndarray | list[float]) -> Float[np.ndarray, " n"]:
         return self.sorted[(np.asarray(shares) * (len(self.x) - 1)).round().astype(int)]
 
     @cached_property
     def spread(self) -> float:
-        """An SD that strays do not move."""
+        """An SD that contaminants do not move."""
         return float(np.ptp(self.quantile([0.25, 0.75])) / 1.349) or float(self.x.std())
 
     @cached_property
@@ -65,8 +73,10 @@ class Sample:
         # A gap as wide as the data is no clock's.
         return float(max(min(step, self.spread) / 2, _FLOOR * max(densest, self.spread / 10)))
 
-    def stray_log_prob(self, x: Float[np.ndarray, "*n"]) -> Float[np.ndarray, "*n"]:
-        return self.strays.log_prob(np.exp(x)) + x if self.logged else self.strays.log_prob(x)
+    def contaminant_log_density(self, x: Float[np.ndarray, "*n"]) -> Float[np.ndarray, "*n"]:
+        if self.logged:
+            return self.contaminant.log_density(np.exp(x)) + x
+        return self.contaminant.log_density(x)
 
     @property
     def log_jacobian(self) -> float:
@@ -76,8 +86,9 @@ class Sample:
     @cached_property
     def exact(self) -> Points:
         """Each distinct value."""
-        x, counts = self.sorted[self._firsts], np.diff(self._firsts, append=len(self.x))
-        return Points(x, counts.astype(float), self.stray_log_prob(x))
+        x = self.sorted[self._firsts]
+        counts = np.diff(self._firsts, append=len(self.x))
+        return Points(x, counts.astype(float), self.contaminant_log_density(x))
 
     @cached_property
     def coarse(self) -> Points:
@@ -86,7 +97,7 @@ class Sample:
             return self.exact
         counts = np.diff(self._bins, append=len(self.x)).astype(float)
         x = np.add.reduceat(self.sorted, self._bins) / counts
-        return Points(x, counts, self.stray_log_prob(x))
+        return Points(x, counts, self.contaminant_log_density(x))
 
     @property
     def point(self) -> Int[np.ndarray, " trials"]:
@@ -97,8 +108,9 @@ class Sample:
     def _bins(self) -> Int[np.ndarray, " points"]:
         if len(self._firsts) <= MOST_POINTS:
             return self._firsts
-        shares, (median,) = np.arange(MOST_POINTS // 2) / (MOST_POINTS // 2), self.quantile([0.5])
-        piled = len(self.x) - self.strays.pile.trials if self.strays.pile else 0
+        shares = np.arange(MOST_POINTS // 2) / (MOST_POINTS // 2)
+        (median,) = self.quantile([0.5])
+        piled = len(self.x) - self.pile.trials if self.pile else 0
         low, high = np.arcsinh((self.sorted[[0, -1]] - median) / self.spread)
         even = median + self.spread * np.sinh(low + shares[1:] * (high - low))
         edges = np.searchsorted(self.sorted, np.append(self.quantile(shares), even))

@@ -11,21 +11,23 @@ from jaxbeh.columns import beside
 from jaxbeh.data.groups import Groups, split
 
 SUMS = ("sum_log_ratio", "sum_abs_log_ratio", "sum_abs_rapid", "sum_abs_slow")
-_SHUFFLED_TRIALS, _MOST_SHUFFLES = 2_000_000, 400
+_SHUFFLED_TRIALS = 2_000_000
+_MOST_SHUFFLES = 400
 
 
 def contributions(trials: pd.DataFrame) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """For each of `SUMS`: what each trial would add, and whether it does."""
-    ratio, rapid = trials["log_ratio"].to_numpy(), trials["rapid"].to_numpy(dtype=bool)
+    ratio = trials["log_ratio"].to_numpy()
+    rapid = trials["rapid"].to_numpy(dtype=bool)
     kept = ~trials["is_contaminant"].to_numpy(dtype=bool)
     masks = kept, kept, kept & rapid, kept & ~rapid
     return dict(zip(SUMS, zip([ratio, *[np.abs(ratio)] * 3], masks, strict=True), strict=True))
 
 
 def per_person(
-    people: Groups, trials: pd.DataFrame, under: Bool[np.ndarray, " trials"]
+    people: Groups, trials: pd.DataFrame, under: Float[np.ndarray, " trials"]
 ) -> pd.DataFrame:
-    """A row for each of the `people`. `under` marks the times under the cutoff."""
+    """A row for each of the `people`. `under` is 1 for a time under the cutoff."""
 
     def total(values: np.ndarray) -> Float[np.ndarray, " people"]:
         return np.bincount(people.codes, values, len(people))
@@ -49,7 +51,8 @@ class Pairs:
     def __init__(
         self, people: Groups, trials: pd.DataFrame, before: Int[np.ndarray, " trials"]
     ) -> None:
-        self._people, self._rapid = people, trials["rapid"].to_numpy(dtype=bool)
+        self._people = people
+        self._rapid = trials["rapid"].to_numpy(dtype=bool)
         self._kept = ~trials["is_contaminant"].to_numpy(dtype=bool)
         self._second = np.flatnonzero((before >= 0) & self._kept & self._kept[before])
         self._first = before[self._second]
@@ -69,13 +72,15 @@ class Pairs:
         self, strata: Int[np.ndarray, " trials"], generator: np.random.Generator
     ) -> Float[np.ndarray, "shuffles people"]:
         """The same, with the classes of each of the `strata` in random orders."""
-        kept, rapid, found = np.flatnonzero(self._kept), self._rapid.copy(), []
+        rapid = self._rapid.copy()
+        log_odds = []
+        kept = np.flatnonzero(self._kept)
         kept = kept[np.argsort(strata[kept], kind="stable")]
         for _ in range(np.clip(_SHUFFLED_TRIALS // len(rapid), 4, _MOST_SHUFFLES)):
             order = np.argsort(strata[kept] + generator.random(len(kept)))
             rapid[kept] = self._rapid[kept[order]]
-            found.append(_log_odds(self._tally(rapid)))
-        return np.array(found)
+            log_odds.append(_log_odds(self._tally(rapid)))
+        return np.array(log_odds)
 
 
 def _log_odds(counts: Int[np.ndarray, "people 2 2"]) -> Float[np.ndarray, " people"]:
@@ -94,15 +99,20 @@ def previous_trial(
     The ratio is biased in a short series. Over hundreds of people, that would pass for an effect.
     So would a difference between blocks, unless `strata` keep each person's apart.
     """
-    shuffled, sets, rows = pairs.shuffled(strata, generator), split(people.keys, apart), []
+    shuffled = pairs.shuffled(strata, generator)
+    sets = split(people.keys, apart)
+    rows = []
     excess = pairs.log_odds - shuffled.mean(0)
     for members in sets.members():
         used = members[np.isfinite(excess[members])]
-        se, freedom = np.nan, 1
+        se = np.nan
+        freedom = 1
         if len(used) > 1:
-            se, freedom = excess[used].std(ddof=1) / np.sqrt(len(used)), len(used) - 1
+            se = excess[used].std(ddof=1) / np.sqrt(len(used))
+            freedom = len(used) - 1
         elif len(used):
-            se, freedom = shuffled[:, used].std(ddof=1), len(shuffled) - 1
+            se = shuffled[:, used].std(ddof=1)
+            freedom = len(shuffled) - 1
         estimate = excess[used].mean() if len(used) else np.nan
         half = se * scipy.special.stdtrit(freedom, 0.975)
         with np.errstate(divide="ignore", invalid="ignore"):

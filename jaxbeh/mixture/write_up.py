@@ -7,61 +7,65 @@ import pandas as pd
 
 from jaxbeh.errors import count, listing
 from jaxbeh.mixture.model import Mixture
+from jaxbeh.responses.times.fit import on_observation
 from jaxbeh.results import methods
 
 
-def describe(
-    model: Mixture, method: str, supported: pd.Series, notes: Sequence[str], pooled: bool
-) -> tuple[list[str], list[str]]:
-    """`pooled` is whether a fit holds several people."""
+def on_likelihood(model: Mixture) -> str:
     times = "Response times"
     if model.cycle:
         times += f", taken from the latest of the displays that came every {model.cycle:g} s,"
-    formulas = [parameter.formula for parameter in model.parameters]
     components = count(model.components, f"{model.family} component")
-    said = [
-        f"{times} were modelled as a mixture of {components} (after Parsons, 2020).",
-        *methods.on_formulas(formulas, "to the logit of a weight, a mean and the log of an SD"),
-        *[f"Weights and means varied between people ({listing(model.subject, quoted=False)})."]
-        * bool(model.subject and method == "nuts"),
-        *["People's trials were pooled, and each person was scored by the common fit."]
-        * (pooled and method != "nuts"),
-        *methods.on_fixed(model.held, ["contaminant"]),
-        *methods.on_contaminants(
-            model.contaminant,
-            "uniform over the cycle"
-            if model.cycle
-            else "with Cauchy times about the median, cut off at 0 unless some time was negative",
-        ),
-    ]
-    return said, [_estimation(method, notes, pooled), *_on_classes(model, supported)]
+    return f"{times} were modelled as a mixture of {components} (after Parsons, 2020)."
 
 
-def _estimation(method: str, notes: Sequence[str], pooled: bool) -> str:
-    if method == "nuts":
-        return methods.NUTS.format("mean")
+def on_model(model: Mixture, method: str, *, has_people: bool) -> list[str]:
+    """What follows `on_likelihood`. `has_people` is whether a fit holds several."""
+    scales = "to the logit of a weight, a mean and the log of an SD"
+    if model.links:
+        linked = listing((f"{x.name} {name}" for name, x in model.links.items()), quoted=False)
+        scales = f"to {linked}, and otherwise {scales}"
+    said = methods.on_formulas(model.formulas, scales)
+    if has_people and method in ("em", "mle"):
+        said.append("People's trials were pooled, and each person was scored by the common fit.")
+    elif has_people:
+        people = listing(model.subject, quoted=False)
+        said.append(f"Weights and means varied between people ({people}).")
+    said += methods.on_fixed(model.held, ["contaminant"])
+    cauchy = "with Cauchy times about the median, cut off at 0 unless some time was negative"
+    words = "uniform over the cycle" if model.cycle else cauchy
+    return said + on_observation(model.response, words)  # pyright: ignore
+
+
+def on_estimation(method: str, notes: Sequence[str], *, has_people: bool) -> str:
     if method == "em":
-        ways = (re.match(r"The intervals.* come from (.*?)(, since|\.$)", note) for note in notes)
+        sources = (re.match(r"The intervals.* come from (.*?)(, since|\.$)", x) for x in notes)
         return (
             "Parameters were estimated by the EM algorithm (Dempster et al., 1977) from several "
-            f"starts, with 95% intervals from {' or '.join(x[1] for x in ways if x)}."
+            f"starts, with 95% intervals from {' or '.join(x[1] for x in sources if x)}."
         )
-    sandwich = "95% intervals from a sandwich estimate over people"
-    return (
-        "Parameters were estimated by maximum likelihood, with "
-        f"{sandwich if pooled else methods.PROFILE}."
-    )
+    if method == "mle" and has_people:
+        return (
+            "Parameters were estimated by maximum likelihood, with 95% intervals from a sandwich "
+            "estimate over people."
+        )
+    return methods.ESTIMATION[method]
 
 
-def _on_classes(model: Mixture, supported: pd.Series) -> list[str]:
+def on_classes(model: Mixture, supported: pd.Series) -> list[str]:
     if model.components == 1:
         return []
-    held = f"This held in {supported.sum():,} of the {len(supported):,} fits."
-    return [
+    said = [
         "A trial was classed as rapid if it was faster than the boundary, the time at which the "
         "fastest component and the others were equally probable. For comparison, responses were "
-        f"also split at a cutoff of {model.cutoff:g} s.",
-        "The mixture counted as supported if it had a lower BIC than both an ex-Gaussian and a "
-        "shifted lognormal distribution, and its boundary lay between its first two means.",
-        held if len(supported) > 1 else f"It was {'' if supported.all() else 'NOT '}supported.",
+        f"also split at a cutoff of {model.cutoff:g} s."
     ]
+    if model.deadline or model.rt_bounds:
+        said.append("A censored trial took the likeliest class that its limits allowed.")
+    said.append(
+        "The mixture counted as supported if it had a lower BIC than both an ex-Gaussian and a "
+        "shifted lognormal distribution, and its boundary lay between its first two means."
+    )
+    if len(supported) > 1:
+        return [*said, f"This held in {supported.sum():,} of the {len(supported):,} fits."]
+    return [*said, "It was supported." if supported.all() else "It was NOT supported."]

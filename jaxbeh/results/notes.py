@@ -35,7 +35,9 @@ def on_estimates(estimates: Sequence[Estimate], groups: Groups, method: str) -> 
             f"The cells are medians over {listing(model.groupings)}, not means. An SD is that of "
             "an effect on the link scale, where 0.1 on a log scale is about 10%."
         )
-    if model.variables and not share_a_baseline([estimate.problem.structure for estimate in fitted]):
+    if model.variables and not share_a_baseline(
+        [estimate.problem.structure for estimate in fitted]
+    ):
         notes.append(NO_BASELINE)
     named = [*groups.by, *model.grouping_columns, *model.predictors]
     if not model.dynamics and (name := unnamed_people(problem.trials.frame, named)):

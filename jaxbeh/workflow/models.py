@@ -26,7 +26,6 @@ KINDS = {
     "Learning": Kind("learning", ("grid", "em", "mle", "nuts"), "LearningFit"),
     #
     #
-    "Mixture": Kind("mixture", ("em", "mle", "nuts"), "MixtureFit"),
 }
 
 

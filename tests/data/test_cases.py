@@ -14,7 +14,6 @@ from jaxbeh.cli.main import main
 from jaxbeh.core.preparation import prepare
 from jaxbeh.core.request import Request
 from jaxbeh.data.wanted import Options
-from jaxbeh.mixture import preparation as mixtures
 
 FILES = Path(__file__).parent / "files"
 
@@ -103,10 +102,10 @@ def test_opensesame_s_timeouts_are_no_errors_without_a_deadline():
 def test_the_where_for_labjs_keeps_the_targets():
     model = jb.Mixture(rt="duration")
     with pytest.raises(jb.DataError) as raised:
-        mixtures.prepare(model, Request(FILES / "labjs.csv"))
+        prepare(model, Request(FILES / "labjs.csv"))
     where = ast.literal_eval(re.search(r"where=(\{.*?\}) \(", str(raised.value))[1])
-    _, table = mixtures.prepare(model, Request(FILES / "labjs.csv", Options(where)))
-    assert table.frame["sender"].tolist() == ["Target"] * 120
+    trials = prepare(model, Request(FILES / "labjs.csv", Options(where))).trials
+    assert trials.frame["sender"].tolist() == ["Target"] * 120
 
 
 def test_the_sign_gives_the_response():
