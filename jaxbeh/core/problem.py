@@ -99,9 +99,9 @@ class Problem:
         first = {block.names[i]: free[block.names[i]] for block in blocks for i in block.free}
         return first | self.structure.spreads(theta) | free
 
-    def stated(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
-        """The values that a user gave for a simulation, under the names that `structure` has."""
-        return given
+    def true_values(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Those given to `jb.simulate`, under the names that `structure` has for them."""
+        return dict(given)
 
     def check(self) -> None:
         """Raise an error if no group of this problem can be fitted."""

@@ -65,7 +65,7 @@ def _stated_values(
     problem: Problem, given: Mapping[str, Any], generator: np.random.Generator
 ) -> Values:
     structure = problem.structure
-    given = problem.stated(given)
+    given = problem.true_values(given)
     if structure.factors:
         theta = structure.stated(given)
         return _from_population(structure, theta[None], generator)

@@ -1,5 +1,6 @@
 """A mixture of normal or lognormal times, as a `Likelihood`."""
 
+from collections.abc import Mapping
 from functools import cache, partial
 
 import jax.numpy as jnp
@@ -38,7 +39,9 @@ def mixture_likelihood(components: int, family: str) -> Likelihood:
     )
 
 
-def _each(components: int, parameters: dict[str, Array]) -> list[tuple[Array, Array, Array]]:
+def each_component(
+    components: int, parameters: Mapping[str, Array]
+) -> list[tuple[Array, Array, Array]]:
     """Each component's weight, mean and SD."""
     each = []
     left = jnp.ones_like(parameters["mean[1]"])
@@ -52,17 +55,17 @@ def _each(components: int, parameters: dict[str, Array]) -> list[tuple[Array, Ar
 
 def _log_prob(components: int, is_logged: bool, rt: Array, **parameters: Array) -> Array:
     x = log(rt) if is_logged else rt
-    log_prob = apportion(*(log_term(x, *one) for one in _each(components, parameters)))[0]
+    log_prob = apportion(*(log_term(x, *one) for one in each_component(components, parameters)))[0]
     return log_prob - x if is_logged else log_prob
 
 
 def _log_survival(components: int, is_logged: bool, rt: Array, **parameters: Array) -> Array:
     x = log(rt) if is_logged else rt
-    each = _each(components, parameters)
+    each = each_component(components, parameters)
     return apportion(*(log(weight) + log_tails((mean - x) / sd)[0] for weight, mean, sd in each))[0]
 
 
 def _sample(components: int, is_logged: bool, key: PRNGKeyArray, **parameters: Array) -> Array:
-    by_kind = zip(*_each(components, parameters), strict=True)
+    by_kind = zip(*each_component(components, parameters), strict=True)
     x = likelihood.sample(key, *(jnp.stack(values, axis=-1) for values in by_kind))
     return jnp.exp(x) if is_logged else x

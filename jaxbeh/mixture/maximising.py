@@ -11,6 +11,8 @@ from typing import cast
 import numpy as np
 from jaxtyping import Float
 
+from jaxbeh.core.compiled.objective import per_trial
+from jaxbeh.core.compiled.scoring import chunk_by_source
 from jaxbeh.core.draws import Draws
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.problem import Problem
@@ -64,12 +66,15 @@ def _between_people(
             f"formula with {coefficients} coefficients. Use `by` to fit each person apart, or "
             "method='nuts'."
         )
-    nearby = theta + _DIFFERENCE * np.vstack([whitener.T, -whitener.T])
-    slopes = np.zeros((len(people), len(theta)))
-    person = people.codes
-    for trials, by_source in problem.scores(0, nearby, ()):
-        above, below = np.hsplit(np.logaddexp.reduce(by_source), 2)
-        np.add.at(slopes, person[trials], (above - below) / (2 * _DIFFERENCE))
+
+    def of_people(point: Float[np.ndarray, " theta"]) -> Float[np.ndarray, " people"]:
+        packing = problem.layout.packing
+        by_source = per_trial(chunk_by_source, problem.objective, packing, point[None])
+        return np.bincount(people.codes, np.logaddexp.reduce(by_source))
+
+    steps = _DIFFERENCE * whitener.T
+    changes = [of_people(theta + step) - of_people(theta - step) for step in steps]
+    slopes = np.transpose(changes) / (2 * _DIFFERENCE)
     root = np.linalg.qr(slopes - slopes.mean(0), mode="r").T  # pyright: ignore
     root = whitener @ root * widening(people.sizes, coefficients)
     # People with no contaminants all agree, so the curvature sets the least spread of their share.

@@ -14,6 +14,7 @@ from jaxbeh.core.trials import Layout, Starts, Trials
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.errors import ModelError
 from jaxbeh.mixture import maxima, quantities
+from jaxbeh.mixture.chunks import exact
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.maxima import Peaks
 from jaxbeh.mixture.model import Mixture
@@ -95,7 +96,7 @@ class MixtureProblem(Problem):
                         values[name] = draws
         return values | self.structure.spreads(theta) | free
 
-    def stated(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
+    def true_values(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Weights become splits, and the SD of a group effect is 0 unless it is given."""
         model = self.model
         weights = {name: x for name, x in model.held.items() if name.startswith("weight[")}
@@ -113,7 +114,7 @@ class MixtureProblem(Problem):
         least = np.full((len(layout.rows), 1), self.sample.least_sd)
         sds = (x for x in self.model.names if kind_of(x) == "sd" and x not in self.model.fixed)
         chunks = replace(cast(TimedChunk, layout.chunks), inputs={f"least {x}": least for x in sds})
-        return layout._replace(chunks=chunks)
+        return layout._replace(chunks=chunks if self.hides_times else exact(self.model, chunks))
 
     # Its starting values.
 

@@ -25,7 +25,7 @@ from jaxbeh.mixture.samples import MOST_POINTS, Sample
 from jaxbeh.mixture.trials import MixtureTrials
 from jaxbeh.numerics import precision
 from jaxbeh.numerics.logarithm import log, log_add_exp
-from jaxbeh.numerics.normal import log_tails
+from jaxbeh.numerics.normal import log_tails, tail
 from jaxbeh.responses.times.trials import TimedTrials
 
 _CUT = 3  # The parameters that a cut counts as. With fewer, true mixtures of 200 trials often lose.
@@ -55,7 +55,10 @@ def _terms(z: Array, location: Array, log_scale: Array, log_shape: Array, lognor
     """Of standardised times."""
     u = (z - location) * jnp.exp(-log_scale)
     ratio = jnp.exp(log_scale - log_shape)
-    log_excess = ratio * (ratio / 2 - u) + log_tails(u - ratio)[0]
+    late = ratio * (ratio / 2 - u) + log_tails(u - ratio)[0]
+    # Early, or with no skew, those two terms cancel. The Mills ratio holds what is left.
+    early = log(tail(jnp.maximum(ratio - u, 0)).M) - u * u / 2 - _LOG_ROOT_2PI
+    log_excess = jnp.where(ratio > u, early, late)
     # By its median and its slope there, so that a normal distribution is the limit of no skew.
     shape = jnp.exp(log_shape)
     is_inside = shape * u > -1

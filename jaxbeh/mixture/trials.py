@@ -33,6 +33,9 @@ def since_display(rt: Seconds, cycle: float) -> Seconds:
 class MixtureTrials(TimedTrials):
     """With a cycle, `rt` and `timing` are of the time since the latest display."""
 
+    extra_row_cost = 0.5
+    longest_chunk = 8192
+
     def __init__(
         self,
         model: Model,

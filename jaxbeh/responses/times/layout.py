@@ -27,11 +27,11 @@ def lay_out(trials: "TimedTrials", groups: Groups) -> Layout:
     cost = _row_cost(trials)
     if trials.model.groupings:
         rows = _rows(trials, groups, (1, 4, 8, 16, 32), cost)
-        packing = _pack(trials, groups, rows, longest=2048, least=1)
+        packing = _pack(trials, groups, rows, longest=2 * trials.longest_chunk, least=1)
     else:
         # Rows of one trial let more data share a program, and serve unless a row is costly.
         rows = _rows(trials, groups, (1, 8, 32) if cost > _ROW else (1,), cost)
-        packing = _pack(trials, groups, rows)
+        packing = _pack(trials, groups, rows, longest=trials.longest_chunk)
     slots = packing.trials.reshape(len(packing.trials), rows.shape[1], -1)
     return Layout(packing, chunks(trials, slots), trials.design_rows(slots[:, 0]))
 
@@ -40,7 +40,7 @@ def _row_cost(trials: "TimedTrials") -> float:
     response = trials.response
     needs_survival = response.truncation or response.deadline
     is_integrated = needs_survival and trials.model.likelihood.log_survival is None
-    cost = _ROW + (_NORMALISER if response.truncation else 0)
+    cost = _ROW + trials.extra_row_cost + (_NORMALISER if response.truncation else 0)
     return cost + (_INTEGRAL if is_integrated or trials.silent is not None else 0)
 
 

@@ -38,6 +38,8 @@ _LEAST_FOR_STARTS = 5  # And with fewer than this, borrows a sample of everyone'
 class TimedTrials(Trials):
     labels: tuple[Any, ...] = ("response",)  # Of the options.
     silent: int | None = None  # The option whose response is never seen.
+    extra_row_cost = 0.0  # In trials, where a likelihood works long on its parameters alone.
+    longest_chunk = 1024  # In trials. A cheaper likelihood stays in cache with more.
 
     def __init__(
         self, model: Model, frame: pd.DataFrame, by: Sequence[str], *, is_observed: bool = True
