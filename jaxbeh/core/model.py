@@ -74,8 +74,12 @@ class Model:
 
     likelihood: Likelihood
     dynamics: "Dynamics | None" = None
+    # How the summary's rows begin that are not named after a parameter, and their ranges.
+    other_rows: ClassVar[Mapping[str, Link]] = {}
+    # Other names that `jb.simulate` takes for a parameter.
+    synonyms: ClassVar[Mapping[str, str]] = {}
     # Whether `subject` gives a person an effect in each condition, or else only an intercept.
-    varies_by_condition = True
+    varies_by_condition: ClassVar[bool] = True
     _is_frozen = False
     __signature__: ClassVar[Any] = _Signature()
 
@@ -155,15 +159,6 @@ class Model:
     def implied_subject(self, frame: "pd.DataFrame", request: "Request") -> str | None:
         """A column to take as `subject`, although the user named none."""
         return None
-
-    def row_name(self, name: str) -> str:
-        """In a fit's tables, of a parameter that users may also call by this name."""
-        return name
-
-    def floor(self, quantity: str) -> float:
-        """What a row of the summary is always above."""
-        floors = {parameter.name: parameter.link.floor for parameter in self.parameters}
-        return floors.get(quantity, -np.inf)
 
     def check_values(self, values: Mapping[str, Float[np.ndarray, "..."] | float]) -> None:
         """Refuse fixed or simulated values that are each in range, but impossible together."""

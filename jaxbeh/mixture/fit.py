@@ -130,8 +130,10 @@ class MixtureFit(FormulaFit):
         """Per group: the mixture's `bic`, those of its rivals, and `supported`."""
         return self._support.copy()
 
-    def _verdicts(self, effect: Any) -> pd.DataFrame | None:
-        return self._support[[*self.by, "supported"]] if effect == "supported" else None
+    def _findings(self, effect: str) -> pd.DataFrame | None:
+        if effect != "supported":
+            return None
+        return beside(self._keys, {"found": self._support["supported"]})
 
     # Its tables.
 

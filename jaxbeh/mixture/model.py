@@ -1,7 +1,6 @@
 """The declaration of a mixture of response times."""
 
 import copy
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from types import MappingProxyType
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
     from jaxbeh.core.response import Response
 
 MOST_COMPONENTS = 20
-_DERIVED_POSITIVE = re.compile(r"(weight|median)\[\d+\]")
+_LATER_WEIGHTS = {f"weight[{k}]": Link(1.0) for k in range(2, MOST_COMPONENTS + 1)}
 _FORMULA_ALIASES = {"lambda": "weight", "p": "weight", "mu": "mean", "sigma": "sd"}
 
 
@@ -67,6 +66,8 @@ class Mixture(Model):
     """
 
     likelihood = mixture_likelihood(2, "normal")
+    other_rows = MappingProxyType({**_LATER_WEIGHTS, "median[": Link()})
+    synonyms = MappingProxyType({"weight": "weight[1]"})
     varies_by_condition = False
     _is_pooled = False
     _least_sd = 0.0
@@ -175,12 +176,6 @@ class Mixture(Model):
             return None
         return unnamed_people(frame, request.by)
 
-    def row_name(self, name: str) -> str:
-        return "weight[1]" if name == "weight" else name
-
-    def floor(self, quantity: str) -> float:
-        return 0.0 if _DERIVED_POSITIVE.fullmatch(quantity) else super().floor(quantity)
-
     def check_recoverable(self, true: Mapping[str, Any]) -> None:
         means = [true[name] for name in self.names if kind_of(name) == "mean" and name in true]
         if all(map(np.isscalar, means)) and means != sorted(means):
@@ -210,6 +205,10 @@ class Mixture(Model):
         return variables.groupings(self.formulas, self.subject)
 
     # What is its own.
+
+    def row_name(self, name: str) -> str:
+        """`weight` alone means that of the rapid component."""
+        return self.synonyms.get(name, name)
 
     @property
     def names(self) -> list[str]:

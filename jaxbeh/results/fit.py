@@ -153,6 +153,10 @@ class Fit(abc.ABC):
         """What `contrast` needs, unless a model has its own."""
         raise NotImplementedError
 
+    def _findings(self, effect: str) -> pd.DataFrame | None:
+        """For `jb.power`, if the model has a test of this name: rows with `by` and `found`."""
+        return None
+
     @abc.abstractmethod
     def predict(self, repeats: int = 1, seed: int | None = None) -> pd.DataFrame:
         """Trials simulated from the fit."""

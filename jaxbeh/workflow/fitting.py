@@ -57,8 +57,9 @@ def fit(
         For a race or a custom model, `"mle"` (the default) or `"nuts"`; with group effects,
         `"nuts"` (the default) or `"laplace"`. For signal detection, `"nuts"` (the
         default), `"mle"` or `"moments"`. For learning, `"grid"` (the default), `"em"`, `"mle"` or
-        `"nuts"`. For a mixture, `"em"` (the default), `"mle"` or `"nuts"` (the default with
-        formulas or priors). For a race that learns, `"mle"` (the default) or `"nuts"`.
+        `"nuts"`. For a mixture, `"em"` (the default), `"mle"` (the default with censoring),
+        `"nuts"` (the default with formulas or priors) or `"laplace"`.
+        For a race that learns, `"mle"` (the default) or `"nuts"`.
     by
         A column, or several. Each group is fitted apart.
     where

@@ -24,7 +24,7 @@ from jaxbeh.workflow.recovering import as_table
 from jaxbeh.workflow.repeating import Experiment
 from jaxbeh.workflow.simulating import true_values
 
-_POSITIVE = re.compile(r"(q|r|rho|contaminant|sigma_(s|d|c|width))$|(sd|weight|width|median)\[")
+_POSITIVE = re.compile(r"(q|r|rho|contaminant|sigma_(s|d|c|width))$|width\[")
 Effect = str | tuple[str, str]
 
 
@@ -97,6 +97,9 @@ def _require_testable(model: AnyModel, effect: Effect, null: float) -> None:
     """No interval of a positive parameter holds 0, whatever the truth."""
     declared = getattr(model, "parameters", ())
     floors = {p.name: p.link.floor for p in declared if isinstance(p, LinkedParameter)}
+    for start, link in getattr(model, "other_rows", {}).items():
+        if str(effect).startswith(start):
+            floors[str(effect)] = link.floor
     usual = 0 if _POSITIVE.match(str(effect)) and not isinstance(model, Custom) else -np.inf
     if null <= floors.get(str(effect), 0 if str(effect).startswith("sd(") else usual):
         raise ModelError(
@@ -139,9 +142,8 @@ def _found(effect: Effect, null: float, fit: Any, _: Any) -> pd.DataFrame:
     if effect in ("above_chance", "improved") and hasattr(fit, "learning_trials"):
         rows = fit.learning_trials()
         found = rows[effect].notna()
-    elif effect == "supported" and hasattr(fit, "support"):
-        rows = fit.support()
-        found = rows["supported"]
+    elif (rows := fit._findings(effect)) is not None:
+        found = rows["found"]
     else:
         rows = _intervals(fit, effect)
         found = (rows["lower"] > null) | (rows["upper"] < null)

@@ -20,7 +20,7 @@ from jaxbeh.workflow.simulating import true_values
 
 _VALUES = ["estimate", "lower", "upper"]
 # Other names that `jb.simulate` takes.
-_SYNONYMS = {"weight": "weight[1]", "mu_d": "d", "mu_c": "c"}
+_SYNONYMS = {"mu_d": "d", "mu_c": "c"}
 
 
 @checked
@@ -56,9 +56,13 @@ def recover(
     parameters = true_values(parameters)
     experiment = Experiment(model, parameters, as_table(model, design), method, seed)
     rows = experiment.repeat(repeats, _beside_truth, "recover", checkpoint)
-    shown = {*rows["parameter"], *model.fixed, "sd", *_SYNONYMS, "mean", "width"}
+    shown = {*rows["parameter"], *model.fixed, "sd", *_synonyms(model), "width"}
     unestimated = tuple(name for name in parameters if name not in shown)
     return Recovery(model, choose_method(model, method), seed, rows, unestimated)
+
+
+def _synonyms(model: AnyModel) -> dict[str, str]:
+    return {**_SYNONYMS, **getattr(model, "synonyms", {})}
 
 
 def as_table(model: AnyModel, design: Source | int) -> pd.DataFrame:
@@ -76,7 +80,7 @@ def _beside_truth(fit: Any, truths: Mapping[int, Mapping[str, Any]]) -> pd.DataF
     parts = []
     given = next(iter(truths.values()))
     for name in (x for x in given if x not in fit.model.fixed):
-        own = [name, _SYNONYMS.get(name)]
+        own = [name, _synonyms(fit.model).get(name)]
         shown = values["parameter"].isin(own)
         if name == "sd" and fit.model.groupings:
             sds = values["parameter"].str.startswith("sd(") & ~values["parameter"].isin(given)

@@ -78,12 +78,9 @@ class Experiment:
             i: np.random.SeedSequence([self.seed, i]).generate_state(3).tolist() for i in block
         }
         truths = {i: _drawn(self.parameters, np.random.default_rng(seeds[i][0])) for i in block}
-        for truth in truths.values():
-            means = [truth[x] for x in sorted(truth) if x.startswith("mean[") and x.endswith("]")]
-            if all(map(np.isscalar, means)) and means != sorted(means):
-                raise ModelError(
-                    f"A fit numbers components fastest first, but the means are {means}."
-                )
+        if isinstance(self.model, Model):
+            for truth in truths.values():
+                self.model.check_recoverable(truth)
         independent = isinstance(self.model, Model) and not (
             self.model.groupings or self.model.dynamics
         )

@@ -167,7 +167,7 @@ def test_chess_timeouts(real):
     best, height = maximum(log_likelihood, [0.5, 1.8, 3.0, 0.6, 0.4])
     assert fit.overview()["log_likelihood"][0] == pytest.approx(height, abs=1e-4)
     np.testing.assert_allclose(rows(fit)["estimate"][NAMES], best, atol=1e-4)
-    assert "792 trials are censored" in " ".join(fit._notes)
+    assert "792 trials are censored" in str(fit)
 
 
 @pytest.mark.slow
@@ -179,7 +179,7 @@ def test_laplace_and_nuts_recover_people_through_a_deadline():
     nuts, laplace = (jb.fit(model, data, method=method) for method in ("nuts", "laplace"))
     assert nuts.converged and laplace.converged
     sampled, approximated = (rows(fit).loc[NAMES] for fit in (nuts, laplace))
-    assert ((sampled["estimate"] - pd.Series(CHAPTER)).abs() < 3 * sampled["se"]).all()
+    assert ((sampled["estimate"] - pd.Series(CHAPTER)[NAMES]).abs() < 3 * sampled["se"]).all()
     assert ((sampled["estimate"] - approximated["estimate"]).abs() < 0.3 * sampled["se"]).all()
     np.testing.assert_allclose(approximated["se"], sampled["se"], rtol=0.2)
     assert np.corrcoef(laplace.subjects()["weight[1]"], weights[:, 0])[0, 1] > 0.8

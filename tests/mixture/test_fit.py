@@ -298,3 +298,18 @@ def test_runs_widen_the_interval_as_their_length_says():
     in_runs, unordered = (fit.summary()["se"][0] for fit in each)
     assert unordered == pytest.approx(0.5 / 40, rel=0.1)
     assert in_runs == pytest.approx(0.5 / 20, rel=0.2)
+
+
+@pytest.mark.slow
+def test_planning_knows_the_mixture_s_names():
+    model = jb.Mixture(trial="trial", contaminant=0)
+    true = {"weight": 0.5, "mean[1]": 0.3, "mean[2]": 0.8, "sd[1]": 0.05, "sd[2]": 0.05}
+    repeats = jb.recover(model, true, 200, repeats=2).repeats()
+    assert repeats.query("parameter == 'weight[1]'")["true"].tolist() == [0.5, 0.5]
+    with pytest.raises(jb.ModelError, match="fastest first"):
+        jb.recover(model, true | {"mean[1]": 0.9}, 200, repeats=2)
+    for effect in "weight[1]", "weight[2]", "sd[1]":
+        with pytest.raises(jb.ModelError, match="always above 0"):
+            jb.power(model, true, effect=effect, trials=200)
+    power = jb.power(model, true, effect="supported", trials=200, repeats=2)
+    assert power.summary()["power"].tolist() == [1]

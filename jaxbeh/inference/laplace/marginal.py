@@ -91,7 +91,7 @@ class Marginal:
     def __init__(self, hierarchy: Hierarchy, priors: SampledPriors) -> None:
         self.hierarchy = jax.device_put(hierarchy)
         self.priors = priors
-        self._prior = Target.of(SampledPriors.sample, priors)
+        self._prior = Target.of(type(priors).sample, priors)
         self._other_effects = tuple(np.zeros(layer.shape) for layer in hierarchy.layers[1:])
         self._equal_weights = np.ones(hierarchy.layers[0].levels)
         self._first_step = pick(*_FIRST_DIFFERENCE)
