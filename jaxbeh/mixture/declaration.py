@@ -67,5 +67,6 @@ def _log_survival(components: int, is_logged: bool, rt: Array, **parameters: Arr
 
 def _sample(components: int, is_logged: bool, key: PRNGKeyArray, **parameters: Array) -> Array:
     by_kind = zip(*each_component(components, parameters), strict=True)
-    x = likelihood.sample(key, *(jnp.stack(values, axis=-1) for values in by_kind))
+    weights, means, sds = (jnp.stack(values, axis=-1) for values in by_kind)
+    x = likelihood.sample(key, weights, means, sds)
     return jnp.exp(x) if is_logged else x

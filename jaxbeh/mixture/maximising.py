@@ -17,6 +17,7 @@ from jaxbeh.core.draws import Draws
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.problem import Problem
 from jaxbeh.core.request import Request
+from jaxbeh.design.links import IDENTITY
 from jaxbeh.errors import DataError, ModelError
 from jaxbeh.inference.engine import group_by_group
 from jaxbeh.inference.mle.engine import maximise, searcher_of
@@ -26,6 +27,7 @@ from jaxbeh.mixture.problem import MixtureProblem
 from jaxbeh.mixture.resampling import REPLICATES, widening
 
 _DIFFERENCE = 1e-3  # In standard errors.
+_AT_BOUND = 30  # On a link scale. Further out, a natural value would round to its bound.
 
 
 def estimate(problems: Sequence[MixtureProblem], request: Request) -> list[Estimate]:
@@ -46,7 +48,11 @@ def _maximise(
     noise = generator.normal(size=(REPLICATES + 1, root.shape[1]))
     noise[0] = 0
     reach = 30 * (problem.sample.spread + 1)
-    population = problem.population(theta + (noise @ root.T).clip(-reach, reach))
+    drawn = theta + (noise @ root.T).clip(-reach, reach)
+    for block in problem.coefficients:
+        if block.parameter.link != IDENTITY:
+            drawn[:, block.span] = drawn[:, block.span].clip(-_AT_BOUND, _AT_BOUND)
+    population = problem.population(drawn)
     advance(1)
     return replace(maximum, draws=Draws({name: x[None] for name, x in population.items()}))
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from jaxtyping import Float
@@ -39,7 +39,7 @@ class MixtureProblem(Problem):
     samples_from_laplace = False
 
     @classmethod
-    def for_groups(cls, trials: Trials, groups: Groups) -> list[Self]:
+    def for_groups(cls, trials: Trials, groups: Groups) -> list[Problem]:
         return [cls(trials.subset(rows), rows=rows) for rows in groups.members()]
 
     def pooled(self) -> "MixtureProblem":
@@ -177,7 +177,7 @@ class SearchedProblem(MixtureProblem):
     def starting_components(self) -> Components:
         """Peaks that are no better than a spurious one would only mislead the profiles."""
         components = self.peaks.components
-        is_sound = (components.weights * len(self.sample.x) >= maxima.LEAST_TRIALS).all(0)
+        is_sound: Any = (components.weights * len(self.sample.x) >= maxima.LEAST_TRIALS).all(0)
         is_sound &= (components.sds > maxima.AT_FLOOR * self.sample.least_sd).all(0)
         is_sound[0] = True
         return components.take(np.flatnonzero(is_sound)[:_MOST_STARTS])

@@ -138,7 +138,7 @@ def _resampled(
         problem,
         converged=converged,
         draws=Draws({name: values[None] for name, values in population.items()}),
-        log_likelihood=counts @ log_density + sample.log_jacobian,
+        log_likelihood=float(counts @ log_density) + sample.log_jacobian,
         notes=notes,
     )
 
