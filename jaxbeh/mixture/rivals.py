@@ -55,10 +55,12 @@ def _terms(z: Array, location: Array, log_scale: Array, log_shape: Array, lognor
     """Of standardised times."""
     u = (z - location) * jnp.exp(-log_scale)
     ratio = jnp.exp(log_scale - log_shape)
-    late = ratio * (ratio / 2 - u) + log_tails(u - ratio)[0]
-    # Early, or with no skew, those two terms cancel. The Mills ratio holds what is left.
-    early = log(tail(jnp.maximum(ratio - u, 0)).M) - u * u / 2 - _LOG_ROOT_2PI
-    log_excess = jnp.where(ratio > u, early, late)
+    # Early, or with no skew, the usual two terms cancel. The Mills ratio holds what is left.
+    x = ratio - u
+    mills = tail(jnp.where(x > 0, x, -x)).M
+    late = 1 - mills * jnp.exp(-x * x / 2 - _LOG_ROOT_2PI)
+    exponent = jnp.where(x > 0, -u * u / 2 - _LOG_ROOT_2PI, ratio * (ratio / 2 - u))
+    log_excess = exponent + log(jnp.where(x > 0, mills, late))
     # By its median and its slope there, so that a normal distribution is the limit of no skew.
     shape = jnp.exp(log_shape)
     is_inside = shape * u > -1

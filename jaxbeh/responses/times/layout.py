@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _ROW = 2.5
 _NORMALISER = 3
 _INTEGRAL = 100
+_SHARED = 2**15  # Data of up to about so many trials are padded, and so share a program.
 
 
 def lay_out(trials: "TimedTrials", groups: Groups) -> Layout:
@@ -31,7 +32,8 @@ def lay_out(trials: "TimedTrials", groups: Groups) -> Layout:
     else:
         # Rows of one trial let more data share a program, and serve unless a row is costly.
         rows = _rows(trials, groups, (1, 8, 32) if cost > _ROW else (1,), cost)
-        packing = _pack(trials, groups, rows, longest=trials.longest_chunk)
+        longest = trials.longest_chunk
+        packing = _pack(trials, groups, rows, longest=longest, least=_SHARED // longest)
     slots = packing.trials.reshape(len(packing.trials), rows.shape[1], -1)
     return Layout(packing, chunks(trials, slots), trials.design_rows(slots[:, 0]))
 
