@@ -52,6 +52,8 @@ class Example(NamedTuple):
         value = self.true[self.varied]
         return {**self.true, self.varied: [value, round(1.25 * value, 4)]}
 
+    sd: float = 0.2  # Of each group effect, if the model is given any.
+
 
 class ModelEntry(NamedTuple):
     name: str  # Of its class, which is `jb.<name>`.
@@ -207,6 +209,7 @@ _MODELS = (
             varied="weight",
             effect="supported",
             usage='--subject id --cycle 1 -f "weight ~ group + (1 | id)"',
+            sd=0.03,  # A mean's effects are in seconds.
         ),
         [
             Flag(

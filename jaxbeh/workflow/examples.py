@@ -13,7 +13,6 @@ from jaxbeh.core.model import Model
 from jaxbeh.workflow.simulating import simulate
 
 CONDITIONS = ("a", "b")
-_SD_BETWEEN_PEOPLE = 0.2
 
 
 class Simulated(NamedTuple):
@@ -42,7 +41,7 @@ def simulate_example(
     model = entry.load()(*formulas, **options)
     usual = {name: value for name, value in example.true.items() if name not in model.fixed}
     if model.groupings and example.people == 1:
-        usual["sd"] = _SD_BETWEEN_PEOPLE
+        usual["sd"] = example.sd
     true = {**usual, **(true or {})}
     design = _design(example.design, people or example.people, trials or example.trials)
     if model.groupings:
