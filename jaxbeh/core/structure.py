@@ -4,16 +4,23 @@ from jaxbeh.arguments import names
 from jaxbeh.core.model import Model
 from jaxbeh.data.groups import split
 from jaxbeh.design.effects import Factor
+from jaxbeh.design.formula import spelled
 from jaxbeh.design.rows import Design
 from jaxbeh.design.shorthand import by_person
 from jaxbeh.design.structure import Structure, group_factors
+from jaxbeh.errors import ModelError
 
 
 def structure_of(model: Model, design: Design) -> Structure:
     factors = factors_of(model, design) if model.groupings else []
+    for factor in factors:
+        factor.share(model.leaders)
     parameters = {parameter.name: parameter for parameter in model.parameters}
     people = factors[0].levels.by if factors else ()
-    return Structure(parameters, factors, design, model.fixed, people)
+    structure = Structure(parameters, factors, design, model.fixed, people, model.tied)
+    if factors and model.subject and model.tied:
+        _require_ties_within_people(model, structure)
+    return structure
 
 
 def factors_of(model: Model, design: Design) -> list[Factor]:
@@ -26,5 +33,35 @@ def factors_of(model: Model, design: Design) -> list[Factor]:
     if not model.varies_by_condition:
         personal = model.personal if len(people.levels) > 1 else ()
         return group_factors(model.formulas, rows, people, personal)
-    formulas = by_person(model.formulas, model.personal, rows, model.subject, model.correlate)
+    proportional = [parameter.name for parameter in model.parameters if parameter.can_leave_range]
+    formulas = by_person(
+        model.formulas, model.personal, rows, model.subject, model.correlate, proportional
+    )
     return group_factors(formulas, rows, people)
+
+
+def _require_ties_within_people(model: Model, structure: Structure) -> None:
+    """Refuse a tie between coefficients that `subject` would let differ within each person."""
+    ties = {name: other for name, other in model.tied.items() if name not in model.leaders}
+    in_ties = {*ties, *ties.values()}
+    people = structure.factors[0]
+    first_row_of_person = people.levels.first[people.levels.codes]
+    for name, block in structure.blocks.items():
+        formula = block.parameter.formula
+        effects = [effect for effect in people.effects if effect.parameter == name]
+        if not effects or formula.varies_by(model.subject):
+            continue
+        has_slopes = any(effect.values is not None for effect in effects)
+        cells = structure.cells_of_rows(block)
+        for i, coefficient in enumerate(block.names):
+            if coefficient not in in_ties:
+                continue
+            column = block.matrix.values[cells, i]
+            is_within_people = (column != column[first_row_of_person]).any()
+            if (has_slopes and is_within_people) or block.matrix.terms[i] == "Intercept":
+                by = ":".join(map(spelled, model.subject))
+                raise ModelError(
+                    f"`subject` would give each person their own {coefficient}, which would undo "
+                    f"its tie. Say in the formula what varies by person, as in '{formula} + "
+                    f"(1 | {by})'. The tie then holds for the population's coefficients."
+                )

@@ -1,14 +1,14 @@
 """A prior as plain values, for printing and saving."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxbeh.errors import ModelError
+from jaxbeh.errors import ModelError, suggest
 
 
 class Beta(NamedTuple):
@@ -27,6 +27,12 @@ class Beta(NamedTuple):
 CONTAMINANT = Beta(2.0, 51.0)  # The default for a contaminant's share.
 
 
+def require_free(with_priors: Iterable[str], free: Sequence[str]) -> None:
+    for name in with_priors:
+        if name not in free:
+            raise ModelError(f"There is no free {name!r} to put a prior on. {suggest(name, free)}")
+
+
 def to_plain(name: str, distribution: Any) -> dict[str, Any]:
     """A NumPyro distribution as its class name and arguments, for printing and saving."""
     import numpyro.distributions  # Here, since it is slow to import and few fits have priors.
@@ -37,17 +43,13 @@ def to_plain(name: str, distribution: Any) -> dict[str, Any]:
         for argument in inspect.signature(kind.__init__).parameters
         if argument not in ("self", "validate_args")
     ]
-    if (
-        not isinstance(distribution, numpyro.distributions.Distribution)
-        or getattr(numpyro.distributions, kind.__name__, None) is not kind
-        or distribution.shape() != ()
-        or distribution.is_discrete
-        or not all(hasattr(distribution, argument) for argument in arguments)
-        or (
-            isinstance(getattr(distribution, "transforms", None), list)
-            and "transforms" in arguments
-        )
-    ):
+    is_named = (
+        isinstance(distribution, numpyro.distributions.Distribution)
+        and getattr(numpyro.distributions, kind.__name__, None) is kind
+    )
+    is_for_a_number = is_named and distribution.shape() == () and not distribution.is_discrete
+    keeps_arguments = all(hasattr(distribution, argument) for argument in arguments)
+    if not is_for_a_number or not keeps_arguments or "transforms" in arguments:
         raise ModelError(
             f"The prior on {name!r} must be one of NumPyro's named distributions for one "
             f"continuous number, such as Normal(0, 1); it is a {kind.__name__}."

@@ -12,7 +12,7 @@ from jaxbeh.arguments import checked
 from jaxbeh.core.likelihood import Likelihood
 from jaxbeh.core.model import Model
 from jaxbeh.design import priors as prior_texts
-from jaxbeh.design import variables
+from jaxbeh.design import ties, variables
 from jaxbeh.design.declaration import declared, number, on_columns, stated_priors, stated_values
 from jaxbeh.design.formula import Formula
 from jaxbeh.design.links import Link
@@ -61,7 +61,7 @@ class Mixture(Model):
     fixed
         Values for rows of the summary. Weights are those of the fastest components, or all but one.
     **options
-        `rt`, `contaminant`, `deadline`, `rt_bounds`, `truncation`, `priors` and `links`, as for
+        `rt`, `contaminant`, `deadline`, `rt_bounds`, `truncation`, `priors`, `tied` and `links`, as for
         every model of times.
     """
 
@@ -151,7 +151,7 @@ class Mixture(Model):
             return ("nuts", "laplace")
         if self.predictors or self.given_priors:
             methods = ("nuts", "mle")
-        elif self.may_hide_times or self.links:
+        elif self.may_hide_times or self.links or self.tied:
             methods = ("mle", "nuts")
         else:
             methods = ("em", "mle", "nuts")
@@ -167,6 +167,9 @@ class Mixture(Model):
 
             return maximising.estimate
         return None
+
+    def heeds_ties(self, method: str) -> bool:
+        return method != "em"
 
     def implied_subject(self, frame: "pd.DataFrame", request: "Request") -> str | None:
         """EM only resamples people, so naming them does not change its estimates."""
@@ -188,13 +191,16 @@ class Mixture(Model):
 
     @property
     def parameters(self) -> tuple[LinkedParameter, ...]:
-        parameters = []
-        for parameter in super().parameters:
-            is_plain = parameter.fixed is None and not parameter.formula.variables
-            if kind_of(parameter.name) == "sd" and is_plain and parameter.name not in self.links:
-                parameter = replace(parameter, link=Link(floor=self._least_sd))
-            parameters.append(parameter)
-        return tuple(parameters)
+        parameters = super().parameters
+        floored = {
+            x.name
+            for x in parameters
+            if kind_of(x.name) == "sd" and x.fixed is None and not x.formula.variables
+        } - set(self.links)
+        if any((name in floored) != (other in floored) for name, other in self.tied.items()):
+            return parameters  # A tie holds on the link scale, which a floor would shift.
+        link = Link(floor=self._least_sd)
+        return tuple(replace(x, link=link) if x.name in floored else x for x in parameters)
 
     @property
     def groupings(self) -> tuple[str, ...]:
@@ -243,7 +249,7 @@ class Mixture(Model):
         return pooled
 
     def plain(self, **changes: Any) -> "Mixture":
-        """Of the same times, but with no people, formulas, priors, links or fixed values."""
+        """Of the same times, but with no people, formulas, priors, links, ties or fixed values."""
         kept = ("rt", "cycle", "contaminant", "deadline", "rt_bounds", "truncation")
         options = {name: getattr(self, name) for name in (*kept, "components", "family", "cutoff")}
         return Mixture(**options | changes)
@@ -268,6 +274,7 @@ class Mixture(Model):
             ):
                 lines.append(str(parameter))
         lines += [f"Fixed: {name} = {value:g}" for name, value in self.fixed.items()]
+        lines += [f"Tied: {text}" for text in ties.each_described(self.tied)]
         lines += [f"Prior: {text}" for text in prior_texts.each_described(self.priors)]
         return "\n  ".join(lines)
 

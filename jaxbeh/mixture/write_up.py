@@ -32,6 +32,8 @@ def on_model(model: Mixture, method: str, *, has_people: bool) -> list[str]:
         people = listing(model.subject, quoted=False)
         said.append(f"Weights and means varied between people ({people}).")
     said += methods.on_fixed(model.held, ["contaminant"])
+    said += methods.on_limits(x for x in model.parameters if x.name in model.links)
+    said += methods.on_ties(model.pooled() if method == "mle" else model)
     cauchy = "with Cauchy times about the median, cut off at 0 unless some time was negative"
     words = "uniform over the cycle" if model.cycle else cauchy
     return said + on_observation(model.response, words)  # pyright: ignore

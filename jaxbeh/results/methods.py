@@ -1,14 +1,18 @@
 """The methods paragraph: what every model says, and the works that a paragraph may cite."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
+from jaxbeh.core.model import Model
 from jaxbeh.data.table import LEFT_OUT
+from jaxbeh.design import ties
 from jaxbeh.design.declaration import CORRELATE
 from jaxbeh.design.formula import Formula
+from jaxbeh.design.links import IDENTITY
+from jaxbeh.design.parameter import LinkedParameter
 from jaxbeh.errors import count, listing
 
 PROFILE = "95% profile-likelihood intervals (Venzon & Moolgavkar, 1988)"
@@ -108,6 +112,40 @@ def on_formulas(formulas: Sequence[Formula], scales: str) -> list[str]:
     if any(formula.groups for formula in formulas):
         text += " Effects of people and items were normal about the population's values."
     return [text]
+
+
+def scale_of(parameter: LinkedParameter) -> str:
+    """Where its effects add: `v`, `log k`, or `logit((ndt - 0.1) / 0.3)`."""
+    link = parameter.link
+    if link == IDENTITY or link.floor != 0:
+        return link.applied_to(parameter.name)
+    return f"{link.name} {parameter.name}"
+
+
+def on_limits(relinked: Iterable[LinkedParameter]) -> list[str]:
+    """The ranges of parameters whose links the user chose."""
+    ranges = []
+    for parameter in relinked:
+        limits = parameter.range
+        if limits.bounded:
+            ranges.append(f"{parameter.name} between {limits.floor:g} and {limits.ceiling:g}")
+        elif limits != IDENTITY:
+            ranges.append(f"{parameter.name} at or above {limits.floor:g}")
+    return [f"We kept {listing(ranges, most=len(ranges), quoted=False)}."] if ranges else []
+
+
+def on_ties(model: Model) -> list[str]:
+    return [f"On the link scale, we constrained {described_ties(model)}."] if model.tied else []
+
+
+def described_ties(model: Model) -> str:
+    """With group effects, it says of each tie whether it holds for every person."""
+    texts = []
+    for name, text in zip(model.tied, ties.each_described(model.tied), strict=True):
+        if model.groupings:
+            text += " (in every person)" if name in model.leaders else " (in the population)"
+        texts.append(text)
+    return listing(texts, most=len(texts), quoted=False)
 
 
 def on_people(subject: Sequence[str], varied: Sequence[str], correlate: str) -> list[str]:

@@ -173,6 +173,21 @@ def test_a_fixed_mean_is_held_and_the_rest_is_a_maximum():
     assert fit.overview()["log_likelihood"][0] == pytest.approx(-best.fun, abs=1e-4)
 
 
+@pytest.mark.slow
+def test_tied_sds_are_the_maximum_with_one_sd():
+    times = chapter(generator(), 300)
+    fit = jb.fit(jb.Mixture(contaminant=0, tied={"sd[2]": "sd[1]"}), table(times))
+
+    def loss(p):
+        return -np.log(stats.norm.pdf(times[:, None], p[1:3], p[3]) @ [p[0], 1 - p[0]]).sum()
+
+    best = scipy.optimize.minimize(loss, [0.5, 0.3, 0.7, 0.14], method="Nelder-Mead")
+    assert fit.overview()["log_likelihood"][0] == pytest.approx(-best.fun, abs=1e-3)
+    sds = fit.cells().set_index("parameter")["estimate"][["sd[1]", "sd[2]"]]
+    np.testing.assert_allclose(sds, best.x[3], atol=1e-3)
+    assert "sd[2] = sd[1]" in fit.methods()
+
+
 def test_interrupted_search_fits_the_time_since_the_display():
     times = chapter(generator(), 200).clip(0.01, 0.99).round(3)
     displays = generator().integers(4, size=200)
