@@ -61,8 +61,8 @@ class Mixture(Model):
     fixed
         Values for rows of the summary. Weights are those of the fastest components, or all but one.
     **options
-        `rt`, `contaminant`, `deadline`, `rt_bounds`, `truncation`, `priors`, `tied` and `links`, as for
-        every model of times.
+        `rt`, `contaminant`, `deadline`, `rt_bounds`, `truncation`, `priors`, `tied` and `links`,
+        as for every model of times.
     """
 
     likelihood = mixture_likelihood(2, "normal")
