@@ -72,11 +72,6 @@ class Estimate:
     def is_fitted(self) -> bool:
         return self.has_draws or self.peaks is not None
 
-    @property
-    def is_usable(self) -> bool:
-        """Whether there is anything to predict from or to compare."""
-        return self.has_draws or self.converged
-
     @cached_property
     def theta(self) -> Float[np.ndarray, "draws theta"]:
         """The draws, or else the maximum as the only one."""

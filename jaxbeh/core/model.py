@@ -23,14 +23,17 @@ from jaxbeh.design.declaration import CORRELATE, declared, on_columns, stated_pr
 from jaxbeh.design.formula import Formula, formula_text, parse
 from jaxbeh.design.links import Link, LinkName
 from jaxbeh.design.parameter import LinkedParameter, Parameter
-from jaxbeh.errors import ModelError, listing, mapping, suggest
+from jaxbeh.errors import ModelError, listing, mapping, require_whole, suggest
 
 if TYPE_CHECKING:
     from jaxbeh.core.dynamics import Dynamics
     from jaxbeh.core.problem import Problem
+    from jaxbeh.core.request import Request
     from jaxbeh.core.response import Response
     from jaxbeh.core.trials import Trials
     from jaxbeh.data.table import Table
+
+Read = Callable[["Model"], "Table"]  # It reads the columns that a model needs.
 
 _LEFT_OUT_IF_EMPTY = ("tied", "links", "columns")
 
@@ -82,6 +85,8 @@ class Model:
     synonyms: ClassVar[Mapping[str, str]] = {}
     # The value of a row of the summary that means no effect, where that is not 0.
     nulls: ClassVar[Mapping[str, float]] = {}
+    # Whether `subject` gives a person an effect in each condition, or else only an intercept.
+    varies_by_condition: ClassVar[bool] = True
     _is_frozen = False
     __signature__: ClassVar[Any] = _Signature()
 
@@ -150,9 +155,9 @@ class Model:
         """The `Engine` of a method that is this model's alone."""
         return None
 
-    def fitted_by(self, method: str) -> Self:
-        """A copy with whatever this method holds fixed or reads in its own way, if anything."""
-        return self
+    def as_fitted(self, request: "Request", read: Read) -> tuple["Model", "Table"]:
+        """The model to fit, if the method or the data call for another form of it, and its rows."""
+        return self, read(self)
 
     def heeds_ties(self, method: str) -> bool:
         """Whether this method works on the `Problem`'s coefficients, and so takes `tied`."""
@@ -168,12 +173,11 @@ class Model:
         """What must be fixed too, for the model to be identified."""
         return {}
 
-    def suited_to(self, table: "Table", by: Sequence[str]) -> tuple["Model", "Table"]:
-        """The simpler model that these rows call for, if any, and the table with a note on it."""
-        return self, table
-
     def check_values(self, values: Mapping[str, Float[np.ndarray, "..."] | float]) -> None:
         """Refuse fixed or simulated values that are each in range, but impossible together."""
+
+    def check_recoverable(self, true: Mapping[str, Any]) -> None:
+        """Refuse values that can be simulated, but that no fit would report under these names."""
 
     def check_likelihood(self, trials: "Trials") -> None:
         """Try out functions that the package's own tests have not seen."""
@@ -253,6 +257,11 @@ class Model:
     def people(self) -> tuple[str, ...]:
         """`subject`, or else the groups that are named like people, or that have most terms."""
         return self.subject or variables.people(self.formulas, self.response.own_variables)
+
+    @property
+    def trial_columns(self) -> Sequence[str]:
+        """Those that put a person's trials in order, if any do. The last one numbers them."""
+        return self.dynamics.trial if self.dynamics else self.response.columns().order or ()
 
     # Saving and printing.
 
@@ -341,3 +350,12 @@ def _arguments(kind: type) -> dict[str, inspect.Parameter]:
             if len(named) == len(own):
                 break
     return arguments
+
+
+def require_model(model: Any, seed: int = 0) -> None:
+    """Check a verb's first argument, and its seed."""
+    if not isinstance(model, Model):
+        raise ModelError(
+            f"The first argument must be a model, such as jb.RDM(), not {type(model)}."
+        )
+    require_whole("seed", seed, least=0)

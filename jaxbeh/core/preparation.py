@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import pandas as pd
@@ -30,8 +31,7 @@ class Prepared(NamedTuple):
 
 
 def prepare(model: Model, request: Request) -> Prepared:
-    model = model.fitted_by(request.method)
-    model, table = model.suited_to(_read(model, request), request.by)
+    model, table = model.as_fitted(request, partial(_read, request=request))
     response = model.response
     if model.dynamics:
         table, request = _in_runs(model, model.dynamics, table, request)
@@ -65,6 +65,9 @@ def _read(model: Model, request: Request) -> Table:
     needed = model.response.columns()
     labels = [*needed.labels, *request.by, *model.grouping_columns]
     others = [*model.predictors, *needed.others]
+    if needed.order:
+        labels += needed.order[:-1]
+        others += needed.order[-1:]
     if dynamics := model.dynamics:
         labels += [*dynamics.run, *dynamics.trial[:-1]]
         others += dynamics.trial[-1:]
@@ -77,6 +80,7 @@ def _read(model: Model, request: Request) -> Table:
             columns=[name for name in names(others) if name not in (*labels, *needed.other_times)],
             label_columns=names(labels),
             optional=needed.optional,
+            sequences=None if needed.order is None else model.subject,
             errors_may_be_timeouts=needed.errors_may_be_timeouts,
         )
     except DataError as error:

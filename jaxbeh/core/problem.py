@@ -27,8 +27,8 @@ from jaxbeh.errors import DataError, ModelError
 from jaxbeh.numerics import devices, precision
 
 if TYPE_CHECKING:
-    from jaxbeh.core.program import Program
     from jaxbeh.core.estimate import Estimate
+    from jaxbeh.core.program import Program
     from jaxbeh.design.distributions import Stated
     from jaxbeh.design.sampled_priors import SampledPriors
 
@@ -232,10 +232,7 @@ class Problem:
     @cached_property
     def usual_sds(self) -> dict[str, float]:
         """Between people or items, on each parameter's link scale."""
-        likelihood = self.model.likelihood
-        sds = {}
-        for name, parameter in self.model.declared.items():
-            sds[name] = likelihood.usual_sd(name) if name in likelihood.declared else parameter.sd
+        sds = {name: self.usual_sd(name) for name in self.model.declared}
         for name, link in self.model.links.items():
             usual = self.usual_values(0)[name]
             usual_link = self.model.declared[name].range
@@ -245,6 +242,13 @@ class Problem:
                 sd = min(sd, max(sds[name], _WIDEST_SD))
             sds[name] = float(f"{sd:.1g}")
         return sds
+
+    def usual_sd(self, name: str) -> Any:
+        """The same for one parameter, on the scale of the link that it is declared with."""
+        likelihood = self.model.likelihood
+        if name in likelihood.declared:
+            return likelihood.usual_sd(name)
+        return self.model.declared[name].sd
 
     # Its priors. NumPyro is slow to import, and a maximum needs none of this.
 

@@ -31,6 +31,9 @@ class Columns(NamedTuple):
     optional: Sequence[str] = ()  # Those of them that the data may lack.
     errors_may_be_timeouts: bool = False
     advice: str = ""  # For someone whose data lack the column of an outcome.
+    # If the order of a person's trials is wanted: any columns that name their block, and then any
+    # that numbers them. The table then has each row's place. A design needs none of them.
+    order: Sequence[str] | None = None
 
 
 class Response(abc.ABC):

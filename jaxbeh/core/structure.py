@@ -30,6 +30,9 @@ def factors_of(model: Model, design: Design) -> list[Factor]:
         factors = group_factors(model.formulas, rows)
         return sorted(factors, key=lambda factor: factor.name != ":".join(model.people))
     people = Factor(":".join(model.subject), split(rows, model.subject))
+    if not model.varies_by_condition:
+        personal = model.personal if len(people.levels) > 1 else ()
+        return group_factors(model.formulas, rows, people, personal)
     proportional = [parameter.name for parameter in model.parameters if parameter.can_leave_range]
     formulas = by_person(
         model.formulas, model.personal, rows, model.subject, model.correlate, proportional

@@ -23,7 +23,7 @@ _LONGEST_HEADER = 1_000_000
 _COUNTERS = re.compile(r"trial|index|row|num|^[nx#]$", re.IGNORECASE)
 
 
-class Layout(NamedTuple):
+class TextLayout(NamedTuple):
     above: int  # Lines before the first trial, the header among them.
     separator: str
     header: Sequence[str]
@@ -44,7 +44,9 @@ def read_delimited(text: str, path: Path, wanted: Wanted) -> Table:
         raise cells.FileError(str(error), header=layout.header) from error
 
 
-def _table(text: str, lines: Sequence[str], layout: Layout, path: Path, wanted: Wanted) -> Table:
+def _table(
+    text: str, lines: Sequence[str], layout: TextLayout, path: Path, wanted: Wanted
+) -> Table:
     above, separator, header = layout
     first_lines = lines[max(above - 1, 0) : above + 1]
     width = max(len(header), *(len(_fields(line, separator)) for line in first_lines))
@@ -140,9 +142,9 @@ def _fields(line: str, separator: str) -> list[str]:
     return [field.strip() for field in fields]
 
 
-def _find_header(lines: Sequence[str], wanted: Wanted) -> Layout:
+def _find_header(lines: Sequence[str], wanted: Wanted) -> TextLayout:
     """The first line with the most wanted names, or failing that with the most words."""
-    best, best_score = Layout(1, ",", ()), (-1, 0)
+    best, best_score = TextLayout(1, ",", ()), (-1, 0)
     for above in range(1, len(lines) + 1):
         for layout in _layouts(lines, above):
             score = cells.header_score(layout.header, wanted)
@@ -154,24 +156,24 @@ def _find_header(lines: Sequence[str], wanted: Wanted) -> Layout:
     return best
 
 
-def _layouts(lines: Sequence[str], above: int) -> Iterator[Layout]:
+def _layouts(lines: Sequence[str], above: int) -> Iterator[TextLayout]:
     """The ways in which one line could be the header."""
     line = lines[above - 1]
     # NumPy and fast-dm put the names in a comment, whose separator need not be that of the rows.
     is_comment = line.startswith("#") and line[1:2] not in ",;|"
     names = re.split(r"\s*[,;|]\s*|\s+", line[1:].strip()) if is_comment else []
     for separator in _SEPARATORS:
-        if names and _fits(lines, comment := Layout(above, separator, names)):
+        if names and _fits(lines, comment := TextLayout(above, separator, names)):
             yield comment
         if separator not in line and separator not in ",\t":
             continue
-        layout = Layout(above, separator, _fields(line, separator))
+        layout = TextLayout(above, separator, _fields(line, separator))
         is_spaced = set(line).isdisjoint(",\t;|") and _fits(lines, layout, spare=1)
         if separator != " " or is_spaced:
             yield layout
 
 
-def _fits(lines: Sequence[str], layout: Layout, spare: int = 0) -> bool:
+def _fits(lines: Sequence[str], layout: TextLayout, spare: int = 0) -> bool:
     """Whether most of the next lines have as many values as the header, or `spare` more."""
     below = [x for x in lines[layout.above : layout.above + 5] if x.strip()]
     below = [x for x in below if not x.startswith("# ")] or below
@@ -179,7 +181,7 @@ def _fits(lines: Sequence[str], layout: Layout, spare: int = 0) -> bool:
     return 2 * sum(0 <= more <= spare for more in excess) > len(excess)
 
 
-def _fit_names(lines: Sequence[str], names: Sequence[str], path: Path) -> Layout:
+def _fit_names(lines: Sequence[str], names: Sequence[str], path: Path) -> TextLayout:
     """With no header, the trials start at the first line that is no comment or lone title."""
     for above, line in enumerate(lines):
         numeric_cells = sum(map(cells.is_number, re.split(r"[\s,;|]+", line)))
@@ -187,7 +189,7 @@ def _fit_names(lines: Sequence[str], names: Sequence[str], path: Path) -> Layout
             continue
         for separator in "\t;|, ":
             fields = _fields(line, separator)
-            layout = Layout(above, separator, names)
+            layout = TextLayout(above, separator, names)
             is_row = len(fields) >= min(len(names), 2) and not any(fields[len(names) :])
             if separator == " " or len(names) == 1:
                 is_row &= len(_fields(line, " ")) == len(names)
@@ -199,7 +201,9 @@ def _fit_names(lines: Sequence[str], names: Sequence[str], path: Path) -> Layout
     raise cells.FileError(message, cells.NO_TABLE)
 
 
-def _has_row_names(grid: pd.DataFrame, layout: Layout, lines: Sequence[str], quoted: bool) -> bool:
+def _has_row_names(
+    grid: pd.DataFrame, layout: TextLayout, lines: Sequence[str], quoted: bool
+) -> bool:
     """R's `write.table` puts one more value in every row than it has names in the header."""
     above, separator, header = layout
     if grid.empty or not (grid[len(header)] != "").any():

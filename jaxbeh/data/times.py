@@ -133,6 +133,7 @@ def require_one_unit(table: Table, rt: str, by: Sequence[str]) -> None:
 
 
 def _require_alike(medians: pd.Series, rt: str, noun: str) -> None:
+    medians = medians[medians > 0]  # Others are no times, and say nothing of the unit.
     if len(medians) and medians.max() > 300 * medians.min():
         slow = medians.index[medians > np.sqrt(medians.max() * medians.min())]
         raise DataError(

@@ -37,15 +37,15 @@ class Runs(NamedTuple):
     step_variance: States  # That which the state gains before each trial.
 
 
-class Filtered(NamedTuple):
+class FilteredState(NamedTuple):
     log_prob: States  # Given the trials before.
     mean: States
     variance: States
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def run_filter(observe: Observe, runs: Runs, x0: Float[Array, "*runs"]) -> Filtered:
-    def step(before: tuple[Array, Array], trial: Runs) -> tuple[tuple[Array, Array], Filtered]:
+def run_filter(observe: Observe, runs: Runs, x0: Float[Array, "*runs"]) -> FilteredState:
+    def step(before: tuple[Array, Array], trial: Runs) -> tuple[tuple[Array, Array], FilteredState]:
         now = _next(observe, *trial, *before)
         return (now.mean, now.variance), now
 
@@ -55,7 +55,7 @@ def run_filter(observe: Observe, runs: Runs, x0: Float[Array, "*runs"]) -> Filte
 @run_filter.defjvp
 def _run_filter_jvp(
     observe: Observe, primals: tuple[Runs, Array], tangents: tuple[Runs, Array]
-) -> tuple[Filtered, Filtered]:
+) -> tuple[FilteredState, FilteredState]:
     """Given the states, all trials are differentiated at once, and only a linear loop remains."""
     runs, x0 = primals
     d_runs, d_x0 = tangents
@@ -74,7 +74,7 @@ def _run_filter_jvp(
     per_mean = linear(*unchanged, one, zero)
     per_variance = linear(*unchanged, zero, one)
 
-    def step(before: tuple[Array, Array], slopes: Any) -> tuple[tuple[Array, Array], Filtered]:
+    def step(before: tuple[Array, Array], slopes: Any) -> tuple[tuple[Array, Array], FilteredState]:
         d_mean, d_variance = before
         now = jax.tree.map(lambda a, b, c: a + b * d_mean + c * d_variance, *slopes)
         return (now.mean, now.variance), now
@@ -84,11 +84,13 @@ def _run_filter_jvp(
 
 def _next(
     observe: Observe, data: Any, parameters: Any, step: States, mean: States, variance: States
-) -> Filtered:
+) -> FilteredState:
     return _updated(partial(observe, data, parameters), mean, variance + step + _TINY)
 
 
-def _updated(log_likelihood: Callable[[Array], Array], mean: States, variance: States) -> Filtered:
+def _updated(
+    log_likelihood: Callable[[Array], Array], mean: States, variance: States
+) -> FilteredState:
     """What one trial makes of a normal state."""
     z = jnp.asarray(NODES, mean.dtype)
     prior = jnp.asarray(WEIGHTS / WEIGHTS.sum(), mean.dtype)
@@ -99,7 +101,7 @@ def _updated(log_likelihood: Callable[[Array], Array], mean: States, variance: S
     weights = prior * jnp.exp(heights - top[..., None])
     total, first, second = ((weights * z**power).sum(-1) for power in range(3))
     shift = first / total
-    return Filtered(
+    return FilteredState(
         jnp.where(top > _IMPOSSIBLE, top + log(total), -jnp.inf),
         mean + sd * shift,
         variance * jnp.maximum(second / total - shift**2, 1e-3),

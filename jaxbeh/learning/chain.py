@@ -27,7 +27,7 @@ State = TypeVar("State")
 Moments = tuple[Array, Array]  # A mean and a variance.
 
 
-class Answers(NamedTuple):
+class Tally(NamedTuple):
     """`correct` of `total` at each state, which is right with probability `S(offset + x)`."""
 
     correct: Float[Array, "states 1"]
@@ -129,7 +129,7 @@ def smooth(prior: StatePrior, sites: Sites, pin: Pin | None = None) -> NormalCha
     return NormalChain(moments[:, 0], moments[:, 1], gain, noise, twice_log_mass.sum(0) / 2)
 
 
-def first_sites(answers: Answers, n: int) -> Sites:
+def first_sites(answers: Tally, n: int) -> Sites:
     """From each trial's own answers alone."""
     accuracy = (answers.correct + 0.5) / (answers.total + 1)
     precision = jnp.broadcast_to(answers.total * accuracy * (1 - accuracy), (len(accuracy), n))
@@ -137,7 +137,7 @@ def first_sites(answers: Answers, n: int) -> Sites:
 
 
 def match(
-    answers: Answers,
+    answers: Tally,
     sites: Sites,
     mean: Float[Array, "states n"],
     variance: Float[Array, "states n"],
@@ -188,7 +188,7 @@ def movement(old: Array, new: Array, variance: Array) -> Float[Array, " n"]:
 
 
 def matched(
-    prior: StatePrior, exact: Sites, answers: Answers, sites: Sites, mean: Array, variance: Array
+    prior: StatePrior, exact: Sites, answers: Tally, sites: Sites, mean: Array, variance: Array
 ) -> tuple[Sites, Array, Array]:
     """The `sites` at which expectation propagation settles, and the chain's mean and variance.
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxbeh.learning import chain
-from jaxbeh.learning.chain import Answers, NormalChain, Sites, StatePrior
+from jaxbeh.learning.chain import NormalChain, Sites, StatePrior, Tally
 from jaxbeh.learning.likelihood import Parameters, Run
 
 _NO_VARIANCE = 1e-12  # That of a fixed x_0, and the least q.
@@ -52,7 +52,7 @@ class GivenAlpha(NamedTuple):
 class Joint(NamedTuple):
     """A run with a first place for `x_0`, and what is assumed of its parameters."""
 
-    answers: Answers
+    answers: Tally
     y: Float[Array, "states 1"] | None  # The log times, unless none is used.
     timed: Float[Array, "states 1"]
     assumptions: Assumptions
@@ -60,7 +60,7 @@ class Joint(NamedTuple):
     @classmethod
     def of(cls, run: Run, assumptions: Assumptions, *, timed: bool) -> Self:
         correct, total, offset, y, has_time = (jnp.pad(x, (1, 0))[:, None] for x in run)
-        return cls(Answers(correct, total, offset), y if timed else None, has_time, assumptions)
+        return cls(Tally(correct, total, offset), y if timed else None, has_time, assumptions)
 
     def unless_fixed(self, name: str, value: ArrayLike) -> Array:
         fixed = getattr(self.assumptions.fixed, name)

@@ -221,7 +221,9 @@ class LearningFit(Fit):
         column = curves[quantity].to_numpy()
         for row, members in zip(values, self._members, strict=True):
             row[: len(members)] = column[members]
-        runs = groups.Runs(values, lengths, self._events("above_chance"), np.arange(len(values)))
+        runs = groups.FittedRuns(
+            values, lengths, self._events("above_chance"), np.arange(len(values))
+        )
         converged = self._tables["overview"]["converged"].to_numpy()
         rows = groups.contrast(
             runs, self._traits(), converged, self.by, quantity, between, within, learner

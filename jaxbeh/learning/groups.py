@@ -23,7 +23,7 @@ _RANGES = {"state": (-np.inf, np.inf), "rt": (0, np.inf)}  # The other curves ar
 Columns = str | Sequence[str] | None
 
 
-class Runs(NamedTuple):
+class FittedRuns(NamedTuple):
     """Fitted runs. A learner may have several."""
 
     values: Float[np.ndarray, "runs trials"]  # NaN after a run's end.
@@ -33,7 +33,7 @@ class Runs(NamedTuple):
 
 
 def contrast(
-    runs: Runs,
+    runs: FittedRuns,
     traits: pd.DataFrame,
     converged: Bool[np.ndarray, " runs"],
     by: Sequence[str],
@@ -78,7 +78,7 @@ def _among(traits: pd.DataFrame, columns: Columns) -> list[str]:
     return [name if name in traits else spellings[fold_name(name)] for name in names(columns)]
 
 
-def compare(runs: Runs, level: pd.Series, quantity: str) -> pd.DataFrame:
+def compare(runs: FittedRuns, level: pd.Series, quantity: str) -> pd.DataFrame:
     """Rows for each level's mean curve, then for each pair's difference."""
     low, high = _RANGES.get(quantity, (0, 1))
     curves = {}  # For each level, a row per learner.
@@ -124,7 +124,7 @@ def _rows(
     return pd.DataFrame(columns).loc[np.isfinite(estimate)]
 
 
-def _share_above_chance(runs: Runs) -> Float[np.ndarray, "3 trials"]:
+def _share_above_chance(runs: FittedRuns) -> Float[np.ndarray, "3 trials"]:
     """Kaplan and Meier's estimate, in which a run that never got there is censored at its end.
 
     The limits are Wilson's, at Peto's effective number of learners.

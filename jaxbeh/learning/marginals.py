@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxbeh.learning.chain import Answers, Pin, Sites, StatePrior, hermite_basis, rough_exp, smooth
+from jaxbeh.learning.chain import Pin, Sites, StatePrior, Tally, hermite_basis, rough_exp, smooth
 from jaxbeh.numerics.logarithm import log
 from jaxbeh.numerics.normal import tail
 
@@ -50,7 +50,7 @@ class Marginals(NamedTuple):
 def forward_backward(
     prior: StatePrior,
     exact: Sites,
-    answers: Answers,
+    answers: Tally,
     sites: Sites,
     near: Float[Array, "states n"],
     pin: Pin | None = None,

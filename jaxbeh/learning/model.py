@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from jaxbeh.arguments import checked, names
 from jaxbeh.core.likelihood import Likelihood
-from jaxbeh.core.model import Model
+from jaxbeh.core.model import Model, Read
 from jaxbeh.design.declaration import instead, on_columns, probability
 from jaxbeh.design.links import Link
 from jaxbeh.design.parameter import Parameter
@@ -20,7 +20,9 @@ from jaxbeh.learning.one_trial import OF_ANSWERS, OF_ANSWERS_AND_TIMES
 
 if TYPE_CHECKING:
     from jaxbeh.core.problem import Problem
+    from jaxbeh.core.request import Request
     from jaxbeh.core.response import Response
+    from jaxbeh.data.table import Table
 
 _FORMULA = re.compile(r"\s*(rho|q|x0|alpha|beta|r)\s*~")
 _OF_OTHER_MODELS = ("subject", "correlate", "links", "tied")
@@ -141,6 +143,10 @@ class Learning(Model):
         if method == "mle" and not self.fitted_by(method).free:
             return engines.by_em  # With nothing to estimate, both only smooth.
         return {"grid": engines.on_grid, "em": engines.by_em}.get(method)
+
+    def as_fitted(self, request: "Request", read: Read) -> tuple[Model, "Table"]:
+        fitted = self.fitted_by(request.method)
+        return fitted, read(fitted)
 
     def fitted_by(self, method: str) -> Self:
         fitted = copy.copy(self)

@@ -1,6 +1,5 @@
 """The call that made a fit, kept as plain values and written out as Python or a command."""
 
-import inspect
 import math
 import re
 import shlex
@@ -57,7 +56,7 @@ def _plain(value: Any) -> Any:
 
 def as_python(model: Any, call: Mapping[str, Any], options: Mapping[str, Any]) -> str:
     """A program that makes the fit again. `data` stands for a table, if one was passed."""
-    plain, defaults = model.to_plain(), _arguments(model)
+    plain, defaults = model.to_plain(), model.arguments(model.likelihood)
     arguments = [repr(text) for text in plain.pop("formulas", ()) if _is_needed(model, text)]
     arguments[:0] = ["likelihood"] * bool(plain.pop("likelihood", None))
     for name, value in plain.items():
@@ -75,12 +74,6 @@ def as_python(model: Any, call: Mapping[str, Any], options: Mapping[str, Any]) -
         _call("fit = jb.fit", ["model", data, *stated]),
     ]
     return "\n".join(lines)
-
-
-def _arguments(model: Any) -> Mapping[str, inspect.Parameter]:
-    if hasattr(model, "likelihood"):
-        return model.arguments(model.likelihood)
-    return inspect.signature(type(model).__init__).parameters
 
 
 def _is_needed(model: Any, formula: str) -> bool:

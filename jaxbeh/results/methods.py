@@ -95,8 +95,7 @@ _REFERENCES = {
 
 
 def references(paragraph: str, model: Any) -> list[str]:
-    likelihood = getattr(model, "likelihood", None)
-    known = {**_REFERENCES, **(likelihood.references if likelihood else {})}
+    known = {**_REFERENCES, **model.likelihood.references}
     return sorted(work for citation, work in known.items() if citation in paragraph)
 
 

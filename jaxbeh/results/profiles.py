@@ -119,7 +119,7 @@ class ProfileTables(Reported):
         if rough.any():
             notes.append(
                 f"Some limits could not be located exactly{phrase(rough)}. "
-                "The likelihood is ragged there, so treat those intervals as rough."
+                "The likelihood has several local maxima there, so treat those intervals as rough."
             )
         return notes
 

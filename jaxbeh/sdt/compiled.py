@@ -8,7 +8,7 @@ import numpy as np
 import scipy.special
 from jaxtyping import Array, Float, Int
 
-from jaxbeh.core.compiled.hierarchy import Effects, Guess, Hierarchy
+from jaxbeh.core.compiled.hierarchy import Guess, Hierarchy, LayerEffects
 from jaxbeh.core.compiled.quadratic import expand
 from jaxbeh.design.coefficients import Linear
 from jaxbeh.design.effects import Layer
@@ -43,7 +43,7 @@ class Ratings(NamedTuple):
 
 
 def _evidence(
-    hierarchy: Hierarchy, theta: Float[Array, " theta"], effects: Effects
+    hierarchy: Hierarchy, theta: Float[Array, " theta"], effects: LayerEffects
 ) -> tuple[Float[Array, " rows"], Float[Array, " rows"]]:
     """How far the mean evidence is above `c`, and the inverse of its SD."""
     data = hierarchy.data
@@ -56,7 +56,7 @@ def _evidence(
 
 
 def yes_no_log_prob(
-    hierarchy: Hierarchy, theta: Float[Array, " theta"], effects: Effects
+    hierarchy: Hierarchy, theta: Float[Array, " theta"], effects: LayerEffects
 ) -> Float[Array, " rows"]:
     data = hierarchy.data
     return answers_log_prob(data.yes, data.no, _z(hierarchy, theta, effects)) + data.log_orders
@@ -64,13 +64,13 @@ def yes_no_log_prob(
 
 @jax.jit
 def _z(
-    hierarchy: Hierarchy, theta: Float[Any, " theta"], effects: Effects
+    hierarchy: Hierarchy, theta: Float[Any, " theta"], effects: LayerEffects
 ) -> Float[Array, " rows"]:
     return jnp.multiply(*_evidence(hierarchy, theta, effects))
 
 
 def ratings_log_prob(
-    hierarchy: Hierarchy, theta: Float[Array, " theta"], effects: Effects
+    hierarchy: Hierarchy, theta: Float[Array, " theta"], effects: LayerEffects
 ) -> Float[Array, " rows"]:
     data = hierarchy.data
     mean, inverse_sd = _evidence(hierarchy, theta, effects)
@@ -113,7 +113,7 @@ class ProbitGuess(NamedTuple):
 
 
 def guess_probit(
-    hierarchy: Hierarchy, theta: Float[np.ndarray, " theta"], effects: Effects
+    hierarchy: Hierarchy, theta: Float[np.ndarray, " theta"], effects: LayerEffects
 ) -> tuple[Guess, ...]:
     """A `ProbitGuess` for the people, and an expansion for any items."""
     data = hierarchy.data

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from jaxbeh.arguments import checked
 from jaxbeh.core.likelihood import Hints, Likelihood
-from jaxbeh.core.model import Model
+from jaxbeh.core.model import Model, Read
 from jaxbeh.design import priors as prior_texts
 from jaxbeh.design import ties
 from jaxbeh.design.declaration import on_columns, stated_values
@@ -20,6 +20,7 @@ from jaxbeh.sdt.starts import starting_values
 
 if TYPE_CHECKING:
     from jaxbeh.core.problem import Problem
+    from jaxbeh.core.request import Request
     from jaxbeh.core.response import Response
     from jaxbeh.data.table import Table
 
@@ -185,10 +186,10 @@ class SDT(Model):
 
         return PopulationProblem if self.subject else ObserverProblem
 
-    def suited_to(self, table: "Table", by: Sequence[str]) -> tuple[Model, "Table"]:
+    def as_fitted(self, request: "Request", read: Read) -> tuple[Model, "Table"]:
         from jaxbeh.sdt.simplifying import simplified
 
-        return simplified(self, table, by)
+        return simplified(self, read(self), request.by)
 
     @property
     def methods(self) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxbeh.arguments import checked
+from jaxbeh.core.model import Model, require_model
 from jaxbeh.core.preparation import one_problem
 from jaxbeh.core.request import Request
 from jaxbeh.data.reading import Source
@@ -18,11 +19,10 @@ from jaxbeh.errors import ModelError
 from jaxbeh.inference.nuts.chain import Metric
 from jaxbeh.inference.nuts.engine import posterior
 from jaxbeh.inference.nuts.mode import contenders
-from jaxbeh.inference.nuts.sampler import Watch
+from jaxbeh.inference.nuts.sampler import NameSites
 from jaxbeh.inference.target import Target
 from jaxbeh.numerics import precision
 from jaxbeh.numerics.arrays import as_floats
-from jaxbeh.workflow.models import AnyModel, kind_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +31,7 @@ class Density:
 
     _target: Target
     _metric: Metric
-    _watch: Watch
+    _name_sites: NameSites
 
     @property
     def start(self) -> Float[Array, " size"]:
@@ -49,7 +49,7 @@ class Density:
         target, metric = jax.tree.map(np.array, (self._target, self._metric))
         with precision.scope():
             sites = jax.device_get(_sites(target, metric, points.reshape(-1, target.size)))
-            population, effects = self._watch({name: own[None] for name, own in sites.items()})
+            population, effects = self._name_sites({name: own[None] for name, own in sites.items()})
         found = {**population, **effects}
         return {name: own.reshape(points.shape[:-1] + own.shape[2:]) for name, own in found.items()}
 
@@ -74,7 +74,7 @@ def _sites(target: Target, metric: Metric, x: Float[Any, "points size"]) -> dict
 
 @checked
 def bind(
-    model: AnyModel,
+    model: Model,
     data: Source,
     *,
     where: Mapping[str, Any] | None = None,
@@ -86,16 +86,13 @@ def bind(
     The arguments are those of `jb.fit`, and `reading` any other option of `jb.read`. For a
     learning model, the data are one learner's.
     """
-    kind = kind_of(model)
+    require_model(model)
     request = Request(data, Options(where, rt_unit, **reading))
     with precision.scope():
-        if kind:
-            target, modes, watch = kind.module("fitting").posterior(model, request)
-        else:
-            target, modes, watch = posterior(one_problem(model, request), 0, lambda _: None)
+        target, modes, name_sites = posterior(one_problem(model, request), 0, lambda _: None)
     if not any(np.isfinite(mode.log_density) for mode in modes):
         raise ModelError("No starting values make the data possible. Check the fixed values.")
     mode = contenders(modes)[0]
     metric = Metric(mode.position, mode.whitener, np.ones(target.size - target.dense))
     # As NumPy arrays, the data take the caller's precision.
-    return Density(jax.device_get(target), metric, watch)
+    return Density(jax.device_get(target), metric, name_sites)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from jaxbeh.arguments import checked
 from jaxbeh.core.estimate import Estimate
-from jaxbeh.core.model import Model
+from jaxbeh.core.model import Model, require_model
 from jaxbeh.core.notes import merged
 from jaxbeh.core.preparation import prepare
 from jaxbeh.core.ranges import with_ranges_checked
@@ -17,17 +17,16 @@ from jaxbeh.data.reading import Source, name_list
 from jaxbeh.data.wanted import Options
 from jaxbeh.errors import DataError, ModelError, suggest
 from jaxbeh.inference.checkpoints import saving_in
-from jaxbeh.inference.methods import engine_of
+from jaxbeh.inference.methods import choose_method, engine_of
 from jaxbeh.numerics.devices import describe
 from jaxbeh.numerics.precision import PRECISIONS, scope
 from jaxbeh.results import calls
 from jaxbeh.results.fit import Fit
-from jaxbeh.workflow.models import AnyModel, choose_method, kind_of
 
 
 @checked
 def fit(
-    model: AnyModel,
+    model: Model,
     data: Source,
     *,
     method: str | None = None,
@@ -55,12 +54,10 @@ def fit(
     data
         A file, a folder or a list of files; or a table of pandas, polars or Arrow.
     method
-        For a race or a custom model, `"mle"` (the default) or `"nuts"`; with group effects,
-        `"nuts"` (the default) or `"laplace"`. For signal detection, `"nuts"` (the
-        default), `"laplace"`, `"mle"` or `"moments"`.
-        For learning, `"grid"` (the default), `"em"`, `"mle"` or
-        `"nuts"`. For a mixture, `"em"` (the default), `"mle"` or `"nuts"` (the default with
-        formulas or priors). For a race that learns, `"mle"` (the default) or `"nuts"`.
+        Without group effects, `"mle"` (the default) or `"nuts"`. With them, `"nuts"` (the default)
+        or `"laplace"`. Signal detection is by `"nuts"` unless told otherwise, and also has
+        `"moments"`. Learning has `"grid"` (its default) and `"em"`. A plain mixture is by `"em"`.
+        `model.methods` lists those that suit a model, the default first.
     by
         A column, or several. Each group is fitted apart.
     where
@@ -87,7 +84,7 @@ def fit(
         With the cause and the remedy. A group that fails to converge raises nothing: see the
         result's `converged` and `notes`.
     """
-    kind = kind_of(model, seed)
+    require_model(model, seed)
     method = choose_method(model, method)
     if method != "nuts" and (chains, warmup, draws) != (None, None, None):
         raise ModelError(f"`chains`, `warmup` and `draws` go with method='nuts', not {method!r}.")
@@ -99,7 +96,7 @@ def fit(
     reading = Options(where, rt_unit, names, encoding, decimal, recode, negative_rt)
     with scope(precision), saving_in(checkpoint, repr(model.to_plain()) if checkpoint else ""):
         request = Request(data, reading, name_list(by), method, seed, sampling)
-        result = kind.module("fitting").fit(model, request) if kind else _fit(model, request)
+        result = _fit(model, request)
         computed = describe()
     options = {
         "precision": precision,

@@ -10,7 +10,6 @@ from jaxbeh.core.likelihood import Likelihood
 from jaxbeh.errors import DataError, ModelError
 from jaxbeh.results import nodes as draws
 from jaxbeh.results import storage
-from jaxbeh.workflow.models import kind_of
 
 
 @checked
@@ -35,9 +34,7 @@ def _load(path: str | os.PathLike[str], *likelihood: Likelihood) -> Any:
         raise ModelError(f"{path} holds a {name} fit, which takes no `likelihood`.")
     model_type = MODELS[name].load() if name in MODELS else Custom
     model = model_type.from_plain(header["arguments"], *likelihood)
-    kind = kind_of(model)
-    fit = getattr(kind.module("fit"), kind.fit) if kind else model.fit_type()
-    return fit(
+    return model.fit_type()(
         model,
         header["method"],
         tuple(header["by"]),

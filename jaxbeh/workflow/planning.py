@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -12,26 +11,22 @@ import pandas as pd
 
 from jaxbeh.arguments import checked
 from jaxbeh.columns import assigned
-from jaxbeh.core.custom import Custom
-from jaxbeh.core.model import Model
-from jaxbeh.core.response import Response
+from jaxbeh.core.model import Model, require_model
 from jaxbeh.data.groups import split
 from jaxbeh.data.reading import Source
-from jaxbeh.design.parameter import LinkedParameter
 from jaxbeh.errors import DataError, ModelError, listing, require_whole, suggest
+from jaxbeh.inference.methods import choose_method
 from jaxbeh.results.planned import Power
-from jaxbeh.workflow.models import AnyModel, choose_method, kind_of
 from jaxbeh.workflow.recovering import as_table
 from jaxbeh.workflow.repeating import Experiment
 from jaxbeh.workflow.simulating import true_values
 
-_POSITIVE = re.compile(r"(q|r|rho|contaminant)$|(sd|weight|median)\[")
 Effect = str | tuple[str, str]
 
 
 @checked
 def power(
-    model: AnyModel,
+    model: Model,
     parameters: Mapping[str, Any],
     design: Source | None = None,
     *,
@@ -64,10 +59,10 @@ def power(
     null
         The value that a 95% interval must leave out: 1 for `sigma_s`, and otherwise 0.
     """
-    kind_of(model, seed)
+    require_model(model, seed)
     parameters = true_values(parameters)
     if null is None:
-        null = float(getattr(model, "nulls", {}).get(str(effect), 0))
+        null = float(model.nulls.get(str(effect), 0))
     _require_testable(model, effect, null)
     person = model.people
     if people is not None and not person:
@@ -94,15 +89,16 @@ def power(
     )
 
 
-def _require_testable(model: AnyModel, effect: Effect, null: float) -> None:
+def _require_testable(model: Model, effect: Effect, null: float) -> None:
     """No interval of a positive parameter holds 0, whatever the truth."""
-    declared = getattr(model, "parameters", ())
-    floors = {p.name: p.link.floor for p in declared if isinstance(p, LinkedParameter)}
-    for start, link in getattr(model, "other_rows", {}).items():
-        if str(effect).startswith(start):
-            floors[str(effect)] = link.floor
-    usual = 0 if _POSITIVE.match(str(effect)) and not isinstance(model, Custom) else -np.inf
-    if null <= floors.get(str(effect), 0 if str(effect).startswith("sd(") else usual):
+    floor = 0.0 if str(effect).startswith("sd(") else -np.inf
+    for parameter in model.parameters:
+        if parameter.name == effect:
+            floor = parameter.range.floor
+    for prefix, link in model.other_rows.items():
+        if str(effect).startswith(prefix):
+            floor = link.floor
+    if null <= floor:
         raise ModelError(
             f"{effect!r} is always above {null:g}, so every experiment would find it. Give another "
             "`null`, or name a difference."
@@ -117,7 +113,7 @@ def _sizes(name: str, given: Any) -> list[Any]:
 
 
 def _scaled(
-    model: AnyModel, template: pd.DataFrame, person: Sequence[str], people: int | None, trials: int
+    model: Model, template: pd.DataFrame, person: Sequence[str], people: int | None, trials: int
 ) -> pd.DataFrame:
     kinds = split(template, [name for name in person if name in template]).members()
     if people is None and person and len(kinds) < 2:
@@ -125,11 +121,12 @@ def _scaled(
     parts = []
     for i in range(people or len(kinds)):
         rows = kinds[i % len(kinds)]
-        own = model.response.lengthened(template.iloc[rows], trials).reset_index(drop=True)
-        if model.dynamics and model.dynamics.trial:
-            *days, number = model.dynamics.trial
-            own[number] = own.groupby(split(own, [*model.dynamics.run, *days]).codes).cumcount() + 1
-        parts.append(assigned(own, dict.fromkeys(person[-1:], i + 1)))
+        session = model.response.lengthened(template.iloc[rows], trials).reset_index(drop=True)
+        if model.trial_columns:
+            *days, number = model.trial_columns
+            runs = model.dynamics.run if model.dynamics else ()
+            session[number] = session.groupby(split(session, [*runs, *days]).codes).cumcount() + 1
+        parts.append(assigned(session, dict.fromkeys(person[-1:], i + 1)))
     return pd.concat(parts, ignore_index=True)
 
 
@@ -137,9 +134,6 @@ def _found(effect: Effect, null: float, fit: Any, _: Any) -> pd.DataFrame:
     """For each repeat, the share of its tests that found the effect. A failed fit finds nothing."""
     if (rows := fit._findings(effect)) is not None:
         found = rows["found"]
-    elif effect == "supported" and hasattr(fit, "support"):
-        rows = fit.support()
-        found = rows["supported"]
     else:
         rows = _intervals(fit, effect)
         found = (rows["lower"] > null) | (rows["upper"] < null)

@@ -9,23 +9,22 @@ import pandas as pd
 
 from jaxbeh.arguments import checked
 from jaxbeh.columns import apart, make_room
+from jaxbeh.core.model import Model, require_model
 from jaxbeh.data.reading import Source, read
 from jaxbeh.design.values import numbered, spread
 from jaxbeh.errors import require_whole
+from jaxbeh.inference.methods import choose_method
 from jaxbeh.results.labelled import Labelled
 from jaxbeh.results.planned import Recovery
-from jaxbeh.workflow.models import AnyModel, choose_method, kind_of
 from jaxbeh.workflow.repeating import Experiment
 from jaxbeh.workflow.simulating import true_values
 
 _VALUES = ["estimate", "lower", "upper"]
-# Other names that `jb.simulate` takes.
-_SYNONYMS = {"weight": "weight[1]"}
 
 
 @checked
 def recover(
-    model: AnyModel,
+    model: Model,
     parameters: Mapping[str, Any],
     design: Source | int,
     *,
@@ -52,35 +51,35 @@ def recover(
     checkpoint
         A folder that keeps each block of repeats as it ends. The same call then goes on from there.
     """
-    kind_of(model, seed)
+    require_model(model, seed)
     parameters = true_values(parameters)
     experiment = Experiment(model, parameters, as_table(model, design), method, seed)
     rows = experiment.repeat(repeats, _beside_truth, "recover", checkpoint)
-    shown = {*rows["parameter"], *model.fixed, "sd", *_synonyms(model), "mean", "width"}
+    shown = {*rows["parameter"], *model.fixed, "sd", *model.synonyms}
+    # A name such as `width` stands for all the rows that begin with it.
+    shown |= {
+        name.partition("[")[0] for name in (*model.declared, *model.other_rows) if "[" in name
+    }
     unestimated = tuple(name for name in parameters if name not in shown)
     return Recovery(model, choose_method(model, method), seed, rows, unestimated)
 
 
-def _synonyms(model: AnyModel) -> dict[str, str]:
-    return {**_SYNONYMS, **getattr(model, "synonyms", {})}
-
-
-def as_table(model: AnyModel, design: Source | int) -> pd.DataFrame:
+def as_table(model: Model, design: Source | int) -> pd.DataFrame:
     if not isinstance(design, int | np.integer):
         return read(design)
     require_whole("design", design, least=1)
-    return numbered(design, model.dynamics.trial if model.dynamics else ())
+    return numbered(design, model.trial_columns)
 
 
 def _beside_truth(fit: Any, truths: Mapping[int, Mapping[str, Any]]) -> pd.DataFrame:
     """A row for each value that was given, in the form in which it was given."""
     keys, values = apart(fit.summary(), fit.by)
     summary = Labelled.of(values, keys=keys)
-    cells = fit._labelled_cells if hasattr(fit, "cells") else summary
+    cells = fit._labelled_cells if "cells" in fit._tables else summary
     parts = []
     given = next(iter(truths.values()))
     for name in (x for x in given if x not in fit.model.fixed):
-        own = [name, _synonyms(fit.model).get(name)]
+        own = [name, fit.model.synonyms.get(name)]
         shown = values["parameter"].isin(own)
         if name == "sd" and fit.model.groupings:
             sds = values["parameter"].str.startswith("sd(") & ~values["parameter"].isin(given)

@@ -20,12 +20,12 @@ from jaxbeh.core.simulation import simulator
 from jaxbeh.design import priors
 from jaxbeh.errors import DataError, ModelError, require_whole
 from jaxbeh.inference import checkpoints
+from jaxbeh.inference.methods import choose_method
 from jaxbeh.inference.progress import progress
 from jaxbeh.numerics import devices
 from jaxbeh.results import storage
 from jaxbeh.results.fit import versions
 from jaxbeh.workflow.fitting import fit
-from jaxbeh.workflow.models import AnyModel, choose_method
 from jaxbeh.workflow.simulating import simulate
 
 MOST_REPEATS = 100_000
@@ -38,7 +38,7 @@ Extract = Callable[[Any, Mapping[int, Mapping[str, Any]]], pd.DataFrame]
 
 @dataclass(frozen=True)
 class Experiment:
-    model: AnyModel
+    model: Model
     parameters: Mapping[str, Any]
     design: pd.DataFrame
     method: str | None
@@ -80,37 +80,29 @@ class Experiment:
         }
         truths = {i: _drawn(self.parameters, np.random.default_rng(seeds[i][0])) for i in block}
         for truth in truths.values():
-            means = [truth[x] for x in sorted(truth) if x.startswith("mean[") and x.endswith("]")]
-            if all(map(np.isscalar, means)) and means != sorted(means):
-                raise ModelError(
-                    f"A fit numbers components fastest first, but the means are {means}."
-                )
-        independent = isinstance(self.model, Model) and not (
-            self.model.groupings or self.model.dynamics
-        )
-        if independent and not _distributions(self.parameters):
-            rows = np.tile(np.arange(len(self.design)), len(block))
-            data = simulate(self.model, self.parameters, self.design.iloc[rows], seeds[block[0]][1])
-            numbers = np.repeat(block, len(data) // len(block))
-        else:
-            if isinstance(self.model, Model) and not _distributions(self.parameters):
-                draw = simulator(self.model, self.parameters, self.design)
-                each = [draw(seeds[i][1]) for i in block]
-            else:
-                each = [simulate(self.model, truths[i], self.design, seeds[i][1]) for i in block]
-            data = pd.concat(each)
-            numbers = np.repeat(block, [len(x) for x in each])
+            self.model.check_recoverable(truth)
+        data, repeats = self._simulate(truths, {i: seeds[i][1] for i in block})
         by = _spare_name(data)
-        data = assigned(data, {by: numbers})
-        timed = (
-            self.model.response.columns().rt
-            if isinstance(self.model, Model)
-            else getattr(self.model, "rt", None)
-        )
-        options = {"method": self.method, "rt_unit": "s" if timed else None, "by": by}
-        return fit(
-            self.model, data.reset_index(drop=True), seed=seeds[block[0]][2], **options
-        ), truths
+        data = assigned(data, {by: repeats}).reset_index(drop=True)
+        rt_unit = "s" if self.model.response.columns().rt else None
+        seed = seeds[block[0]][2]
+        return fit(self.model, data, method=self.method, by=by, rt_unit=rt_unit, seed=seed), truths
+
+    def _simulate(
+        self, truths: Mapping[int, Mapping[str, Any]], seeds: Mapping[int, int]
+    ) -> tuple[pd.DataFrame, np.ndarray]:
+        """The repeats' trials end to end, and the repeat that each belongs to."""
+        model = self.model
+        if _distributions(self.parameters):
+            each = [simulate(model, truths[i], self.design, seed) for i, seed in seeds.items()]
+        elif model.groupings or model.dynamics:
+            each = list(map(simulator(model, self.parameters, self.design), seeds.values()))
+        else:  # The trials are independent, so one long design serves for all the repeats.
+            rows = np.tile(np.arange(len(self.design)), len(seeds))
+            first = next(iter(seeds.values()))
+            data = simulate(model, self.parameters, self.design.iloc[rows], first)
+            return data, np.repeat(list(seeds), len(data) // len(seeds))
+        return pd.concat(each), np.repeat(list(seeds), [len(trials) for trials in each])
 
     def _digest(self, label: str, block: np.ndarray) -> str:
         rows = self.design.reset_index(drop=True)  # A design may have no columns, but it has rows.

@@ -7,7 +7,7 @@ import pandas as pd
 
 from jaxbeh.arguments import checked
 from jaxbeh.core import simulation
-from jaxbeh.core.model import Model
+from jaxbeh.core.model import Model, require_model
 from jaxbeh.core.preparation import one_problem
 from jaxbeh.core.request import Request
 from jaxbeh.data.reading import Source
@@ -15,11 +15,10 @@ from jaxbeh.data.wanted import Options
 from jaxbeh.errors import ModelError, mapping, require_whole
 from jaxbeh.numerics import precision
 from jaxbeh.results.fit import Fit
-from jaxbeh.workflow.models import AnyModel, kind_of
 
 
 def simulate(
-    model: AnyModel,
+    model: Model,
     parameters: Mapping[str, Any],
     design: Source | int,
     seed: int = 0,
@@ -47,10 +46,8 @@ def simulate(
     The design with the model's response and time columns. Times are in seconds. Signal detection
     adds `true_d` and `true_c`, learning `true_state`, and a mixture `true_component`.
     """
-    kind = kind_of(model, seed)
-    return (kind.module("simulation") if kind else simulation).simulate(
-        model, true_values(parameters), design, seed
-    )
+    require_model(model, seed)
+    return simulation.simulate(model, true_values(parameters), design, seed)
 
 
 def true_values(parameters: Any) -> dict[str, Any]:
@@ -80,10 +77,8 @@ def prior_predictive(
     `attrs["parameters"]` lists each row of the summary's value in each repeat. `reading` is any
     other option of `jb.read`.
     """
-    kind_of(model, seed)
+    require_model(model, seed)
     require_whole("repeats", repeats, least=1)
-    if not isinstance(model, Model):
-        raise ModelError("Prior predictive draws are for race models.")
     with precision.scope():
         problem = one_problem(model, Request(data, Options(where, rt_unit, **reading)))
         return simulation.prior_predictive(problem, repeats, seed)

@@ -8,7 +8,7 @@ import jaxbeh as jb
 from benchmarks import learning_oracle, learning_study
 from jaxbeh.cli import main as cli
 from jaxbeh.learning import grid, integrated
-from jaxbeh.learning.groups import Runs, compare
+from jaxbeh.learning.groups import FittedRuns, compare
 
 BOTH = jb.Learning(0.5, rt="rt")
 
@@ -364,7 +364,7 @@ def test_groups_are_compared_with_the_learner_as_the_unit(animals):
 def test_a_short_run_is_censored_not_counted_as_failing():
     length, event = np.array([10, 10, 4, 10, 7]), np.array([2, 8, -1, -1, 5])
     values = np.where(np.arange(10) < length[:, None], np.arange(5.0)[:, None], np.nan)
-    found = compare(Runs(values, length, event, np.arange(5)), pd.Series(["a"] * 5), "state")
+    found = compare(FittedRuns(values, length, event, np.arange(5)), pd.Series(["a"] * 5), "state")
     times = stats.CensoredData.right_censored(np.where(event < 0, length, event + 1), event < 0)
     np.testing.assert_allclose(
         found["above_chance"], stats.ecdf(times).cdf.evaluate(np.arange(1, 11))

@@ -173,6 +173,21 @@ def test_a_fixed_mean_is_held_and_the_rest_is_a_maximum():
     assert fit.overview()["log_likelihood"][0] == pytest.approx(-best.fun, abs=1e-4)
 
 
+@pytest.mark.slow
+def test_tied_sds_are_the_maximum_with_one_sd():
+    times = chapter(generator(), 300)
+    fit = jb.fit(jb.Mixture(contaminant=0, tied={"sd[2]": "sd[1]"}), table(times))
+
+    def loss(p):
+        return -np.log(stats.norm.pdf(times[:, None], p[1:3], p[3]) @ [p[0], 1 - p[0]]).sum()
+
+    best = scipy.optimize.minimize(loss, [0.5, 0.3, 0.7, 0.14], method="Nelder-Mead")
+    assert fit.overview()["log_likelihood"][0] == pytest.approx(-best.fun, abs=1e-3)
+    sds = fit.cells().set_index("parameter")["estimate"][["sd[1]", "sd[2]"]]
+    np.testing.assert_allclose(sds, best.x[3], atol=1e-3)
+    assert "sd[2] = sd[1]" in fit.methods()
+
+
 def test_interrupted_search_fits_the_time_since_the_display():
     times = chapter(generator(), 200).clip(0.01, 0.99).round(3)
     displays = generator().integers(4, size=200)
@@ -298,3 +313,18 @@ def test_runs_widen_the_interval_as_their_length_says():
     in_runs, unordered = (fit.summary()["se"][0] for fit in each)
     assert unordered == pytest.approx(0.5 / 40, rel=0.1)
     assert in_runs == pytest.approx(0.5 / 20, rel=0.2)
+
+
+@pytest.mark.slow
+def test_planning_knows_the_mixture_s_names():
+    model = jb.Mixture(trial="trial", contaminant=0)
+    true = {"weight": 0.5, "mean[1]": 0.3, "mean[2]": 0.8, "sd[1]": 0.05, "sd[2]": 0.05}
+    repeats = jb.recover(model, true, 200, repeats=2).repeats()
+    assert repeats.query("parameter == 'weight[1]'")["true"].tolist() == [0.5, 0.5]
+    with pytest.raises(jb.ModelError, match="fastest first"):
+        jb.recover(model, true | {"mean[1]": 0.9}, 200, repeats=2)
+    for effect in "weight[1]", "weight[2]", "sd[1]":
+        with pytest.raises(jb.ModelError, match="always above 0"):
+            jb.power(model, true, effect=effect, trials=200)
+    power = jb.power(model, true, effect="supported", trials=200, repeats=2)
+    assert power.summary()["power"].tolist() == [1]

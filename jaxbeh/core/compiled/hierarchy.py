@@ -18,7 +18,7 @@ from jaxtyping import Array, Float
 from jaxbeh.design.effects import Layer
 from jaxbeh.numerics.gaussian import Conditional, dense
 
-Effects = tuple[Float[Any, "q levels"], ...]  # One array for each layer.
+LayerEffects = tuple[Float[Any, "q levels"], ...]  # One array for each layer.
 
 _MOST_STEPS = 20
 _DAMPING = 0.7  # A guess may understate the curvature, and so overshoot.
@@ -92,9 +92,9 @@ def likeliest(
 def slopes(
     hierarchy: Hierarchy,
     theta: Float[Any, " theta"],
-    effects: Effects,
+    effects: LayerEffects,
     weights: Float[Any, " people"],
-) -> tuple[Float[Array, " people"], Float[Array, " theta"], Effects]:
+) -> tuple[Float[Array, " people"], Float[Array, " theta"], LayerEffects]:
     """Each person's log likelihood, and the gradients of their weighted sum."""
     people = hierarchy.layers[0]
     per_row, pull_back = jax.vjp(partial(hierarchy.log_prob, hierarchy), theta, effects)
@@ -110,7 +110,9 @@ def effect_scale(layer: Layer, theta: Float[Any, " theta"]) -> Float[Array, "q q
 
 
 @jax.jit
-def effects_at(hierarchy: Hierarchy, theta: Float[Any, " theta"], noise: Effects) -> Effects:
+def effects_at(
+    hierarchy: Hierarchy, theta: Float[Any, " theta"], noise: LayerEffects
+) -> LayerEffects:
     """The effects that this standard normal `noise` stands for. At 0 they are at their modes."""
     pairs = zip(hierarchy.conditionals(theta), noise, strict=True)
     return tuple(conditional.at(layer_noise)[0] for conditional, layer_noise in pairs)
@@ -132,7 +134,7 @@ def draw_effects(
 
 @jax.jit
 def row_log_prob(
-    hierarchy: Hierarchy, theta: Float[Any, "draws theta"], effects: Effects
+    hierarchy: Hierarchy, theta: Float[Any, "draws theta"], effects: LayerEffects
 ) -> Float[Array, "draws rows"]:
     """Each row's log likelihood at each draw. The effects have a first axis of draws too."""
     return jax.lax.map(lambda draw: hierarchy.log_prob(hierarchy, *draw), (theta, effects))

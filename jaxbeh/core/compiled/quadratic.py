@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxbeh.core.compiled.hierarchy import Effects, Hierarchy, effect_scale, slopes
+from jaxbeh.core.compiled.hierarchy import Hierarchy, LayerEffects, effect_scale, slopes
 from jaxbeh.design.effects import Layer
 from jaxbeh.numerics.gaussian import Conditional, condition
 from jaxbeh.numerics.precision import fetch, pick
@@ -128,7 +128,7 @@ class _Sheared(NamedTuple):
 
 
 def expand(
-    hierarchy: Hierarchy, theta: Float[np.ndarray, " theta"], effects: Effects
+    hierarchy: Hierarchy, theta: Float[np.ndarray, " theta"], effects: LayerEffects
 ) -> tuple[Quadratic, ...]:
     """Each layer's `Quadratic`, from differences of exact gradients.
 
@@ -178,6 +178,8 @@ def _covariance(
     return scale @ np.linalg.inv(np.eye(len(scale)) + scale.T @ precision @ scale) @ scale.T
 
 
-def _gradients(hierarchy: Hierarchy, theta: Float[Any, " theta"], effects: Effects) -> Effects:
+def _gradients(
+    hierarchy: Hierarchy, theta: Float[Any, " theta"], effects: LayerEffects
+) -> LayerEffects:
     _, _, in_effects = slopes(hierarchy, theta, effects, np.ones(hierarchy.layers[0].levels))
     return in_effects

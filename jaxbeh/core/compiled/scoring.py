@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxbeh.core.compiled.hierarchy import Effects, Hierarchy
+from jaxbeh.core.compiled.hierarchy import Hierarchy, LayerEffects
 from jaxbeh.core.trials import Chunk, Scores
 from jaxbeh.design.predictors import Predictor, linear_values
 from jaxbeh.numerics import devices
@@ -63,14 +63,14 @@ class Rows(eqx.Module):
 
 
 def row_sums(
-    hierarchy: Hierarchy, theta: Float[Array, " theta"], effects: Effects
+    hierarchy: Hierarchy, theta: Float[Array, " theta"], effects: LayerEffects
 ) -> Float[Array, " rows"]:
     """The log likelihood of each row's trials."""
     return _sums(hierarchy.data, _parameters(hierarchy, theta, effects)).ravel()
 
 
 def first_chunk_by_source(
-    hierarchy: Hierarchy, theta: Float[Array, " theta"], effects: Effects
+    hierarchy: Hierarchy, theta: Float[Array, " theta"], effects: LayerEffects
 ) -> Float[Array, "2 trials"]:
     stacked = hierarchy.data.chunks, _parameters(hierarchy, theta, effects)
     chunk, parameters = jax.tree.map(lambda x: x[0], stacked)
@@ -78,7 +78,7 @@ def first_chunk_by_source(
 
 
 def _parameters(
-    hierarchy: Hierarchy, theta: Float[Array, " theta"], effects: Effects
+    hierarchy: Hierarchy, theta: Float[Array, " theta"], effects: LayerEffects
 ) -> Parameters:
     data: Rows = hierarchy.data
     linear = linear_values(theta, data.predictors)

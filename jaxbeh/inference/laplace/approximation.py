@@ -148,7 +148,7 @@ def _curvature(
     return rough, False
 
 
-class Check(NamedTuple):
+class ImportanceCheck(NamedTuple):
     """Importance samples of each person's effects, and the error of Laplace that they show."""
 
     shift: Float[np.ndarray, " size"]  # Of the mode's position, to where exact integrals put it.
@@ -167,7 +167,7 @@ class Check(NamedTuple):
         return self.moved < _MOST_SHIFT and self.scarce <= _MOST_SCARCE * len(self.effective)
 
 
-def check(laplace: Laplace, generator: np.random.Generator) -> Check:
+def check(laplace: Laplace, generator: np.random.Generator) -> ImportanceCheck:
     """Measure how far one Newton step on the exact marginal posterior would move the mode."""
     marginal, mode, whitener, _ = laplace
     samples, weights = _importance_samples(marginal, mode, generator)
@@ -175,7 +175,7 @@ def check(laplace: Laplace, generator: np.random.Generator) -> Check:
     theta_slopes = mode.population.theta_slopes
     theta_sds = np.linalg.norm(whitener.T @ theta_slopes, axis=0)
     moved = np.abs(shift @ theta_slopes) / theta_sds
-    return Check(shift, float(moved.max()), 1 / (weights**2).sum(0), samples, weights)
+    return ImportanceCheck(shift, float(moved.max()), 1 / (weights**2).sum(0), samples, weights)
 
 
 def _importance_samples(
@@ -225,12 +225,14 @@ def _exact_gradient(
 
 
 def draw(
-    laplace: Laplace, checked: Check, count: int, generator: np.random.Generator
+    laplace: Laplace, checked: ImportanceCheck, count: int, generator: np.random.Generator
 ) -> tuple[Float[np.ndarray, "count theta"], Float[np.ndarray, "count q people"]]:
     """The corrected estimate, and then draws about it."""
     hierarchy = laplace.hierarchy
     guess = cast(Quadratic, hierarchy.guesses[0])
-    centre = laplace.mode.population.position + checked.shift * checked.passed
+    centre = laplace.mode.population.position
+    if checked.passed:
+        centre = centre + checked.shift
     deviations = _population_deviations(laplace, guess, count, generator)
     theta = laplace.marginal.priors.constrained(centre + deviations)
     # People keep the shape of their importance samples, and move with theta as their guesses do.
@@ -271,7 +273,11 @@ def _variance_from_people(laplace: Laplace, guess: Quadratic) -> Float[np.ndarra
 
 
 def _people_noise(
-    mode: Evaluation, guess: Quadratic, checked: Check, count: int, generator: np.random.Generator
+    mode: Evaluation,
+    guess: Quadratic,
+    checked: ImportanceCheck,
+    count: int,
+    generator: np.random.Generator,
 ) -> Float[np.ndarray, "count q people"]:
     """Importance samples, resampled and whitened for `draw_effects`. The first is their mean."""
     people, q = mode.modes.shape

@@ -55,7 +55,7 @@ def _approximate(
     return replace(approximated, log_likelihood=log_likelihood, p_contaminant=p_contaminant)
 
 
-def _verdict(mode: approximation.Laplace, checked: approximation.Check) -> str:
+def _verdict(mode: approximation.Laplace, checked: approximation.ImportanceCheck) -> str:
     if not mode.peaked:
         return (
             f"The fit did not converge{WHERE}: the search found no clear mode. Use method='nuts'."

@@ -49,7 +49,7 @@ class Population(NamedTuple):
     scale_slopes: Float[np.ndarray, "size q q"]
 
 
-class Joint(NamedTuple):
+class JointDensity(NamedTuple):
     """The log joint density of each person's data and standardised effects, with its gradients."""
 
     log_density: Float[np.ndarray, " people"]
@@ -63,7 +63,7 @@ class Evaluation(NamedTuple):
 
     population: Population
     modes: Vectors  # Of each person's standardised effects.
-    joint: Joint  # At those modes.
+    joint: JointDensity  # At those modes.
     information: Matrices  # Minus the likelihood's Hessian in the effects.
     root: Matrices  # C, where C Cᵀ is the covariance of the standardised effects.
     log_density: float
@@ -91,7 +91,7 @@ class Marginal:
     def __init__(self, hierarchy: Hierarchy, priors: SampledPriors) -> None:
         self.hierarchy = jax.device_put(hierarchy)
         self.priors = priors
-        self._prior = Target.of(SampledPriors.sample, priors)
+        self._prior = Target.of(type(priors).sample, priors)
         self._other_effects = tuple(np.zeros(layer.shape) for layer in hierarchy.layers[1:])
         self._equal_weights = np.ones(hierarchy.layers[0].levels)
         self._first_step = pick(*_FIRST_DIFFERENCE)
@@ -134,13 +134,13 @@ class Marginal:
         population: Population,
         standard: Vectors,
         weights: Float[np.ndarray, " people"] | None = None,
-    ) -> Joint:
+    ) -> JointDensity:
         """`weights` multiply each person's part in the gradients."""
         likelihood = self._likelihood(population.theta, standard @ population.scale.T, weights)
         through_theta = population.theta_slopes @ likelihood.in_theta
         through_scale = np.tensordot(population.scale_slopes, likelihood.in_effects.T @ standard)
         shrinkage = standard if weights is None else standard * weights[:, None]
-        return Joint(
+        return JointDensity(
             log_density=likelihood.per_person - (standard * standard).sum(1) / 2,
             in_position=through_theta + through_scale,
             in_standard=likelihood.in_effects @ population.scale - shrinkage,
@@ -151,7 +151,7 @@ class Marginal:
         self,
         population: Population,
         modes: Vectors,
-        joint: Joint,
+        joint: JointDensity,
         root: Matrices,
         in_modes: Vectors,
     ) -> Float[np.ndarray, " size"]:
@@ -217,7 +217,7 @@ class Marginal:
         return _LogLikelihood(per_person, in_theta, in_layers[0].T)
 
     def _information(
-        self, population: Population, standard: Vectors, joint: Joint, last: Matrices | None
+        self, population: Population, standard: Vectors, joint: JointDensity, last: Matrices | None
     ) -> Matrices:
         """By differences of the gradient, along the axes of any `last` information."""
         people, q = standard.shape
@@ -307,7 +307,7 @@ class Marginal:
         )
 
     def _log_volume_gradients(
-        self, population: Population, modes: Vectors, joint: Joint, root: Matrices
+        self, population: Population, modes: Vectors, joint: JointDensity, root: Matrices
     ) -> tuple[Float[np.ndarray, " size"], Vectors]:
         """Of minus half the log determinant of people's precisions, in the position and the modes.
 

@@ -27,7 +27,7 @@ _MOST_RESTARTS = 3
 _SHARE_OF_PEAKS = 0.4  # Of the progress bar.
 
 
-class Estimates(NamedTuple):
+class Maxima(NamedTuple):
     """Each group's maximum and profile intervals.
 
     A group that was not fitted is NaN, and one that did not converge has no intervals. `peaks` has
@@ -49,10 +49,10 @@ def estimate(
     quantities: Quantity,
     wanted: Bool[np.ndarray, "groups quantities"],
     singular: Singular = lambda group, _: np.zeros(len(group), dtype=bool),
-) -> Estimates:
+) -> Maxima:
     """Fit each group for which any quantity is `wanted`."""
     groups, tries, size = starts.shape
-    result = Estimates(
+    result = Maxima(
         peaks=np.full((groups, 2 + tries, size), np.nan),
         converged=np.zeros(groups, dtype=bool),
         intervals=_empty_intervals(wanted.shape),
@@ -72,7 +72,7 @@ def estimate(
             inputs = (digest, group, starts[group], wanted[group])
             arrays = checkpoints.kept(inputs, partial(fit, group))
             intervals = Intervals(*(arrays[name] for name in Intervals._fields))
-            put(result, group, Estimates(arrays["peaks"], arrays["converged"], intervals))
+            put(result, group, Maxima(arrays["peaks"], arrays["converged"], intervals))
     return result
 
 
@@ -113,7 +113,7 @@ def _estimate_batch(
     wanted: Bool[np.ndarray, "groups quantities"],
     singular: Singular,
     advance: Advance,
-) -> Estimates:
+) -> Maxima:
     """Find the maximum and profile it. Where a profile finds a higher peak, begin again there."""
     peaks = find_peaks(searcher, group, starts)
     advance(_SHARE_OF_PEAKS)
@@ -140,7 +140,7 @@ def _estimate_batch(
     theta = np.concatenate([released[:, None], maximum.point.theta[:, None], rivals.theta], axis=1)
     theta[~np.isfinite(maximum.point.loss)] = np.nan
     converged = maximum.converged & ~pending
-    return Estimates(theta, converged, _at_released(intervals, quantities, theta[:, 0]))
+    return Maxima(theta, converged, _at_released(intervals, quantities, theta[:, 0]))
 
 
 def _is_spurious(

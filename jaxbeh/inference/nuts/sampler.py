@@ -51,7 +51,7 @@ _STATISTICS = Transition._fields[3:]
 _SITE = "site "  # Before a site's name in a checkpoint.
 
 # Sites, each with shape (chains, draws, ...), to the population's quantities and the effects.
-Watch = Callable[[dict[str, np.ndarray]], tuple[Mapping[str, Any], Mapping[str, Any]]]
+NameSites = Callable[[dict[str, np.ndarray]], tuple[Mapping[str, Any], Mapping[str, Any]]]
 
 
 class Posterior(NamedTuple):
@@ -59,7 +59,7 @@ class Posterior(NamedTuple):
 
     target: Target
     modes: Sequence[Mode]
-    watch: Watch
+    name_sites: NameSites
 
 
 class Sampled(NamedTuple):
@@ -87,12 +87,12 @@ class Sampled(NamedTuple):
 def sample(
     target: Target,
     modes: Sequence[Mode],
-    watch: Watch,
+    name_sites: NameSites,
     options: Sampling,
     generator: np.random.Generator,
     advance: Advance,
 ) -> Sampled:
-    """Sample from around the best `modes`, and judge the quantities that `watch` gives."""
+    """Sample from around the best `modes`, and judge the quantities that `name_sites` gives."""
     _require_feasible(target, modes, options)
     sampled: Sampled | None = None
 
@@ -100,7 +100,7 @@ def sample(
         nonlocal sampled
         chains = _Chains(target, contenders(modes), options.chains, generator)
         sampled, sites, generator_state = _run_until_converged(
-            chains, watch, options, generator, advance
+            chains, name_sites, options, generator, advance
         )
         return {
             **sampled.statistics,
@@ -111,7 +111,7 @@ def sample(
 
     saved = checkpoints.kept((target, astuple(options), _state_of(generator)), compute)
     if sampled is None:
-        sampled = _from_checkpoint(saved, watch, generator)
+        sampled = _from_checkpoint(saved, name_sites, generator)
         advance(1)
     return sampled
 
@@ -134,7 +134,7 @@ def _state_of(generator: np.random.Generator) -> str:
 
 
 def _from_checkpoint(
-    saved: checkpoints.Arrays, watch: Watch, generator: np.random.Generator
+    saved: checkpoints.Arrays, name_sites: NameSites, generator: np.random.Generator
 ) -> Sampled:
     """The generator is left as the run left it, so that later draws are the same too."""
     generator.bit_generator.state = json.loads(str(saved["generator"]))
@@ -143,11 +143,11 @@ def _from_checkpoint(
     }
     statistics = {name: saved[name] for name in _STATISTICS}
     acceptance, thinning, warmup = saved["effort"]
-    return _judged(watch, sites, statistics, float(acceptance), int(thinning), int(warmup))
+    return _judged(name_sites, sites, statistics, float(acceptance), int(thinning), int(warmup))
 
 
 def _judged(
-    watch: Watch,
+    name_sites: NameSites,
     sites: dict[str, np.ndarray],
     statistics: dict[str, np.ndarray],
     acceptance: float,
@@ -155,19 +155,19 @@ def _judged(
     warmup: int,
 ) -> Sampled:
     in_double = {name: precision.fetch(x) for name, x in sites.items() if "effects" not in name}
-    population, effects = watch(sites | in_double)
+    population, effects = name_sites(sites | in_double)
     verdict = judge(population, effects, statistics["diverging"], statistics["tree_depth"])
     return Sampled(population, effects, statistics, verdict, acceptance, thinning, warmup)
 
 
 def _run_until_converged(
     chains: "_Chains",
-    watch: Watch,
+    name_sites: NameSites,
     options: Sampling,
     generator: np.random.Generator,
     advance: Advance,
 ) -> tuple[Sampled, dict[str, np.ndarray], str]:
-    """The last run, its sites, and the generator's state before `watch` could draw from it.
+    """The last run, its sites, and the generator's state before `name_sites` could draw from it.
 
     A run that diverges is repeated with smaller steps, and one that is too short is extended and
     thinned. If the user chose the lengths, there is only one.
@@ -187,7 +187,7 @@ def _run_until_converged(
     while True:
         generator_state = _state_of(generator)
         statistics = {name: getattr(draws, name) for name in _STATISTICS}
-        sampled = _judged(watch, draws.values, statistics, acceptance, thinning, warmup)
+        sampled = _judged(name_sites, draws.values, statistics, acceptance, thinning, warmup)
         verdict = sampled.verdict
         if verdict.converged or run == most_runs:
             break

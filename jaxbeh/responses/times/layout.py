@@ -21,17 +21,19 @@ if TYPE_CHECKING:
 _ROW = 2.5
 _NORMALISER = 3
 _INTEGRAL = 100
+_SHARED = 2**15  # Data of up to about so many trials are padded, and so share a program.
 
 
 def lay_out(trials: "TimedTrials", groups: Groups) -> Layout:
     cost = _row_cost(trials)
     if trials.model.groupings:
         rows = _rows(trials, groups, (1, 4, 8, 16, 32), cost)
-        packing = _pack(trials, groups, rows, longest=2048, least=1)
+        packing = _pack(trials, groups, rows, longest=2 * trials.longest_chunk, least=1)
     else:
         # Rows of one trial let more data share a program, and serve unless a row is costly.
         rows = _rows(trials, groups, (1, 8, 32) if cost > _ROW else (1,), cost)
-        packing = _pack(trials, groups, rows)
+        longest = trials.longest_chunk
+        packing = _pack(trials, groups, rows, longest=longest, least=_SHARED // longest)
     slots = packing.trials.reshape(len(packing.trials), rows.shape[1], -1)
     return Layout(packing, chunks(trials, slots), trials.design_rows(slots[:, 0]))
 
@@ -40,7 +42,7 @@ def _row_cost(trials: "TimedTrials") -> float:
     response = trials.response
     needs_survival = response.truncation or response.deadline
     is_integrated = needs_survival and trials.model.likelihood.log_survival is None
-    cost = _ROW + (_NORMALISER if response.truncation else 0)
+    cost = _ROW + trials.extra_row_cost + (_NORMALISER if response.truncation else 0)
     return cost + (_INTEGRAL if is_integrated or trials.silent is not None else 0)
 
 
@@ -90,7 +92,7 @@ def chunks(trials: "TimedTrials", slots: Int[np.ndarray, "chunks length rows"]) 
     response = trials.response
     first = slots[:, 0]
     kinds = tuple(np.unique(trials.kind).tolist())
-    low, high = response.truncation or (0.0, np.inf)
+    low, high = trials.window
     lower = np.maximum(trials.timing.lower, low)
     upper = np.minimum(trials.timing.upper, high)
     ends = _ends(trials, low, high)

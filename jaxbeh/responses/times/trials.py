@@ -24,7 +24,7 @@ from jaxbeh.core.trials import (
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.design.rows import Design
 from jaxbeh.responses.times import layout, probe, simulation
-from jaxbeh.responses.times.contaminant import HalfCauchy
+from jaxbeh.responses.times.contaminant import ContaminantTimes, HalfCauchy
 from jaxbeh.responses.times.starts import starting_values
 from jaxbeh.responses.times.timing import Seconds, Timing, timing_of
 
@@ -38,6 +38,8 @@ _LEAST_FOR_STARTS = 5  # And with fewer than this, borrows a sample of everyone'
 class TimedTrials(Trials):
     labels: tuple[Any, ...] = ("response",)  # Of the options.
     silent: int | None = None  # The option whose response is never seen.
+    extra_row_cost = 0.0  # In trials, where a likelihood works long on its parameters alone.
+    longest_chunk = 1024  # In trials. A cheaper likelihood stays in cache with more.
 
     def __init__(
         self, model: Model, frame: pd.DataFrame, by: Sequence[str], *, is_observed: bool = True
@@ -58,6 +60,11 @@ class TimedTrials(Trials):
     @cached_property
     def timing(self) -> Timing:
         return timing_of(self.response, self.frame)
+
+    @property
+    def window(self) -> tuple[float, float]:
+        """The least and the greatest time that can be seen."""
+        return self.response.truncation or (0.0, np.inf)
 
     @cached_property
     def rt(self) -> Seconds:
@@ -92,7 +99,7 @@ class TimedTrials(Trials):
         return split(self.frame, names([*self.by, *self.model.people]))
 
     @cached_property
-    def contaminant(self) -> HalfCauchy:
+    def contaminant(self) -> ContaminantTimes:
         by_person = pd.Series(self.rt).groupby(self.people.codes)
         medians = by_person.transform("median")
         if self.model.groupings:
@@ -195,8 +202,13 @@ class TimedTrials(Trials):
         *,
         insist: bool = True,
     ) -> pd.DataFrame:
-        """Observed rows keep only the `by` columns and those that the model reads."""
         won, rt = simulation.draw(self, rows, values, generator, insist=insist)
+        return self.with_outcomes(rows, won, rt)
+
+    def with_outcomes(
+        self, rows: Int[np.ndarray, " trials"], won: Int[np.ndarray, " trials"], rt: Seconds
+    ) -> pd.DataFrame:
+        """Observed rows keep only the `by` columns and those that the model reads."""
         frame = self.frame
         if self.is_observed:
             of_formulas = *self.model.grouping_columns, *self.model.predictors
