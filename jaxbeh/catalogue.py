@@ -41,6 +41,7 @@ class Example(NamedTuple):
     trials: int = 400  # Each person's.
     effect: str = ""  # What `jb.power` is to find, if not a change in `varied`.
     usage: str = ""  # For `--help`: the flags of a real fit, if not its response's usual ones.
+    sd: float = 0.2  # Of each group effect, if the model is given any.
 
     @property
     def formula(self) -> str:
@@ -52,8 +53,6 @@ class Example(NamedTuple):
         value = self.true[self.varied]
         return {**self.true, self.varied: [value, round(1.25 * value, 4)]}
 
-    sd: float = 0.2  # Of each group effect, if the model is given any.
-
 
 class ModelEntry(NamedTuple):
     name: str  # Of its class, which is `jb.<name>`.
@@ -63,6 +62,7 @@ class ModelEntry(NamedTuple):
     response: str  # The kind, which gives its commands their flags. See `cli/responses.py`.
     example: Example
     flags: Sequence[Flag] = ()
+    inputs: Sequence[str] = ()  # Its likelihood's, for which its commands get `--column`.
     lacks: Sequence[str] = ()  # The flags of its response that mean nothing to it.
     methods: Sequence[str] = ("mle", "nuts", "laplace")
     on_methods: str = "By default mle, or nuts with group effects, for which laplace is quicker."
@@ -240,7 +240,7 @@ _MODELS = (
         Example(
             {"v": 1.5, "A": 0.5, "k": 1, "ndt": 0.3, "q": 0.03, "x0": 0.5, "share": 0.4},
             varied="k",
-            trials=120,
+            trials=200,
             effect="above_chance",
             usage="--trial trial --run block --by subject",
         ),

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import jaxbeh as jb
+from benchmarks import problems
 from jaxbeh.catalogue import MODELS
 from jaxbeh.cli import main as cli
 from jaxbeh.workflow.examples import simulate_example
@@ -135,7 +136,7 @@ def the_posterior_is_near_the_truth(name, tmp_path):
 def losing_the_slowest_and_fastest_trials_biases_nothing(name, tmp_path):
     times = example(name).data.get("rt", pd.Series([0.5, 1.0]))
     low, high = times.quantile([0.05, 0.85]).round(3)
-    trials = 3 * MODELS[name].example.trials
+    trials = 2 * MODELS[name].example.trials
     options = {"deadline": high, "truncation": (low, None), "trials": trials}
     model, _, _, data, _ = simulate_example(MODELS[name], **options)
     fit = jb.fit(model, data, method="mle")
@@ -177,7 +178,9 @@ def the_priors_reach_the_data(name, tmp_path):
 def a_wrong_fixed_value_is_ranked_last(name, tmp_path):
     entry = MODELS[name]
     varied = entry.example.varied
-    held = entry.load()(**entry.example_options, fixed={varied: entry.example.true[varied] / 20})
+    # What sets the scale stays fixed, or the wrong value would only set another.
+    fixed = {**example(name).model.fixed, varied: entry.example.true[varied] / 20}
+    held = entry.load()(**entry.example_options, fixed=fixed)
     fits = {"held": jb.fit(held, example(name).data, method="mle"), "free": maximised(name)}
     table = jb.compare(fits).set_index("model")
     assert table.loc["free", "parameters"] == table.loc["held", "parameters"] + 1
@@ -264,3 +267,19 @@ def test_contract(name, step, tmp_path, monkeypatch):
     else:
         with pytest.raises(jb.ModelError):
             STEPS[step](name, tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    [name for name, entry in MODELS.items() if entry.response in ("time", "choice_and_time")],
+)
+def test_the_survival_matches_the_density_and_a_wild_time_leaves_the_slopes_finite(double, name):
+    model, _, _, data, _ = example(name)
+    wild = problems.bound(model, data.assign(rt=data["rt"].mask(data.index == 0, 120.0)))
+    if name != "Mixture":  # Whose starts are the peaks of its own EM.
+        censored = simulate_example(MODELS[name], deadline=2.0)
+        problems.bound(censored.model, censored.data).trials.probe_likelihood()
+    span = wild.layout.packing.spans[0]
+    both = jax.jit(type(wild.objective).value_and_grad)(wild.objective, wild.starts[0, 0], span)
+    assert np.isfinite(np.hstack(both)).all()

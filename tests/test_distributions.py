@@ -27,13 +27,15 @@ weibull_race = runpy.run_path(str(Path(__file__).parents[1] / "examples/weibull_
 
 def from_example(entry, name):
     """`x` scales the parameter that the entry's example varies."""
-    declared = entry.load().likelihood.declared
+    likelihood = entry.load().likelihood
+    declared = likelihood.declared
+    inputs = {name: entry.example.design[name][-1] for name in likelihood.inputs}
     varied = entry.example.varied
 
     def make(x):
         true = {key: jnp.asarray(value, x.dtype) for key, value in entry.example.true.items()}
         true[varied] *= x[..., None] if declared[varied].per_option else x
-        return getattr(ours, name)(**true)
+        return getattr(ours, name)(**true, **inputs)
 
     return make
 

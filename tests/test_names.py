@@ -151,7 +151,7 @@ def candidates(kind):
     each = tables(case, fit, data, columns).values()
     headings = dict.fromkeys([*(name for table in each for name in table), *OTHERS])
     # A race's own variables are tested apart.
-    apart = [*trials(), *getattr(fit.model, "own_variables", ())]
+    apart = [*trials(), *fit.model.response.own_variables]
     return [name for name in headings if name not in apart]
 
 

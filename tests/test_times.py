@@ -57,3 +57,13 @@ def test_the_censored_maximum_is_scipy_s(family):
     np.testing.assert_allclose(ours.args, exact.args, rtol=2e-3)
     height = exact.logpdf(data["rt"].dropna()).sum() + late.sum() * exact.logsf(0.8)
     assert fit.overview()["log_likelihood"][0] == pytest.approx(height, abs=1e-4)
+
+
+def test_a_selection_on_accuracy_cannot_silently_remove_the_timeouts():
+    data = jb.simulate(jb.Times(deadline=0.7), TRUE["exgaussian"], 3000)
+    data["correct"] = data["rt"].notna() * (data.index % 5 > 0) * 1
+    for selection in {"where": {"correct": 1}}, {"by": "correct"}:
+        with pytest.raises(jb.DataError, match=r"truncation=\(None, 0.7\)"):
+            jb.fit(jb.Times(deadline=0.7), data, **selection)
+    rows = jb.fit(jb.Times(truncation=(None, 0.7)), data, where={"correct": 1}).summary()
+    assert rows["lower"][2] < TRUE["exgaussian"]["tau"] < rows["upper"][2]

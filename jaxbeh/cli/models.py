@@ -3,22 +3,29 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import MISSING, field, fields, make_dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
 from jaxbeh.catalogue import ModelEntry
-from jaxbeh.cli.flags import Common
-from jaxbeh.cli.responses import ModelFlags
+from jaxbeh.cli.flags import Common, last_of_each
+from jaxbeh.cli.responses import ModelFlags, read_by
 
 
 def model_flags(entry: ModelEntry, of_response: type[ModelFlags]) -> type[ModelFlags]:
     """The flags of the model's kind of response, and its own."""
     added: list[Any] = []
     for flag in entry.flags:
+        if flag.name in {common.name for common in fields(of_response.of_a_fit)}:
+            raise ValueError(f"{entry.name} cannot have a flag {flag.name!r}, which every fit has.")
         annotation = Annotated[flag.type | None, Parameter(help=flag.help)]
         added.append((flag.name, annotation, field(default=None)))
+    if entry.inputs:
+        text = f"NAME=COLUMN: the column for {' or '.join(entry.inputs)}, if it has another name."
+        annotation = Annotated[list[str] | None, Parameter(name="--column", help=text)]
+        added.append(("columns", annotation, read_by(partial(last_of_each, "--column"))))
     for inherited in fields(of_response):
         if inherited.name in entry.lacks:  # If it is given all the same, the model says why not.
             annotation = Annotated[inherited.type, Parameter(show=False)]

@@ -84,8 +84,8 @@ class Likelihood:
         With times: the log probability of a response between `lower` and `upper`, which stand in
         place of `rt`. It is rarely needed.
     log_no_response
-        For plain numbers: the log probability of a trial whose outcomes are all empty. It takes no
-        outcomes. Without it, such rows are left out and counted.
+        For plain numbers: the log probability of a trial with no outcome, or with no `rt`. It takes
+        no outcomes. Without it, such rows are left out and counted.
     starts
         With times: a NumPy function from a `TimeSummary` to a dict with a starting value for each
         parameter but `ndt`. Without it, starting values are drawn from the priors.

@@ -33,7 +33,8 @@ class Parameter:
     sd
         A usual SD between people, on the link scale. By default it is half the prior's, or 0.5.
     per_option
-        Whether each option of a choice has its own value, as each accumulator has a drift.
+        Whether each option of a choice has its own value, as each accumulator has a drift. The
+        first such parameter follows `match` or `accumulator` unless it is given a formula.
     absent
         For such a parameter: a value with which an option never wins. `offered=` needs one.
     directed

@@ -108,6 +108,11 @@ class MixtureFit(FormulaFit):
         """Plain sentences, the first of them on whether the times support a mixture."""
         _, bics = apart(self._support, self.by)
         verdicts = support.sentences(bics, self._groups, self.model.components)
+        if verdicts and self.model.tied:
+            verdicts.append(
+                "That test is of a mixture with nothing tied. To judge the ties, fit it without "
+                "them too, and use jb.compare."
+            )
         return *verdicts, *self._notes, *self._on_runs
 
     @cached_property

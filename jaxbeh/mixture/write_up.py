@@ -68,6 +68,8 @@ def on_classes(model: Mixture, supported: pd.Series) -> list[str]:
         "The mixture counted as supported if it had a lower BIC than both an ex-Gaussian and a "
         "shifted lognormal distribution, and its boundary lay between its first two means."
     )
+    if model.tied:
+        said.append("For that test, the mixture was fitted again with no parameters tied.")
     if len(supported) > 1:
         return [*said, f"This held in {supported.sum():,} of the {len(supported):,} fits."]
     return [*said, "It was supported." if supported.all() else "It was NOT supported."]

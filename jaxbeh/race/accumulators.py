@@ -78,8 +78,8 @@ def line_up(
     whole = jnp.broadcast_shapes(*(x.shape for x in each))
     if not whole or whole[-1] < 2:
         raise ValueError(
-            f"v has shape {each[0].shape}, but a race needs two or more accumulators on the last "
-            "axis."
+            f"The parameters have the shape {whole}, but a race needs two or more accumulators on "
+            "the last axis."
         )
     batch = jnp.broadcast_shapes(rt.shape, ndt.shape, whole[:-1], shape)
     t = jnp.broadcast_to(rt, batch) - jnp.broadcast_to(ndt, batch)

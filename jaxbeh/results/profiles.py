@@ -119,7 +119,8 @@ class ProfileTables(Reported):
         if rough.any():
             notes.append(
                 f"Some limits could not be located exactly{phrase(rough)}. "
-                "The likelihood has several local maxima there, so treat those intervals as rough."
+                "There the likelihood has several local maxima, or is not finite, so those "
+                "intervals may be too short."
             )
         return notes
 

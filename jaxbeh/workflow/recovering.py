@@ -55,7 +55,7 @@ def recover(
     parameters = true_values(parameters)
     experiment = Experiment(model, parameters, as_table(model, design), method, seed)
     rows = experiment.repeat(repeats, _beside_truth, "recover", checkpoint)
-    shown = {*rows["parameter"], *model.fixed, "sd", *model.synonyms}
+    shown = {*rows["parameter"], *model.fixed, "sd", *model.synonyms, *model.tied}
     # A name such as `width` stands for all the rows that begin with it.
     shown |= {
         name.partition("[")[0] for name in (*model.declared, *model.other_rows) if "[" in name
@@ -79,7 +79,7 @@ def _beside_truth(fit: Any, truths: Mapping[int, Mapping[str, Any]]) -> pd.DataF
     parts = []
     given = next(iter(truths.values()))
     for name in (x for x in given if x not in fit.model.fixed):
-        own = [name, fit.model.synonyms.get(name)]
+        own = [name, fit.model.synonyms.get(name), fit.model.tied.get(name)]
         shown = values["parameter"].isin(own)
         if name == "sd" and fit.model.groupings:
             sds = values["parameter"].str.startswith("sd(") & ~values["parameter"].isin(given)

@@ -109,7 +109,8 @@ def test_mistakes_are_named(normal, make, message):
 
 
 @pytest.mark.parametrize(
-    ("method", "engine"), [("mle", (mle, "_estimate_batch")), ("nuts", (nuts, "_run_until_converged"))]
+    ("method", "engine"),
+    [("mle", (mle, "_estimate_batch")), ("nuts", (nuts, "_run_until_converged"))],
 )
 def test_a_killed_batch_of_groups_goes_on_where_it_was(
     normal, tmp_path, monkeypatch, method, engine

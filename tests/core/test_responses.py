@@ -50,6 +50,7 @@ RACE = jb.Likelihood(
         "s": dist.LogNormal(-0.7, 0.5),
     },
 )
+BOUNDS = replace(RACE, parameters={"m": dist.Normal(), "s": dist.LogNormal()})
 
 
 @pytest.mark.parametrize(("shape", "scale"), [(2.2, 0.4), (1.1, 3.0), (30.0, 0.5)])
@@ -141,6 +142,7 @@ def test_plain_numbers_can_score_a_trial_with_no_response():
         (lambda: jb.Custom(WEIBULL, columns={"rt": "latency"}), "rt='latency'"),
         (lambda: jb.Custom(RACE, choices=[0, 1], offered="has_{}"), "`absent`"),
         (lambda: jb.Custom(RACE, "s ~ accumulator"), "A trial has one s"),
+        (lambda: jb.Custom(BOUNDS, stimulus="side"), "would change nothing"),
         (lambda: jb.RDM(dedline=1), "Did you mean 'deadline'"),
     ],
 )
@@ -156,3 +158,16 @@ def test_a_built_in_model_is_a_likelihood_like_any_other():
     pd.testing.assert_frame_equal(
         jb.simulate(jb.Custom(jb.RDM.likelihood, **options), true, 50), ours
     )
+
+
+def test_a_timeout_that_is_scored_as_wrong_is_a_trial_with_no_response():
+    likelihood = jb.Likelihood(
+        lambda rt, correct, p: jnp.log(p) + 0 * rt,
+        ["rt", "correct"],
+        {"p": dist.Beta(2, 2)},
+        log_no_response=lambda p: jnp.log1p(-p),
+    )
+    data = pd.DataFrame({"rt": [0.5, 0.6, 0.7, NAN] * 10, "correct": [1, 0, 1, 0] * 10})
+    fit = jb.fit(jb.Custom(likelihood), data)
+    assert fit.summary()["estimate"][0] == pytest.approx(0.75, abs=1e-5)
+    assert "10 trials with no response" in fit.methods()

@@ -54,10 +54,11 @@ class ChoiceFit(TimeFit):
         if model.likelihood.is_race or model.correct:
             return []
         upper = f"The upper bound is {quote(self._timed.labels[1])}"
-        if not any(parameter.directed for parameter in model.declared.values()):
+        directed = [name for name, parameter in model.declared.items() if parameter.directed]
+        if not directed:
             return [f"{upper}."]
         goal = "the correct response's bound" if model.stimulus else "it"
-        return [f"{upper}, and a positive drift points to {goal}."]
+        return [f"{upper}, and a positive {directed[0]} points to {goal}."]
 
     def _on_likelihood(self) -> list[str]:
         model = self.model

@@ -178,6 +178,7 @@ class ChoiceAndTime(Time):
         require_one_unit(table, self.rt, names([*by, *model.people]))
         table, found = labels.in_data(self, table, timing_of(self, table.frame).answered)
         table = options.usable(self, model, table, found)
+        reading.require_timeouts_kept(self, table, by)
         table = reading.without_silent_people(self, table, model.people)
         table = unanswered.note(self, table)
         return table, {"accumulators": pd.DataFrame({"label": pd.Series(found, dtype=object)})}

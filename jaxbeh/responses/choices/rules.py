@@ -51,6 +51,12 @@ def check_options(response: "ChoiceAndTime", model: Model) -> None:
         raise ModelError("This model has two bounds, both always on offer. For more, use jb.LBA.")
     if model.likelihood.is_race and any(x.directed for x in declared.values()):
         raise ModelError("A race has no bounds to point to, so no parameter can be `directed`.")
+    is_stimulus_used = response.stimulus in model.variables or model.likelihood.is_race
+    if response.stimulus and not (is_stimulus_used or any(x.directed for x in declared.values())):
+        raise ModelError(
+            "`stimulus` would change nothing. Mark the parameter that points to the correct bound "
+            f"with jb.Parameter(directed=True), or put {response.stimulus!r} in a formula."
+        )
     if "ndt" in declared and declared["ndt"].per_option:
         raise ModelError("ndt is the time before any response can come, so a trial has only one.")
     if response.offered and all(x.absent is None for x in declared.values()):

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxbeh.errors import ModelError, listing
+from jaxbeh.errors import ModelError, count, listing
 from jaxbeh.results.formula_fit import ESTIMATES, FormulaFit
 
 if TYPE_CHECKING:
@@ -44,3 +44,9 @@ class NumbersFit(FormulaFit):
         likelihood = self.model.likelihood
         outcomes = listing(likelihood.outcomes, quoted=False)
         return [f"We modelled {outcomes} with {likelihood.words}."]
+
+    def _on_observation(self) -> list[str]:
+        unanswered = int(self._tables["data"][self.model.response.outcomes[0]].isna().sum())
+        if not unanswered:
+            return []
+        return [f"The likelihood also scored {count(unanswered, 'trial')} with no response."]

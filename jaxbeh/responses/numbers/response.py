@@ -53,9 +53,19 @@ class Numbers(Response):
         for name in self.columns().others:
             table = table.assign(name, accuracy.scores_or_numbers(table, name))
         if self.likelihood.log_no_response:
+            table = self._unanswered_without_time(table)
             gaps = table.frame[list(self.outcomes)].isna()
             is_partial = gaps.any(axis=1) & ~gaps.all(axis=1)
             table = table.drop(is_partial.to_numpy(), "with only some of the outcomes")
+        return table
+
+    def _unanswered_without_time(self, table: Table) -> Table:
+        """A trial with no time had no response, although a program may score it as wrong."""
+        if "rt" not in self.likelihood.outcomes:
+            return table
+        has_no_time = table.frame[self.columns_by_argument["rt"]].isna()
+        for name in self.outcomes:
+            table = table.assign(name, table.frame[name].mask(has_no_time))
         return table
 
     def settled(self, model: Model, table: Table, by: Sequence[str]) -> tuple[Table, Stored]:

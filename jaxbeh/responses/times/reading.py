@@ -1,10 +1,12 @@
 """Which rows of a table have times that a model can use."""
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jaxbeh.arguments import fold_name
 from jaxbeh.data.groups import split
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, ModelError, count, listing
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from jaxbeh.responses.times.response import Time
 
 _SLOW = 30  # Seconds. An option beyond both this and the times was meant in milliseconds.
+_ACCURACY = re.compile(r"(^|[_.])(is)?((in)?corr(ect)?|acc(uracy)?|errors?)($|[_.])")
 
 
 def without_codes(response: "Time", table: Table) -> Table:
@@ -98,6 +101,23 @@ def without_silent_people(response: "Time", table: Table, person: Sequence[str])
     people = split(table.frame, person)
     answers = np.bincount(people.codes, timing_of(response, table.frame).answered)
     return table.drop(answers[people.codes] == 0, "of people who never responded")
+
+
+def require_timeouts_kept(response: "Time", table: Table, by: Sequence[str]) -> None:
+    """A selection on accuracy takes the timeouts with it, which leaves the times truncated."""
+    if response.deadline is None:
+        return
+    has_timeouts = not timing_of(response, table.frame).answered.all()
+    selectors = [*by, *(() if has_timeouts else table.wanted.where)]
+    for name in selectors:
+        if _ACCURACY.search(fold_name(name)):
+            limit = "DEADLINE" if response.deadline_columns else f"{response.deadline:g}"
+            raise DataError(
+                f"A trial with no response is neither right nor wrong, so choosing trials by "
+                f"{name!r} leaves `deadline` none to censor, and the slow tail would come out too "
+                f"short. Give truncation=(None, {limit}) in place of the deadline (on the command "
+                f"line, --truncation 0,{limit})."
+            )
 
 
 def note_censoring(response: "Time", table: Table, treatment: str, more: str = "") -> Table:

@@ -175,6 +175,7 @@ class Time(Response):
 
     def settled(self, model: Model, table: Table, by: Sequence[str]) -> tuple[Table, Stored]:
         require_one_unit(table, self.rt, names([*by, *model.people]))
+        reading.require_timeouts_kept(self, table, by)
         table = reading.without_silent_people(self, table, model.people)
         return reading.note_censoring(self, table, "censored at the deadline"), {}
 
