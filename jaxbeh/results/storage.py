@@ -15,7 +15,7 @@ from jaxbeh.errors import DataError
 from jaxbeh.results import damage, files
 from jaxbeh.system import checksums, home
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def to_tree(
@@ -44,13 +44,14 @@ def write(tree: xr.DataTree, path: str | os.PathLike[str]) -> None:
 def read(
     path: str | os.PathLike[str],
 ) -> tuple[dict[str, Any], dict[str, pd.DataFrame], dict[str, xr.Dataset]]:
-    """What `to_tree` was given."""
+    """What `to_tree` was given. The header gains the file's `format`."""
     with refusing_damage(path):
         tree = _open(path, whole=True)
         nodes = {name: node.to_dataset() for name, node in tree.children.items()}
         tables = {name: _decode(node) for name, node in nodes.items() if "columns" in node.attrs}
         arrays = {name: node for name, node in nodes.items() if name not in tables}
-        return json.loads(tree.attrs["header"]), tables, arrays
+        version = {"format": int(tree.attrs["jaxbeh_format"])}
+        return json.loads(tree.attrs["header"]) | version, tables, arrays
 
 
 def header(path: str | os.PathLike[str]) -> dict[str, Any]:

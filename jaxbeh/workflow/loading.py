@@ -10,6 +10,7 @@ from jaxbeh.core.likelihood import Likelihood
 from jaxbeh.errors import DataError, ModelError
 from jaxbeh.results import nodes as draws
 from jaxbeh.results import storage
+from jaxbeh.workflow.migration import migrated
 
 
 @checked
@@ -27,6 +28,7 @@ def load(path: str | os.PathLike[str], *, likelihood: Likelihood | None = None) 
 
 def _load(path: str | os.PathLike[str], *likelihood: Likelihood) -> Any:
     header, tables, arrays = storage.read(path)
+    header = migrated(header, tables)
     name = header["model"]
     if name not in (*MODELS, "Custom"):
         raise DataError(f"{path} holds a {name} fit. Upgrade jaxbeh to open it.")
