@@ -58,8 +58,11 @@ def _ties(given: Sequence[str]) -> dict[str, str]:
     return last_of_each("--tied", given)
 
 
-def _window(given: Sequence[str]) -> list[float | str | None]:
-    return [number(end) if end else None for end in listed(given) or ()]
+def _window(given: Sequence[str]) -> list[float | str | None] | str | None:
+    ends = listed(given) or ()
+    if len(ends) == 1:
+        return _word_or_none(ends[0].casefold())
+    return [number(end) if end else None for end in ends]
 
 
 def _option_columns(given: Sequence[str]) -> str | Sequence[str] | None:
@@ -71,7 +74,7 @@ def _option_predictors(given: Sequence[str]) -> dict[str, Any]:
     return {name: _option_columns(texts) for name, texts in pairs("--per-option", given).items()}
 
 
-def _column_or_none(name: str) -> str | None:
+def _word_or_none(name: str) -> str | None:
     return None if name.casefold() == "none" else name
 
 
@@ -118,7 +121,8 @@ class _OfTimes:
     rt_bounds
         The columns between which a response fell, such as earliest,latest.
     truncation
-        The seconds to which the data are trimmed, such as 0.25,1.5 or 0.25,inf.
+        observed (the default) allows for missing slow or fast trials, and none says that the data
+        are whole. Or the seconds to which they are trimmed, such as 0.25,1.5 or 0.25,inf.
     max_ndt
         An upper bound on the non-decision time, in seconds.
     """
@@ -253,7 +257,7 @@ class LearningFlags(ModelFlags):
     on_files = "Files or a folder with one row per trial or block."
 
     chance: str = field(metadata={"reader": number})
-    correct: str | None = read_by(_column_or_none)
+    correct: str | None = read_by(_word_or_none)
     rt: str | None = None
     count: str | None = None
 

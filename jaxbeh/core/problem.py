@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from jaxbeh.core.compiled import scoring
 from jaxbeh.core.compiled.confined import confined
 from jaxbeh.core.compiled.hierarchy import Hierarchy, row_log_prob
-from jaxbeh.core.compiled.objective import Objective, per_draw
+from jaxbeh.core.compiled.objective import Objective, per_draw, per_trial
 from jaxbeh.core.compiled.quadratic import expand
 from jaxbeh.core.starts import FirstGuess, first_guess, natural_starts
 from jaxbeh.core.structure import structure_of
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 # Above this share of its usual value, a positive parameter is sampled on its natural scale. On
 # real data that gave two to four times the effective draws per second of a logarithm.
 _KNEE = 0.3
+_IMPOSSIBLE = -1e30  # Stands for minus infinity where that would make NaN.
 _WIDEST_SD = 1.0  # Of those that are usual between people, on a log or logit scale.
 
 # Some of the problem's trials, and the two parts of their `Scores` at each draw.
@@ -143,6 +144,12 @@ class Problem:
         return self.trials.lay_out(self.groups)
 
     @property
+    def _counted(self) -> Bool[np.ndarray, "chunks length"]:
+        """The places of the layout that add to the log likelihood."""
+        packing = self.layout.packing
+        return packing.real & self.trials.is_scored[packing.trials]
+
+    @property
     def _chunks(self) -> Chunk:
         return confined(self.layout.chunks, self.model.parameters)
 
@@ -151,7 +158,7 @@ class Problem:
         """With no group effects: the log likelihood."""
         layout = self.layout
         chunks = scoring.DesignedChunk(self._chunks, self.structure.lay_out(layout.rows))
-        chunks, real = jax.device_put((chunks, layout.packing.real))
+        chunks, real = jax.device_put((chunks, self._counted))
         return Objective(scoring.chunk_log_prob, chunks, real, ())
 
     @cached_property
@@ -170,7 +177,7 @@ class Problem:
         end_to_end = layout.rows[chosen].swapaxes(0, 1).reshape(options, -1)
         data = scoring.Rows(
             jax.tree.map(lambda x: x[chosen], self._chunks),
-            layout.packing.real[chosen].reshape(chunks, -1, rows),
+            self._counted[chosen].reshape(chunks, -1, rows),
             self.structure.lay_out(end_to_end),
             devices.mesh(),
         )
@@ -192,6 +199,7 @@ class Problem:
     ) -> Iterator[Scored]:
         """A group's trials, chunk by chunk, so that memory does not grow with their number."""
         packing = self.layout.packing
+        is_scored = self.trials.is_scored
         with precision.scope():
             theta, effects = jax.device_put((theta, tuple(effects)))
         for i in range(*packing.spans[group]):
@@ -202,7 +210,13 @@ class Problem:
                 else:
                     scores = per_draw(scoring.chunk_by_source, self.objective, np.int64(i), theta)
                 scores = np.asarray(scores).transpose(1, 2, 0)
-            yield packing.trials[i][packing.real[i]], scores[:, packing.real[i]]
+            trials = packing.trials[i][packing.real[i]]
+            yield trials, _certain_unless(is_scored[trials], scores[:, packing.real[i]])
+
+    def scores_at(self, theta: Float[np.ndarray, "groups theta"]) -> Float[np.ndarray, "2 trials"]:
+        """With no group effects: the same for every trial, at its own group's `theta`."""
+        scores = per_trial(scoring.chunk_by_source, self.objective, self.layout.packing, theta)
+        return _certain_unless(self.trials.is_scored, scores)
 
     # Its starting values.
 
@@ -296,3 +310,14 @@ class Problem:
             return {}
         usual = self.usual_values(group)
         return {name: _KNEE * usual[name] for name in self.model.likelihood.declared}
+
+
+def _certain_unless(
+    is_scored: Bool[np.ndarray, " trials"], scores: Float[np.ndarray, "2 trials *draws"]
+) -> Float[np.ndarray, "2 trials *draws"]:
+    """A trial that is taken as given has a probability of 1, shared between its sources."""
+    given = scores[:, ~is_scored].astype(float)
+    given[0] = np.maximum(given[0], _IMPOSSIBLE)
+    with np.errstate(invalid="ignore"):  # A group that was not fitted stays NaN.
+        scores[:, ~is_scored] = given - np.logaddexp(*given)
+    return scores

@@ -65,6 +65,11 @@ class Trials(abc.ABC):
     def signatures(self) -> UInt64[np.ndarray, " trials"]:
         """Equal for trials with the same outcome, under any model."""
 
+    @property
+    def is_scored(self) -> Bool[np.ndarray, " trials"]:
+        """False for those that the likelihood takes as given, and does not try to explain."""
+        return np.ones(len(self.frame), dtype=bool)
+
     @abc.abstractmethod
     def lay_out(self, groups: Groups) -> Layout: ...
 

@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float
 from jaxbeh.arguments import fold_name
 from jaxbeh.data import accuracy
 from jaxbeh.data.labels import positions
+from jaxbeh.data.spikes import spikes
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, count
 
@@ -23,6 +24,9 @@ def emptied(table: Table, rt: str, errors_may_be_timeouts: bool) -> Table:
     table = _empty(table, rt, _codes(times), "0 and -1 are codes for that")
     marker, timed_out = timeouts(table.frame, rt)
     table = _empty(table, rt, timed_out, f"{marker!r} says so")
+    for value in spikes(table.frame[rt].to_numpy()):
+        why = f"{value:g} is far commoner than the clock explains, as a code or a time limit is"
+        table = _empty(table, rt, times == value, why)
     return _without_signs(table, rt, errors_may_be_timeouts)
 
 

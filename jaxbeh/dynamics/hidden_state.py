@@ -145,6 +145,10 @@ class HiddenStateTrials(Trials):
     def signatures(self) -> UInt64[np.ndarray, " trials"]:
         return self.unlinked.signatures
 
+    @property
+    def is_scored(self) -> Bool[np.ndarray, " trials"]:
+        return self.unlinked.is_scored
+
     @cached_property
     def steps(self) -> Float[np.ndarray, " trials"]:
         """Since the trial before, or since the start of the run."""
@@ -159,7 +163,7 @@ class HiddenStateTrials(Trials):
         rows = rows.reshape(len(packing.trials), -1, self.design.options)
         chunks = HiddenStateChunk(
             jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), singles),
-            lanes.trials >= 0,
+            (lanes.trials >= 0) & self.is_scored[lanes.trials],
             self.steps[lanes.trials],
             (rows % self.design.options).reshape(*shape, -1),
             self.dynamics.drive,

@@ -34,7 +34,7 @@ def responsibilities(
 
 def _limits(trials: "MixtureTrials", timing: Timing) -> tuple[Seconds, Seconds]:
     """Between which each response came, or would have come."""
-    low, high = trials.window
+    low, high = (end[0] for end in trials.window)
     lower = np.where(timing.answered, np.maximum(timing.lower, low), timing.deadline)
     upper = np.where(timing.answered, np.minimum(timing.upper, high), np.inf)
     has_no_lower = (timing.kind != TIMED) & (lower == 0)
@@ -102,8 +102,7 @@ def p_kept(
     """The probability that each of these trials escapes any truncation."""
     if not trials.model.truncation:
         return np.ones(len(rows))
-    low, high = trials.window
-    lower = np.full(len(rows), low)
+    lower, high = (end[rows] for end in trials.window)
     upper = np.where(high < trials.timing.deadline[rows], high, np.inf)
     masses = components.log_masses(_on_scale(trials, lower), _on_scale(trials, upper))
     contaminant = trials.contaminant.take(rows)

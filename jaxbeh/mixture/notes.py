@@ -59,7 +59,7 @@ def on_components(
 
 
 def _on_unseen(problem: MixtureProblem, components: Components) -> list[str]:
-    low, high = problem.trials.window
+    low, high = (end[0] for end in problem.trials.window)
     high = min(high, problem.trials.timing.deadline.max())
     means = np.median(components.means, axis=1)
     middles = np.exp(means.clip(max=700)) if problem.model.is_logged else means

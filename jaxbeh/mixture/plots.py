@@ -124,7 +124,7 @@ def _densities(
     first = rows[kinds.first]
     each = components.take(unit[first])
     weights = kinds.sizes / len(rows) * (1 - each.share) / p_kept(trials, first, each)
-    low, high = trials.window
+    low, high = (end[first] for end in trials.window)
     times = grid[:, None]
     is_seen = (times >= low) & (times <= np.minimum(high, deadline[first]))
     if trials.mixture.is_logged:

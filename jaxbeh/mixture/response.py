@@ -34,7 +34,7 @@ class MixtureTime(Time):
         trial: str | Sequence[str] | None = None,
         **options: Any,
     ) -> None:
-        super().__init__(model, **options)
+        super().__init__(model, **{"truncation": None, **options})
         self.cycle = None if cycle is None else number("cycle", cycle, above=0)
         self.trial = names(trial)
         # A normal component has some mass below 0, so leaving out anticipations would bias it.

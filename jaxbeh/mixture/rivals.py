@@ -198,15 +198,11 @@ class _RivalTrials(TimedTrials):
         options = ("rt", "contaminant", "deadline", "rt_bounds", "truncation")
         rival = _Rival(**{name: getattr(trials.model, name) for name in options})
         super().__init__(rival, trials.frame, ())
-        self._window = trials.window
+        self.window = trials.window
         self.contaminant = trials.contaminant
         centre, scale = _centre_and_scale(trials.answered_times)
         inputs = {"centre": centre, "scale": scale, "lognormal": lognormal}
         self.inputs = {name: np.full(len(trials.frame), float(x)) for name, x in inputs.items()}
-
-    @property
-    def window(self) -> tuple[float, float]:
-        return self._window
 
 
 def of_trials(trials: MixtureTrials) -> list[float]:

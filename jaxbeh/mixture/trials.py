@@ -67,13 +67,13 @@ class MixtureTrials(TimedTrials):
         rt = since_display(timing.lower, self.model.cycle)
         return Timing(rt, rt, timing.deadline)
 
-    @property
-    def window(self) -> tuple[float, float]:
+    @cached_property
+    def window(self) -> tuple[Seconds, Seconds]:
         """A normal component has some mass below 0, which only a truncation takes away."""
-        if self.response.truncation is None:
-            return -np.inf, np.inf
-        low, high = self.response.truncation
-        return max(low, _JUST_AFTER_ZERO), high
+        low, high = super().window
+        if not self.is_truncated:
+            return np.full(len(low), -np.inf), high
+        return np.maximum(low, _JUST_AFTER_ZERO), high
 
     @property
     def answered_times(self) -> Float[np.ndarray, " some"]:

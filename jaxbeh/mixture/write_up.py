@@ -36,7 +36,7 @@ def on_model(model: Mixture, method: str, *, has_people: bool) -> list[str]:
     said += methods.on_ties(model.pooled() if method == "mle" else model)
     cauchy = "with Cauchy times about the median, cut off at 0 unless some time was negative"
     words = "uniform over the cycle" if model.cycle else cauchy
-    return said + on_observation(model.response, words)  # pyright: ignore
+    return said + on_observation(model.response, words, has_cuts=False)  # pyright: ignore
 
 
 def on_estimation(method: str, notes: Sequence[str], *, has_people: bool) -> str:

@@ -11,3 +11,4 @@ from .wald import wald_log_prob as wald_log_prob
 from .wald import wald_log_survival as wald_log_survival
 from .wiener import wiener_log_prob as wiener_log_prob
 from .wiener import wiener_sample as wiener_sample
+from .wiener_survival import wiener_log_survival as wiener_log_survival

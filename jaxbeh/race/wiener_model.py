@@ -14,6 +14,7 @@ from jaxbeh.race import aliases
 from jaxbeh.race.parameters import NDT, drift_prior
 from jaxbeh.race.starts import PACE, Starts
 from jaxbeh.race.wiener import wiener_log_interval, wiener_log_prob, wiener_sample
+from jaxbeh.race.wiener_survival import wiener_log_survival
 
 
 def _starts(times: TimeSummary) -> dict[str, Starts]:
@@ -55,6 +56,7 @@ class Wiener(Model):
             "ndt": NDT,
         },
         sample=wiener_sample,
+        log_survival=wiener_log_survival,
         log_interval=wiener_log_interval,
         starts=_starts,
         name="Wiener diffusion model",

@@ -140,3 +140,26 @@ def test_draws_follow_a_density_that_sums_to_one(double, sample, log_prob, param
     starts = np.cumsum(below[:, -1]) - below[:, -1]
     u = starts[choice] + np.choose(choice, [np.interp(rt - 0.2, t, own) for own in below])
     assert stats.kstest(u, "uniform").pvalue > 0.01
+
+
+def exact_wiener_survival(t, v, a, z, sv):
+    """The sine series of the evidence's density, with the drift integrated out."""
+    time, pull, variance = mp.mpf(t) / a**2, mp.mpf(v) * a, mp.mpf(sv * a) ** 2
+    waves = range(1, int(6 / mp.sqrt(time)) + 2)
+    sizes = [2 * mp.sinpi(k * mp.mpf(z)) * mp.exp(-((k * mp.pi) ** 2) * time / 2) for k in waves]
+
+    def density(x):
+        tilt = variance * (x - z) ** 2 + 2 * pull * (x - z) - pull**2 * time
+        series = mp.fsum(size * mp.sinpi(k * x) for k, size in zip(waves, sizes, strict=True))
+        return series * mp.exp(tilt / (2 + 2 * variance * time)) / mp.sqrt(1 + variance * time)
+
+    return float(mp.log(mp.quad(density, [0, z, 1], method="gauss-legendre")))
+
+
+def test_the_diffusions_survival_matches_high_precision(double):
+    times = [0.02, 0.17, 0.19, 6.0]  # The series changes at 0.18.
+    points = list(itertools.product(times, [-7.0, 0.5], [1.5], [0.05, 0.6], [0.0, 2.0]))
+    with mp.workdps(25):
+        exact = [exact_wiener_survival(*point) for point in points]
+    t, v, a, z, sv = np.transpose(points)
+    np.testing.assert_allclose(race.wiener_log_survival(t, v, a, z, 0.0, sv), exact, atol=1e-9)

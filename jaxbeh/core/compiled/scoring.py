@@ -138,4 +138,5 @@ def _chunk_by_chunk(_: None, items: tuple[Chunk, Array, Parameters]) -> tuple[Ar
     real, parameters = items[1:]
     any_parameter = next(iter(parameters.values()))
     zeros = jax.tree.map(jnp.zeros_like, (any_parameter[:, 0], parameters))
-    return jax.lax.fori_loop(0, real.any((1, 2)).sum(), add, zeros)
+    padding = real.any((1, 2))[::-1].argmax()
+    return jax.lax.fori_loop(0, len(real) - padding, add, zeros)

@@ -10,8 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxbeh.core import ridges
-from jaxbeh.core.compiled.objective import Objective, per_trial
-from jaxbeh.core.compiled.scoring import chunk_by_source
+from jaxbeh.core.compiled.objective import Objective
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.notes import WHERE
 from jaxbeh.core.problem import Problem
@@ -103,8 +102,7 @@ def _scores(
     problem: Problem, theta: Float[np.ndarray, "groups theta"]
 ) -> tuple[Float[np.ndarray, " groups"], Float[np.ndarray, " trials"]]:
     """Each group's log likelihood, and each trial's probability of being a contaminant."""
-    packing = problem.layout.packing
-    of_model, of_contaminant = per_trial(chunk_by_source, problem.objective, packing, theta)
+    of_model, of_contaminant = problem.scores_at(theta)
     with np.errstate(invalid="ignore"):  # A group that was not fitted stays NaN.
         total = np.logaddexp(of_model, of_contaminant)
         p_contaminant = np.exp(of_contaminant - total)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from jaxbeh.core.model import Model
 from jaxbeh.responses.choices.response import ChoiceAndTime
+from jaxbeh.responses.times.response import Time, Truncation
 
 
 class AccuracyAndTime(ChoiceAndTime):
@@ -21,7 +22,7 @@ class AccuracyAndTime(ChoiceAndTime):
         contaminant: float | str = "estimate",
         deadline: float | str | None = None,
         rt_bounds: Sequence[str] | None = None,
-        truncation: Sequence[float | None] | None = None,
+        truncation: Truncation = "observed",
         max_ndt: float | None = None,
     ) -> None:
         super().__init__(
@@ -45,4 +46,4 @@ class AccuracyAndTime(ChoiceAndTime):
         return ()
 
     def to_plain(self) -> dict[str, object]:
-        return {"truncation": super().to_plain()["truncation"]}
+        return Time.to_plain(self)

@@ -20,6 +20,7 @@ from jaxbeh.responses.choices.labels import MOST_CHOICES
 from jaxbeh.responses.choices.options import PerOption, option_columns
 from jaxbeh.responses.choices.trials import ChoiceTrials
 from jaxbeh.responses.times import reading
+from jaxbeh.responses.times.cuts import stored_cuts
 from jaxbeh.responses.times.response import Time
 from jaxbeh.responses.times.timing import timing_of
 
@@ -176,16 +177,19 @@ class ChoiceAndTime(Time):
 
     def settled(self, model: Model, table: Table, by: Sequence[str]) -> tuple[Table, Stored]:
         require_one_unit(table, self.rt, names([*by, *model.people]))
+        table = unanswered.without_timeouts(self, model, table, by)
         table, found = labels.in_data(self, table, timing_of(self, table.frame).answered)
         table = options.usable(self, model, table, found)
         reading.require_timeouts_kept(self, table, by)
         table = reading.without_silent_people(self, table, model.people)
         table = unanswered.note(self, table)
-        return table, {"accumulators": pd.DataFrame({"label": pd.Series(found, dtype=object)})}
+        table, stored = reading.with_cuts(self, model, table, by)
+        accumulators = pd.DataFrame({"label": pd.Series(found, dtype=object)})
+        return table, {**stored, "accumulators": accumulators}
 
     def observed_trials(self, model: Model, stored: Stored, by: Sequence[str]) -> ChoiceTrials:
         found = labels.ACCURACY if self.correct else tuple(stored["accumulators"]["label"])
-        return ChoiceTrials(model, stored["data"], by, found)
+        return ChoiceTrials(model, stored["data"], by, found, cuts=stored_cuts(stored))
 
     def planned_trials(self, model: Model, design: Table, given: Mapping[str, Any]) -> ChoiceTrials:
         self._require_unambiguous(model, design)

@@ -15,6 +15,7 @@ from jaxbeh.design.rows import Design
 from jaxbeh.errors import DataError, listing
 from jaxbeh.responses.choices.labels import silent_option, winners
 from jaxbeh.responses.choices.options import on_offer
+from jaxbeh.responses.times.cuts import Cuts
 from jaxbeh.responses.times.timing import Seconds
 from jaxbeh.responses.times.trials import TimedTrials
 
@@ -32,9 +33,10 @@ class ChoiceTrials(TimedTrials):
         by: Sequence[str],
         labels: tuple[Any, ...],
         *,
+        cuts: Cuts | None = None,
         is_observed: bool = True,
     ) -> None:
-        super().__init__(model, frame, by, is_observed=is_observed)
+        super().__init__(model, frame, by, cuts=cuts, is_observed=is_observed)
         self.choosing = cast("ChoiceAndTime", model.response)
         self.labels = labels
         self.silent = silent_option(self.choosing, labels)
@@ -47,7 +49,8 @@ class ChoiceTrials(TimedTrials):
             )
 
     def subset(self, rows: Int[np.ndarray, " some"]) -> Self:
-        return type(self)(self.model, self.frame.iloc[rows], self.by, self.labels)
+        frame = self.frame.iloc[rows]
+        return type(self)(self.model, frame, self.by, self.labels, cuts=self._cuts_of(rows))
 
     @cached_property
     def won(self) -> Int[np.ndarray, " trials"]:

@@ -1,14 +1,17 @@
 """How a column of choices marks a trial with no response."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from jaxbeh.core.model import Model
 from jaxbeh.data.labels import levels, positions
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, listing, quote
 from jaxbeh.responses.times import reading
+from jaxbeh.responses.times.cuts import MARGIN
 from jaxbeh.responses.times.timing import SLACK, deadlines, recorded, timing_of
 
 if TYPE_CHECKING:
@@ -32,6 +35,28 @@ def without_codes(response: "ChoiceAndTime", table: Table) -> Table:
     codes = listing(levels(answers[is_code]))
     table = table.note(f"Read {codes}, at the deadline, as no response.")
     return table.assign(response.answer, answers.convert_dtypes().mask(is_code))
+
+
+def without_timeouts(
+    response: "ChoiceAndTime", model: Model, table: Table, by: Sequence[str]
+) -> Table:
+    """With no deadline, leave out a label that is no known option and comes only at the limit."""
+    if response.correct or response.choices or response.deadline or response.may_withhold:
+        return table
+    answers = table.frame[response.choice]
+    if answers.nunique() <= 2:
+        return table
+    rt = pd.Series(timing_of(response, table.frame).typical, answers.index)
+    sets = reading.trimmed_apart(response, model, table, by).codes
+    is_last = rt >= rt.groupby(sets).transform("max") - 2 * MARGIN
+    is_code = ~answers.isin(answers[~is_last]).to_numpy()
+    if response.stimulus:
+        is_code &= positions(answers, levels(table.frame[response.stimulus])) < 0
+    if answers[~is_code].nunique() < 2:
+        return table
+    codes = listing(levels(answers[is_code]))
+    reason = f"that timed out, since {response.choice!r} is {codes} only at the slowest times"
+    return table.drop(is_code, reason)
 
 
 def with_go(response: "ChoiceAndTime", table: Table) -> Table:

@@ -17,6 +17,7 @@ from jaxbeh.core.simulation import fitted_values
 from jaxbeh.data.groups import group_label, group_labels
 from jaxbeh.errors import ModelError, suggest
 from jaxbeh.responses.times import simulation
+from jaxbeh.responses.times.cuts import MARGIN
 from jaxbeh.responses.times.response import Time
 from jaxbeh.responses.times.trials import TimedTrials
 from jaxbeh.results import methods
@@ -93,7 +94,8 @@ class TimeFit(FormulaFit):
         return ["The response time adds a non-decision time, ndt."]
 
     def _on_observation(self) -> list[str]:
-        return on_observation(self.model.response, self._contaminant_words)
+        has_cuts = "cuts" in self._tables
+        return on_observation(self.model.response, self._contaminant_words, has_cuts=has_cuts)
 
     def _predictive_captions(self) -> dict[str, str]:
         return dict(_CAPTIONS)
@@ -140,7 +142,7 @@ class TimeFit(FormulaFit):
         from jaxbeh.responses.times import plots
 
         generator = self._generator(1, None)
-        rows, repeats = plots.to_simulate(rows, generator)
+        rows, repeats = plots.to_simulate(rows[self._timed.is_scored[rows]], generator)
         values = fitted_values(self._estimates, rows, repeats, generator)
         won, rt = simulation.draw(self._timed, np.tile(rows, repeats), values, generator)
         return plots.compare(self._timed, rows, won, rt)
@@ -150,7 +152,7 @@ class TimeFit(FormulaFit):
         return self._compare(self._usable_rows)
 
 
-def on_observation(response: Time, contaminant_words: str) -> list[str]:
+def on_observation(response: Time, contaminant_words: str, *, has_cuts: bool) -> list[str]:
     """Sentences for the methods paragraph."""
     said = []
     if response.max_ndt:
@@ -160,8 +162,15 @@ def on_observation(response: Time, contaminant_words: str) -> list[str]:
         said.append(f"Trials with no response by {when} were treated as censored.")
     if response.rt_bounds:
         said.append("Times known only between two bounds were treated as interval-censored.")
-    if response.truncation:
-        low, high = response.truncation
+    if has_cuts:
+        said.append(
+            "Since trials may have been trimmed or timed out, the likelihood was conditioned on "
+            "each person's fastest and slowest times, in each condition with enough trials. Those "
+            f"trials, and any within {1000 * MARGIN:g} ms of the slowest, were not scored, and the "
+            "distribution of the others was truncated to between them."
+        )
+    if response.stated_window:
+        low, high = response.stated_window
         span = f"from {low:g} to {high:g} s" if high < math.inf else f"over {low:g} s"
         said.append(f"The likelihood was truncated to times {span}.")
     return said + methods.on_contaminants(response.contaminant, contaminant_words)

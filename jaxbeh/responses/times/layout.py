@@ -39,10 +39,9 @@ def lay_out(trials: "TimedTrials", groups: Groups) -> Layout:
 
 
 def _row_cost(trials: "TimedTrials") -> float:
-    response = trials.response
-    needs_survival = response.truncation or response.deadline
+    needs_survival = trials.is_truncated or trials.response.deadline
     is_integrated = needs_survival and trials.model.likelihood.log_survival is None
-    cost = _ROW + trials.extra_row_cost + (_NORMALISER if response.truncation else 0)
+    cost = _ROW + trials.extra_row_cost + (_NORMALISER if trials.is_truncated else 0)
     return cost + (_INTEGRAL if is_integrated or trials.silent is not None else 0)
 
 
@@ -66,6 +65,7 @@ def _cells(trials: "TimedTrials", groups: Groups) -> Groups:
     is_silent = np.arange(trials.design.options) == trials.silent
     options = (4 * condition + 2 * trials.offered + is_silent)[everyone, trials.order(everyone)]
     marks = [groups.codes, trials.kind, trials.timing.deadline, *options, *trials.inputs.values()]
+    marks += trials.window if trials.cuts else ()
     marks += [x for x in (trials.winning_bound, trials.towards) if x is not None]
     keys = pd.DataFrame(dict(enumerate(marks)))
     return split(keys, list(keys))
@@ -119,19 +119,19 @@ def chunks(trials: "TimedTrials", slots: Int[np.ndarray, "chunks length rows"]) 
         likelihood=trials.model.likelihood,
         kinds=kinds,
         options=trials.design.options,
-        is_truncated=response.truncation is not None,
+        is_truncated=trials.is_truncated,
     )
 
 
-def _ends(trials: "TimedTrials", low: float, high: float) -> list[Seconds]:
+def _ends(trials: "TimedTrials", low: Seconds, high: Seconds) -> list[Seconds]:
     """See `TimedChunk.ends`."""
     deadline = trials.timing.deadline
     has_silent = trials.silent is not None
     ends = []
-    if trials.response.truncation:
+    if trials.is_truncated:
         # Truncation beyond the deadline removes nothing, since slower trials are kept as censored.
         last = np.where(high < deadline, high, deadline if has_silent else np.inf)
-        ends += [np.full(len(last), low), last]
+        ends += [low, last]
     if has_silent or (trials.kind == UNANSWERED).any():
         ends.append(deadline)
     return ends
@@ -151,6 +151,6 @@ def _contaminant(
             between = (times.survival(lower) - times.survival(upper)) / options
             untimed = np.where(trials.kind == BOUNDED, between, unseen[-1] if ends else 1)
             log_prob = np.where(trials.kind == TIMED, log_prob, np.log(untimed))
-    if not trials.response.truncation:
+    if not trials.is_truncated:
         return log_prob, None
     return log_prob, np.log(unseen[0] - unseen[1] + (0 if trials.silent is None else unseen[2]))

@@ -33,7 +33,7 @@ class _Probed(NamedTuple):
 def require_sound(trials: "TimedTrials") -> None:
     likelihood = trials.model.likelihood
     response = trials.response
-    is_censored = bool(response.deadline or response.truncation or response.rt_bounds)
+    is_censored = bool(response.deadline or trials.is_truncated or response.rt_bounds)
     is_censored = is_censored or response.may_withhold
     arguments = _arguments(trials)
     decision = np.nanquantile(trials.rt - np.nanmin(trials.rt) / 2, [0.3, 0.7])

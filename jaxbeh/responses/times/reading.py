@@ -6,10 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxbeh.arguments import fold_name
+from jaxbeh.arguments import fold_name, names
+from jaxbeh.core.model import Model
+from jaxbeh.core.response import Stored
 from jaxbeh.data.groups import split
+from jaxbeh.data.people import unnamed_people
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, ModelError, count, listing
+from jaxbeh.responses.times.cuts import CutSets, cut_sets, observed_cuts
 from jaxbeh.responses.times.timing import (
     BOUNDED,
     UNANSWERED,
@@ -54,7 +58,8 @@ def usable_times(response: "Time", table: Table) -> Table:
         table = table.drop(is_negative, f"with a negative {response.rt!r}")
     if not timing_of(response, table.frame).answered.any():
         raise DataError("No trial has a response, before any deadline.")
-    return _truncated(response, table, *response.truncation) if response.truncation else table
+    window = response.stated_window
+    return _truncated(response, table, *window) if window else table
 
 
 def _truncated(response: "Time", table: Table, low: float, high: float) -> Table:
@@ -70,7 +75,7 @@ def _require_seconds(response: "Time", table: Table, times: Seconds) -> None:
     """Refuse an option that is in another unit than it should be."""
     timed = table.frame[response.rt]
     median = float(timed.median() if timed.notna().any() else np.nanmedian(times[times > 0]))
-    low, high = response.truncation or (0, np.inf)
+    low, high = response.stated_window or (0, np.inf)
     for name, value in {"max_ndt": response.max_ndt or 0, "truncation": low}.items():
         if value > max(_SLOW, median):
             raise ModelError(f"{name} is in seconds, and {value:g} looks like milliseconds.")
@@ -132,3 +137,33 @@ def note_censoring(response: "Time", table: Table, treatment: str, more: str = "
     if bounded := int((timing.kind == BOUNDED).sum()):
         table = table.note(f"The time of {count(bounded, 'trial')} is known only between bounds.")
     return table
+
+
+def trimmed_apart(response: "Time", model: Model, table: Table, by: Sequence[str]) -> CutSets:
+    """People count even where the model pools them, since each may have had their own trim."""
+    people = model.people or names(unnamed_people(table.frame, by))
+    people = [name for name in people if name not in by and table.frame[name].notna().all()]
+    rt = timing_of(response, table.frame).typical
+    return cut_sets(table.frame, rt, by, people, model.predictors)
+
+
+def with_cuts(
+    response: "Time", model: Model, table: Table, by: Sequence[str]
+) -> tuple[Table, Stored]:
+    """Trials that a deadline censors, or bounds enclose, already say how times were limited."""
+    timing = timing_of(response, table.frame)
+    is_censored = (timing.kind == UNANSWERED) & np.isfinite(timing.deadline)
+    if not response.has_observed_cuts or is_censored.any() or (timing.kind == BOUNDED).any():
+        return table, {}
+    sets = trimmed_apart(response, model, table, by)
+    cuts = observed_cuts(timing.typical, sets.codes)
+    given = int((~cuts.keep(timing.typical)).sum())
+    if not given:
+        return table, {}
+    of_each = f" of each {'/'.join(sets.columns)}" if sets.columns else ""
+    said = (
+        f"The fastest and slowest times{of_each} ({count(given, 'trial')}) serve only as cuts, so "
+        "trimming or a time limit does not bias the fit. If no trial is missing, truncation=None "
+        "gives narrower intervals."
+    )
+    return table.note(said), {"cuts": cuts.table()}

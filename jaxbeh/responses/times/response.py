@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,10 @@ from jaxbeh.design.links import Link
 from jaxbeh.design.parameter import Parameter
 from jaxbeh.errors import ModelError
 from jaxbeh.responses.times import reading
+from jaxbeh.responses.times.cuts import stored_cuts
 from jaxbeh.responses.times.trials import TimedTrials
+
+Truncation = Literal["observed"] | Sequence[float | None] | None
 
 CONTAMINANT = Parameter(
     "share of contaminant trials",
@@ -47,7 +50,10 @@ class Time(Response):
     rt_bounds
         The two columns between which a response fell, in the unit of `rt`. Either may be empty.
     truncation
-        `(low, high)` in seconds, to which the data were or are to be trimmed. Either may be None.
+        By default, `"observed"`: slow or fast trials may be missing, so the fit is conditioned on
+        each person's fastest and slowest time in each condition. `None` says that the data are
+        whole. Or `(low, high)` in seconds, to which they were or are to be trimmed; either may be
+        None.
     max_ndt
         An upper bound on the non-decision time `ndt`, in seconds.
     """
@@ -64,7 +70,7 @@ class Time(Response):
         contaminant: float | str = "estimate",
         deadline: float | str | None = None,
         rt_bounds: Sequence[str] | None = None,
-        truncation: Sequence[float | None] | None = None,
+        truncation: Truncation = "observed",
         max_ndt: float | None = None,
     ) -> None:
         super().__init__(model)
@@ -73,7 +79,10 @@ class Time(Response):
         is_number = not (deadline is None or isinstance(deadline, str))
         self.deadline = number("deadline", deadline, above=0) if is_number else deadline
         self.rt_bounds = None if rt_bounds is None else names(rt_bounds)
-        self.truncation = None if truncation is None else _window(truncation)
+        self.has_observed_cuts = isinstance(truncation, str) and truncation == "observed"
+        is_stated = not (truncation is None or self.has_observed_cuts)
+        self.stated_window = _window(truncation) if is_stated else None
+        self.truncation = "observed" if self.has_observed_cuts else self.stated_window
         self.max_ndt = None if max_ndt is None else number("max_ndt", max_ndt, above=0)
         if self.max_ndt:
             self.links = {"ndt": Link(self.max_ndt)}
@@ -122,7 +131,7 @@ class Time(Response):
             raise ModelError(
                 f"`rt_bounds` names two columns, the lower first, not {self.rt_bounds}."
             )
-        low = self.truncation[0] if self.truncation else 0
+        low = self.stated_window[0] if self.stated_window else 0
         if isinstance(self.deadline, float) and low >= self.deadline:
             raise ModelError("The truncation begins after the deadline, so it leaves no response.")
         if self.max_ndt and "ndt" not in model.declared:
@@ -147,8 +156,9 @@ class Time(Response):
                 raise ModelError(f"{name} describes a choice, so give response='choice_and_time'.")
 
     def to_plain(self) -> dict[str, Any]:
-        ends = self.truncation and [end if end < math.inf else None for end in self.truncation]
-        return {"truncation": ends}
+        if self.stated_window is None:
+            return {}
+        return {"truncation": [end if end < math.inf else None for end in self.stated_window]}
 
     def printed(self) -> list[str]:
         options = {name: getattr(self, name) for name in ("deadline", "rt_bounds", "truncation")}
@@ -177,10 +187,11 @@ class Time(Response):
         require_one_unit(table, self.rt, names([*by, *model.people]))
         reading.require_timeouts_kept(self, table, by)
         table = reading.without_silent_people(self, table, model.people)
-        return reading.note_censoring(self, table, "censored at the deadline"), {}
+        table = reading.note_censoring(self, table, "censored at the deadline")
+        return reading.with_cuts(self, model, table, by)
 
     def observed_trials(self, model: Model, stored: Stored, by: Sequence[str]) -> TimedTrials:
-        return TimedTrials(model, stored["data"], by)
+        return TimedTrials(model, stored["data"], by, cuts=stored_cuts(stored))
 
     def planned_trials(self, model: Model, design: Table, given: Mapping[str, Any]) -> TimedTrials:
         return TimedTrials(model, self._with_inputs(design).frame, (), is_observed=False)
@@ -191,9 +202,11 @@ class Time(Response):
         return TimeFit
 
 
-def _window(truncation: Sequence[float | None]) -> tuple[float, float]:
+def _window(truncation: Any) -> tuple[float, float]:
     if not pd.api.types.is_list_like(truncation) or len(truncation) != 2:
-        raise ModelError(f"`truncation` is (low, high) in seconds, not {truncation!r}.")
+        raise ModelError(
+            f"`truncation` is 'observed', None or (low, high) in seconds, not {truncation!r}."
+        )
     low, high = truncation
     low = 0.0 if low in (None, -math.inf) else number("The low truncation", low)
     high = math.inf if high in (None, math.inf) else number("The high truncation", high)

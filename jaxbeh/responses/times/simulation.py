@@ -41,7 +41,7 @@ def draw(
     response, or with `insist` it is an error. By default the `contaminant` is that of the observed
     trials, or else one that suits the times that are drawn.
     """
-    low, high = trials.window
+    low, high = (end[rows] for end in trials.window)
     deadline = deadlines(trials.response, trials.frame)[rows]
     if contaminant is None and trials.is_observed:
         contaminant = trials.contaminant
@@ -63,15 +63,17 @@ def draw(
         time[is_contaminant] = contaminant.sample(generator, contaminated)
 
         is_unseen = (won == trials.silent) | (time >= deadline[tries])
-        unseen_is_kept = (trials.silent is not None) | (high >= deadline[tries])
-        is_kept = np.where(is_unseen, unseen_is_kept, (time >= low) & (time <= high))
+        unseen_is_kept = (trials.silent is not None) | (high >= deadline)[tries]
+        is_inside = (time >= low[tries]) & (time <= high[tries])
+        is_kept = np.where(is_unseen, unseen_is_kept, is_inside)
         chosen[tries[is_kept]] = np.where(is_unseen, -1, won)[is_kept]
         rt[tries[is_kept]] = np.where(is_unseen, np.nan, time)[is_kept]
         pending = pending[~is_kept.reshape(len(pending), -1).any(1)]
         if not len(pending):
             break
     if len(pending) and insist:
-        raise ModelError(f"These parameters give hardly any response from {low:g} to {high:g} s.")
+        window = f"from {low[pending[0]]:g} to {high[pending[0]]:g} s"
+        raise ModelError(f"These parameters give hardly any response {window}.")
     return chosen, rt
 
 

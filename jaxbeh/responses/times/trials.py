@@ -25,6 +25,7 @@ from jaxbeh.data.groups import Groups, split
 from jaxbeh.design.rows import Design
 from jaxbeh.responses.times import layout, probe, simulation
 from jaxbeh.responses.times.contaminant import ContaminantTimes, HalfCauchy
+from jaxbeh.responses.times.cuts import Cuts
 from jaxbeh.responses.times.starts import starting_values
 from jaxbeh.responses.times.timing import Seconds, Timing, timing_of
 
@@ -42,18 +43,28 @@ class TimedTrials(Trials):
     longest_chunk = 1024  # In trials. A cheaper likelihood stays in cache with more.
 
     def __init__(
-        self, model: Model, frame: pd.DataFrame, by: Sequence[str], *, is_observed: bool = True
+        self,
+        model: Model,
+        frame: pd.DataFrame,
+        by: Sequence[str],
+        *,
+        cuts: Cuts | None = None,
+        is_observed: bool = True,
     ) -> None:
         self.model = model
         self.response = cast("Time", model.response)
         self.frame = frame
         self.by = by
+        self.cuts = cuts
         self.is_observed = is_observed
         self.design = Design(frame)
         self.onset = "ndt" if "ndt" in model.declared else None
 
     def subset(self, rows: Int[np.ndarray, " some"]) -> Self:
-        return type(self)(self.model, self.frame.iloc[rows], self.by)
+        return type(self)(self.model, self.frame.iloc[rows], self.by, cuts=self._cuts_of(rows))
+
+    def _cuts_of(self, rows: Int[np.ndarray, " some"]) -> Cuts | None:
+        return None if self.cuts is None else self.cuts.take(rows)
 
     # What was observed.
 
@@ -62,9 +73,20 @@ class TimedTrials(Trials):
         return timing_of(self.response, self.frame)
 
     @property
-    def window(self) -> tuple[float, float]:
-        """The least and the greatest time that can be seen."""
-        return self.response.truncation or (0.0, np.inf)
+    def is_truncated(self) -> bool:
+        return self.cuts is not None or self.response.stated_window is not None
+
+    @cached_property
+    def window(self) -> tuple[Seconds, Seconds]:
+        """For each trial, the least and the greatest time that can be seen."""
+        if self.cuts is not None:
+            return np.maximum(self.cuts.low, 0), self.cuts.high
+        low, high = self.response.stated_window or (0.0, np.inf)
+        return np.full(len(self.frame), low), np.full(len(self.frame), high)
+
+    @cached_property
+    def is_scored(self) -> Bool[np.ndarray, " trials"]:  # pyright: ignore
+        return super().is_scored if self.cuts is None else self.cuts.keep(self.rt)
 
     @cached_property
     def rt(self) -> Seconds:
@@ -174,7 +196,7 @@ class TimedTrials(Trials):
         return starting_values(self.model, times)
 
     def obstacles(self, groups: Groups, coefficients: int) -> Obstacles:
-        times = pd.Series(self.rt).groupby(groups.codes)
+        times = pd.Series(self.rt).where(self.is_scored).groupby(groups.codes)
         obstacles = too_few(times.count().to_numpy(), coefficients)
         (has_few,) = obstacles.values()
         obstacles["every response time is the same"] = ~has_few & (times.nunique() == 1).to_numpy()

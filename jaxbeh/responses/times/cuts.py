@@ -1,0 +1,127 @@
+"""`truncation="observed"`: the window of times that the data are sure to have kept whole.
+
+Labs trim trials and tasks have deadlines, and most files do not say so. Given the fastest and the
+slowest time of a set of trials, the others are exact draws from the distribution truncated to
+between them, whether or not anything was trimmed. That holds only if the trials that set the
+cuts are not scored themselves.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Int
+from scipy.special import bdtrc
+
+from jaxbeh.core.response import Stored
+from jaxbeh.data.groups import split
+from jaxbeh.responses.times.timing import Seconds
+
+# A timeout is often logged as a response at the limit, give or take a frame. The upper cut lies
+# so far under the slowest time that none of those is scored, or twice as far under a plain pile.
+MARGIN = 0.05  # Seconds.
+_MOST_MARGIN = 0.2  # Of the range of the times.
+_PILE = 1e-3  # The p value at which the slowest times are too close together for a tail.
+
+# Fewer responses than these share their cuts with the person's other conditions, or with other
+# people's. A trim at the mean + 2.5 SD can take nothing from fewer than nine trials.
+_LEAST_IN_A_CONDITION = 20
+_LEAST_OF_A_PERSON = 10
+
+
+class Cuts(NamedTuple):
+    """Each trial's window. A response outside its window only sets the cuts."""
+
+    low: Seconds
+    high: Seconds
+
+    def keep(self, rt: Seconds) -> Bool[np.ndarray, " trials"]:
+        """Which trials are scored. One with no response always is."""
+        return ~((rt < self.low) | (rt > self.high))
+
+    def take(self, rows: Int[np.ndarray, " some"]) -> "Cuts":
+        return Cuts(self.low[rows], self.high[rows])
+
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(self._asdict())
+
+
+def stored_cuts(stored: Stored) -> Cuts | None:
+    if "cuts" not in stored:
+        return None
+    return Cuts(stored["cuts"]["low"].to_numpy(), stored["cuts"]["high"].to_numpy())
+
+
+class CutSets(NamedTuple):
+    """The sets of trials that might each have been trimmed apart."""
+
+    codes: Int[np.ndarray, " trials"]
+    columns: tuple[str, ...]  # Those that tell the sets apart.
+
+
+def cut_sets(
+    frame: pd.DataFrame,
+    rt: Seconds,
+    by: Sequence[str],
+    people: Sequence[str],
+    predictors: Sequence[str],
+) -> CutSets:
+    """Each person's conditions, as far as they have responses enough."""
+    is_timed = ~np.isnan(rt)
+
+    def responses(codes: Int[np.ndarray, " trials"]) -> Int[np.ndarray, " trials"]:
+        return np.bincount(codes, is_timed)[codes].astype(int)
+
+    def merged(
+        codes: Int[np.ndarray, " trials"], wider: Int[np.ndarray, " trials"], least: int
+    ) -> Int[np.ndarray, " trials"]:
+        """The small sets within each `wider` one join each other, or failing that all the rest."""
+        codes = np.where(responses(codes) < least, wider, codes + wider.max() + 1)
+        has_small = np.bincount(wider, responses(codes) < least / 2) > 0
+        return np.where(has_small[wider], wider, codes)
+
+    columns = [*by, *people]
+    group = split(frame, by).codes
+    person = split(frame, columns).codes
+    condition = person
+    for name in sorted(predictors, key=lambda name: (frame[name].nunique(), name)):
+        finer = split(frame, [*columns, name]).codes if name not in columns else condition
+        if finer.max() > condition.max() and np.median(responses(finer)) >= _LEAST_IN_A_CONDITION:
+            condition = finer
+            columns.append(name)
+    codes = merged(condition, person, _LEAST_IN_A_CONDITION)
+    is_short = responses(person) < _LEAST_OF_A_PERSON
+    codes = np.where(is_short, group, codes + group.max() + 1)
+    return CutSets(pd.factorize(codes)[0], tuple(columns))
+
+
+def observed_cuts(rt: Seconds, sets: Int[np.ndarray, " trials"]) -> Cuts:
+    """A set with too few different times to spare any has the whole line for its window."""
+    times = pd.Series(rt).groupby(sets)
+    fastest = times.min().to_numpy()
+    slowest = times.max().to_numpy()
+    margin = np.minimum(MARGIN, _MOST_MARGIN * (slowest - fastest))
+    margin = np.where(_has_pile(slowest[sets] - rt, margin[sets], sets), 2 * margin, margin)
+    # A time stands for all that round to it, so a cut lies half way between two ticks.
+    tick = _clock_tick(rt)
+    low = fastest + tick / 2
+    high = slowest - (np.floor(margin / tick + 1e-6) + 0.5) * tick
+    inside = np.bincount(sets, (rt > low[sets]) & (rt < high[sets]))
+    is_cut = (inside >= _LEAST_OF_A_PERSON / 2) & (inside >= times.count().to_numpy() / 5)
+    return Cuts(np.where(is_cut, low, -np.inf)[sets], np.where(is_cut, high, np.inf)[sets])
+
+
+def _has_pile(
+    below_slowest: Seconds, margin: Seconds, sets: Int[np.ndarray, " trials"]
+) -> Bool[np.ndarray, " sets"]:
+    """A tail thins out, so its last stretch has no more times than the stretch before it."""
+    last = np.bincount(sets, below_slowest <= 2 * margin).astype(int)
+    both = np.bincount(sets, below_slowest <= 4 * margin).astype(int)
+    return bdtrc(last - 2, np.maximum(both - 1, 0), 0.5) < _PILE
+
+
+def _clock_tick(rt: Seconds) -> float:
+    """The least gap between two different times."""
+    gaps = np.diff(np.unique(rt[~np.isnan(rt)].round(9)))
+    return float(gaps.min()) if len(gaps) else 1.0
