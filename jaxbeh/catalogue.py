@@ -177,7 +177,11 @@ _MODELS = (
                 Literal["unequal", "equal"],
                 "Whether the signal's variance may differ from the noise's, as it may by default.",
             ),
-            Flag("priors", Literal["lages"], "Those of Lages (2024), in place of the usual ones."),
+            Flag(
+                "priors",
+                Literal["lages", "flat"],
+                "Those of Lages (2024), in place of the usual ones; or flat, for a plain maximum.",
+            ),
         ],
         methods=["nuts", "laplace", "mle", "moments"],
         on_methods="nuts by default, and laplace is quicker. moments is the moment estimator.",

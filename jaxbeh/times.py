@@ -50,6 +50,11 @@ _EXGAUSSIAN = Likelihood(
     sample=_exgaussian_sample,
     log_survival=_exgaussian_survival,
     starts=lambda t: {"mu": t.decision, "sigma": t.spread * t.variety, "tau": t.spread},
+    plausible=lambda usual_time, mu, sigma, tau: {
+        "mu": mu / (6 * usual_time),
+        "sigma": sigma / (2 * usual_time),
+        "tau": tau / (3 * usual_time),
+    },
     name="Ex-Gaussian times",
     description="an ex-Gaussian distribution: N(mu, sigma²) plus an exponential with mean tau",
 )
@@ -64,6 +69,10 @@ _LOGNORMAL = Likelihood(
     sample=lambda key, mu, sigma, ndt: ndt + jnp.exp(mu + sigma * jax.random.normal(key, mu.shape)),
     log_survival=lambda rt, mu, sigma, ndt: LOGNORMAL.log_survival(rt - ndt, mu, sigma),
     starts=lambda t: {"mu": np.log(t.decision), "sigma": (t.spread / t.decision).clip(max=1.5)},
+    plausible=lambda usual_time, mu, sigma, ndt: {
+        "mu": (mu - jnp.log(usual_time)) / 2,
+        "sigma": sigma / 1.5,
+    },
     name="Shifted lognormal times",
     description="a decision time whose logarithm in seconds is N(mu, sigma²)",
 )
@@ -74,6 +83,10 @@ _WALD = Likelihood(
     sample=lambda key, v, k, ndt: ndt + k * k * jax.random.wald(key, 1 / (v * k)),
     log_survival=lambda rt, v, k, ndt: wald_log_survival(rt - ndt, v, 0.0, k),
     starts=lambda t: {"v": t.decision**0.5 / t.spread, "k": t.decision**1.5 / t.spread},
+    plausible=lambda usual_time, v, k, ndt: {
+        "v": v * usual_time**0.5 / 15,
+        "k": k / (30 * usual_time**0.5),
+    },
     name="Shifted Wald times",
     description="a Wald decision time: that which a diffusion with drift v takes to reach k",
 )

@@ -96,6 +96,8 @@ class _OfFormulas(ModelFlags):
         LOW,HIGH for a logit between those limits.
     tied
         NAME=NAME: make the first coefficient equal to the second.
+    priors
+        flat: the plain maximum, with no weak prior to keep the estimates finite.
     """
 
     formula: Annotated[list[str] | None, Parameter(alias="-f")] = read_by(tuple)
@@ -103,6 +105,7 @@ class _OfFormulas(ModelFlags):
     correlate: Literal["within", "all", "none"] | None = None
     links: Annotated[list[str] | None, Parameter(name="--link")] = read_by(_links)
     tied: list[str] | None = read_by(_ties)
+    priors: Literal["flat"] | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

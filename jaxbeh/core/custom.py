@@ -33,7 +33,12 @@ class Custom(Model):
                 f"{listing(unfit)} cannot name a function's argument. Use a plain word, and give "
                 "a column's own name in `columns`."
             )
-        _require_takes(likelihood.log_prob, arguments)
+        _require_takes("log_prob", likelihood.log_prob, arguments)
+        if likelihood.plausible:
+            usual_sizes = [] if likelihood.response == "numbers" else ["usual_time"]
+            _require_takes(
+                "plausible", likelihood.plausible, [*usual_sizes, *likelihood.parameters]
+            )
         self.likelihood = likelihood
         super().__init__(*formulas, **options)
 
@@ -54,12 +59,12 @@ class Custom(Model):
         return super().from_plain(options, likelihood)
 
 
-def _require_takes(log_prob: Callable[..., Any], arguments: Sequence[str]) -> None:
+def _require_takes(name: str, function: Callable[..., Any], arguments: Sequence[str]) -> None:
     try:
-        inspect.signature(log_prob, follow_wrapped=False).bind(**dict.fromkeys(arguments))
+        inspect.signature(function, follow_wrapped=False).bind(**dict.fromkeys(arguments))
     except TypeError as error:
         raise ModelError(
-            f"`log_prob` must take {listing(arguments, most=len(arguments))} by name: {error}."
+            f"`{name}` must take {listing(arguments, most=len(arguments))} by name: {error}."
         ) from error
     except ValueError:  # A compiled function may not say what it takes.
         pass

@@ -89,6 +89,10 @@ class Likelihood:
     starts
         With times: a NumPy function from a `TimeSummary` to a dict with a starting value for each
         parameter but `ndt`. Without it, starting values are drawn from the priors.
+    plausible
+        For the weak prior that keeps a maximum finite: a function of the parameters, and with
+        times of `usual_time`, the person's usual decision time. It returns a dict with, for each
+        parameter that can run away, its value over the largest plausible one.
     equation
         One line, for `print(model)`.
     description
@@ -113,6 +117,7 @@ class Likelihood:
     log_interval: Callable[..., Any] | None = None
     log_no_response: Callable[..., Any] | None = None
     starts: Callable[..., Mapping[str, Any]] | None = None
+    plausible: Callable[..., Mapping[str, Any]] | None = None
     equation: str = ""
     description: str = ""
     references: Mapping[str, str] = field(default_factory=dict)
@@ -230,6 +235,8 @@ class Likelihood:
             plain["response"] = self.response
         if self.log_no_response:
             plain["scores_no_response"] = True
+        if self.plausible:
+            plain["has_weak_prior"] = True
         return plain
 
     @classmethod
@@ -244,6 +251,7 @@ class Likelihood:
             response=plain.get("response", "numbers"),
             log_no_response=_absent if plain.get("scores_no_response") else None,
             starts=_absent if "response" in plain else None,
+            plausible=_absent if plain.get("has_weak_prior") else None,
         )
 
 

@@ -19,7 +19,14 @@ from jaxbeh.core import rules
 from jaxbeh.core.likelihood import Likelihood
 from jaxbeh.design import priors as prior_texts
 from jaxbeh.design import ties, variables
-from jaxbeh.design.declaration import CORRELATE, declared, on_columns, stated_priors, stated_values
+from jaxbeh.design.declaration import (
+    CORRELATE,
+    declared,
+    on_columns,
+    split_flat,
+    stated_values,
+    with_flat,
+)
 from jaxbeh.design.formula import Formula, formula_text, parse
 from jaxbeh.design.links import Link, LinkName
 from jaxbeh.design.parameter import LinkedParameter, Parameter
@@ -60,7 +67,8 @@ class Model:
         Which of those effects correlate: those `"within"` each parameter, `"all"` or `"none"`.
     priors
         NumPyro distributions for rows of the summary, on each row's own scale. Under `"mle"` they
-        are penalties.
+        are penalties, and a weak prior keeps the other estimates finite. `"flat"` leaves that out,
+        as does `"others": "flat"` among your own.
     fixed
         Natural values for parameters, or link-scale values for single coefficients.
     tied
@@ -96,7 +104,7 @@ class Model:
         *formulas: str,
         subject: str | Sequence[str] | None = None,
         correlate: Literal["within", "all", "none"] = "within",
-        priors: Mapping[str, Any] | None = None,
+        priors: Mapping[str, Any] | Literal["flat"] | None = None,
         fixed: Mapping[str, float] | None = None,
         tied: Mapping[str, str] | None = None,
         links: Mapping[str, LinkName] | None = None,
@@ -110,7 +118,7 @@ class Model:
         self.written = tuple(formula_text(text) for text in formulas)
         self.subject = names(subject)
         self.correlate = correlate
-        self.given_priors = stated_priors(priors)
+        self.given_priors, self.is_flat = split_flat(priors)
         self.given_values = stated_values(fixed)
         self._given_ties = ties.stated_ties(tied)
         self._given_links = mapping("links", links, "{'v': 'identity'}")
@@ -211,6 +219,19 @@ class Model:
         return MappingProxyType({**usual, **self.given_priors})
 
     @property
+    def has_weak_prior(self) -> bool:
+        """Whether a maximum is kept within the likelihood's `plausible` values."""
+        return self.likelihood.plausible is not None and not self.is_flat
+
+    def require_priors(self, purpose: str) -> None:
+        """Refuse flat priors, for a `purpose` that needs a distribution for every parameter."""
+        if self.is_flat:
+            raise ModelError(
+                f"{purpose} needs a proper prior for every parameter, and 'flat' is only for a "
+                "maximum. Take it out of `priors`, to use the default ones."
+            )
+
+    @property
     def tied(self) -> Mapping[str, str]:
         return MappingProxyType(self._given_ties)
 
@@ -276,9 +297,10 @@ class Model:
 
     def to_plain(self) -> dict[str, Any]:
         """The arguments that rebuild this model, as JSON can hold them."""
+        priors = {name: prior_texts.to_plain(name, x) for name, x in self.given_priors.items()}
         converted = {
             "formulas": list(self.written),
-            "priors": {n: prior_texts.to_plain(n, x) for n, x in self.given_priors.items()},
+            "priors": with_flat(priors) if self.is_flat else priors,
             "fixed": dict(self.given_values),
             "tied": dict(self.tied),
             "links": {name: link.to_plain() for name, link in self.links.items()},
@@ -297,7 +319,10 @@ class Model:
         """`first` are any arguments that come before the formulas."""
         options = dict(plain)
         if isinstance(plain["priors"], Mapping):
-            options["priors"] = {n: prior_texts.from_plain(x) for n, x in plain["priors"].items()}
+            options["priors"] = {
+                name: x if isinstance(x, str) else prior_texts.from_plain(x)
+                for name, x in plain["priors"].items()
+            }
         return cls(*first, *options.pop("formulas", ()), **options)
 
     def __repr__(self) -> str:
@@ -312,6 +337,8 @@ class Model:
         lines += [f"Fixed: {name} = {value:g}" for name, value in self.fixed.items()]
         lines += [f"Tied: {text}" for text in ties.each_described(self.tied)]
         lines += [f"Prior: {text}" for text in prior_texts.each_described(self.priors)]
+        if self.is_flat:
+            lines.append("Other priors: flat")
         stated = {
             name: parameter.prior
             for name, parameter in self.declared.items()

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxbeh.core import weak_prior
 from jaxbeh.core.compiled import scoring
 from jaxbeh.core.compiled.confined import confined
 from jaxbeh.core.compiled.hierarchy import Hierarchy, row_log_prob
@@ -164,7 +165,11 @@ class Problem:
     @cached_property
     def penalised(self) -> Objective:
         """The same, plus the priors that a maximum is to heed."""
-        return replace(self.objective, priors=bind_penalties(self.model.priors, self.coefficients))
+        stated = bind_penalties(self.model.priors, self.coefficients)
+        weak = None
+        if self.model.has_weak_prior:
+            weak = weak_prior.lay_out(self.trials, self.structure, self.groups, self.layout.packing)
+        return replace(self.objective, priors=stated, weak_prior=jax.device_put(weak))
 
     @cached_property
     def hierarchy(self) -> Hierarchy:

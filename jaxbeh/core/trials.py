@@ -89,6 +89,10 @@ class Trials(abc.ABC):
         """
         return {}
 
+    def usual_sizes(self, groups: Groups) -> dict[str, Float[np.ndarray, " groups"]]:
+        """Sizes of each group's outcomes, which `Likelihood.plausible` takes by name."""
+        return {}
+
     def obstacles(self, groups: Groups, coefficients: int) -> Obstacles:
         return too_few(groups.sizes, coefficients)
 

@@ -11,6 +11,8 @@ from jaxbeh.arguments import fold_name
 from jaxbeh.design.formula import Formula, parse
 from jaxbeh.errors import ModelError, listing, mapping, suggest
 
+FLAT = "flat"
+OTHERS = "others"
 CORRELATE = {
     "within": "correlated within each parameter",
     "all": "all correlated",
@@ -51,7 +53,24 @@ def instead(name: str, known: Collection[str], aliases: Mapping[str, str]) -> st
 
 
 def stated_priors(given: Any) -> dict[str, Any]:
+    """In which `"flat"` becomes `{"others": "flat"}`."""
+    if isinstance(given, str):
+        return {OTHERS: one_of("priors", given, [FLAT])}
     return mapping("priors", given, "{'k': dist.LogNormal(0, 1)}")
+
+
+def split_flat(given: Any) -> tuple[dict[str, Any], bool]:
+    """The distributions among a model's `priors`, and whether all else is flat."""
+    priors = stated_priors(given)
+    is_flat = isinstance(priors.get(OTHERS), str)
+    if is_flat:
+        one_of(OTHERS, priors.pop(OTHERS), [FLAT])
+    return priors, is_flat
+
+
+def with_flat(priors: Mapping[str, Any]) -> Mapping[str, Any] | str:
+    """The `priors` that are these, and otherwise flat."""
+    return {**priors, OTHERS: FLAT} if priors else FLAT
 
 
 def stated_values(given: Any) -> dict[str, float]:

@@ -173,6 +173,9 @@ class HiddenStateTrials(Trials):
     def starts(self, members: Sequence[Int[np.ndarray, " some"]]) -> Starts:
         return self.dynamics.starts(self.unlinked.starts(members))
 
+    def usual_sizes(self, groups: Groups) -> dict[str, Float[np.ndarray, " groups"]]:
+        return self.unlinked.usual_sizes(groups)
+
     def obstacles(self, groups: Groups, coefficients: int) -> Obstacles:
         return self.unlinked.obstacles(groups, coefficients)
 

@@ -7,6 +7,7 @@ from jaxbeh.errors import ModelError, suggest
 from jaxbeh.inference.engine import Engine
 
 SHARED = ("mle", "nuts", "laplace")
+_MAXIMA = ("mle", "em", "moments")  # The methods that need no prior.
 
 
 def choose_method(model: Model, method: str | None) -> str:
@@ -14,8 +15,11 @@ def choose_method(model: Model, method: str | None) -> str:
     if not suitable:
         raise ModelError(f"No method can fit this {type(model).__name__} with `tied`.")
     if method is None:
-        return suitable[0]
+        maxima = [x for x in suitable if x in _MAXIMA]
+        method = maxima[0] if model.is_flat and maxima else suitable[0]
     if method in suitable:
+        if method not in _MAXIMA:
+            model.require_priors(f"The method {method!r}")
         return method
     if method not in SHARED and not model.own_engine(method):
         raise ModelError(

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from jaxtyping import Array
 
 from jaxbeh.arguments import checked, names
 from jaxbeh.core.likelihood import Hints, Likelihood
@@ -15,7 +16,7 @@ from jaxbeh.design.parameter import Parameter
 from jaxbeh.dynamics.hidden_state import HiddenState
 from jaxbeh.joint.likelihood import drift
 from jaxbeh.race.parameters import require_distance
-from jaxbeh.race.rdm_model import RDM
+from jaxbeh.race.rdm_model import RDM, rdm_plausible
 from jaxbeh.responses.choices.accuracy import AccuracyAndTime
 
 # The rival peaks have slow or fast learning that acts mostly on one response or on the other.
@@ -74,6 +75,11 @@ def _starts(of_race: Starts) -> Starts:
     return starts | {name: np.array([values]) for name, values in _STARTS.items()}
 
 
+def _plausible(x0: Array, **of_race: Array) -> dict[str, Array]:
+    """With no errors, `x0` would grow without limit."""
+    return rdm_plausible(**of_race) | {"x0": x0 / 4}
+
+
 class LearningRace(Model):
     """A racing diffusion between two responses, whose drifts follow a hidden learning state.
 
@@ -101,6 +107,7 @@ class LearningRace(Model):
             **RDM.likelihood.parameters,
             "v": Parameter("drift rate at chance (1/s)", per_option=True),
         },
+        plausible=_plausible,
         name="Racing diffusion model with learning",
         equation=(
             "The right response drifts at v exp(share x), and the wrong at v exp((share - 1) x)"

@@ -5,7 +5,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from jaxbeh.arguments import checked, names
 from jaxbeh.core.likelihood import Likelihood
@@ -56,6 +56,7 @@ class Learning(Model):
         A column of how many trials each row stands for. `correct` then counts the right ones.
     priors
         NumPyro distributions for `q`, `x0`, `alpha`, `beta` or `r`; under `"mle"`, also `rho`.
+        `"flat"` asks for a plain maximum.
     fixed
         Values for any of those six.
     """
@@ -86,7 +87,7 @@ class Learning(Model):
         certainty: float = 0.975,
         *,
         count: str | None = None,
-        priors: Mapping[str, Any] | None = None,
+        priors: Mapping[str, Any] | Literal["flat"] | None = None,
         fixed: Mapping[str, float] | None = None,
     ) -> None:
         self.trial = names(trial)

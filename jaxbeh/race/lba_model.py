@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 from jaxbeh.core.likelihood import Hints, Likelihood, TimeSummary
 from jaxbeh.core.model import Model
@@ -22,6 +24,18 @@ def _starts(times: TimeSummary) -> dict[str, Starts]:
     # A time's SD over its mean is about that of the drift.
     v = np.maximum(1.3 * times.decision / times.spread, 1.5) * PACE**0.3
     return with_distances(v, times) | {"sv": np.ones_like(v)}
+
+
+def _plausible(
+    usual_time: Array, v: Array, A: Array, k: Array, sv: Array, **_: Array
+) -> dict[str, Array]:
+    """In units of `sv`, so that it does not matter which parameter sets the scale."""
+    noise = sv * usual_time  # Its SD by that time.
+    return {
+        "v": v / (sv * jnp.where(v > 0, 15, 4)),
+        "A": A / (4 * noise),
+        "k": k / (30 * noise),
+    }
 
 
 class LBA(Model):
@@ -53,6 +67,7 @@ class LBA(Model):
         log_survival=lba_log_survival,
         log_interval=lba_log_interval,
         starts=_starts,
+        plausible=_plausible,
         name="Linear ballistic accumulator",
         equation=(
             "rt = ndt + the least of (A + k - Uniform(0, A)) / drift; drift ~ N(v, sv²), over 0"

@@ -64,6 +64,10 @@ def _starts(times: TimeSummary) -> dict[str, Any]:
     return {"m": np.log(times.decision) + s / 2, "s": s}
 
 
+def _plausible(usual_time: Array, m: Array, s: Array, **_: Array) -> dict[str, Array]:
+    return {"m": (m - jnp.log(usual_time)) / 3, "s": s / 1.5}
+
+
 class LNR(Model):
     """The lognormal race of Heathcote and Love (2012). A lower `m` is a faster accumulator."""
 
@@ -78,6 +82,7 @@ class LNR(Model):
         sample=lnr_sample,
         log_survival=lnr_log_survival,
         starts=_starts,
+        plausible=_plausible,
         name="Lognormal race",
         equation="rt = ndt + the least of the accumulators' times; log(time) ~ N(m, s²)",
         description=(

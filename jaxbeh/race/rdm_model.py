@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from jaxtyping import Array
 
 from jaxbeh.core.likelihood import Hints, Likelihood, TimeSummary
 from jaxbeh.core.model import Model
@@ -18,6 +19,12 @@ from jaxbeh.race.starts import PACE, Starts, with_distances
 def _starts(times: TimeSummary) -> dict[str, Starts]:
     # A Wald time has the mean distance / v and the variance distance / v³.
     return with_distances(PACE * np.sqrt(times.decision) / times.spread, times)
+
+
+def rdm_plausible(usual_time: Array, v: Array, A: Array, k: Array, **_: Array) -> dict[str, Array]:
+    """The three can grow together until the noise plays no part. `A` leads, so is held nearest."""
+    noise = usual_time**0.5  # Its SD by that time.
+    return {"v": v * usual_time / (15 * noise), "A": A / (1.5 * noise), "k": k / (30 * noise)}
 
 
 def _population_drift(usual: float) -> Any:
@@ -53,6 +60,7 @@ class RDM(Model):
         log_survival=rdm_log_survival,
         log_interval=rdm_log_interval,
         starts=_starts,
+        plausible=rdm_plausible,
         name="Racing diffusion model",
         equation="dx = v dt + dW from Uniform(0, A); rt = ndt + the time until any x reaches A + k",
         description=(

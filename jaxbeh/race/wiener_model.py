@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
+from jaxtyping import Array
 
 from jaxbeh.core.likelihood import Hints, Likelihood, TimeSummary
 from jaxbeh.core.model import Model
@@ -25,6 +26,16 @@ def _starts(times: TimeSummary) -> dict[str, Starts]:
         "a": 2.5 * PACE**0.25 * unit,
         "z": np.full(unit.shape, 0.5),
         "sv": 2 * times.variety / unit,
+    }
+
+
+def _plausible(usual_time: Array, v: Array, a: Array, sv: Array, **_: Array) -> dict[str, Array]:
+    """The three can grow together until the noise plays no part. `sv` leads, so is held nearest."""
+    noise = usual_time**0.5  # Its SD by that time.
+    return {
+        "v": v * usual_time / (15 * noise),
+        "a": a / (30 * noise),
+        "sv": sv * usual_time / (1.25 * noise),
     }
 
 
@@ -59,6 +70,7 @@ class Wiener(Model):
         log_survival=wiener_log_survival,
         log_interval=wiener_log_interval,
         starts=_starts,
+        plausible=_plausible,
         name="Wiener diffusion model",
         equation=(
             "dx = drift dt + dW from z a; drift ~ N(v, sv²); rt = ndt + the time until 0 or a"

@@ -198,7 +198,7 @@ def on_priors(notes: Sequence[str]) -> list[str]:
     """The notes hold the priors' numbers, which may come from the data."""
     stated = []
     for note in notes:
-        if match := re.search(r"\bPriors\b.*|.*penalised by the prior.*", note):
+        if match := re.search(r"\bPriors\b.*|.*penalised by (the|a weak) prior.*", note):
             text = match[0].removesuffix(" The log likelihood leaves the prior out.")
             stated.append(text.replace("The estimates and intervals are", "The likelihood was"))
     if len(stated) > _MOST_NOTES_ON_PRIORS:

@@ -50,7 +50,7 @@ def on_estimates(estimates: Sequence[Estimate], groups: Groups, method: str) -> 
     notes += on_fixed(model.fixed, ("contaminant", 0))
     notes += on_ties(model)
     if method not in ("nuts", "laplace"):
-        notes += on_penalty(model.priors)
+        notes += on_penalty(model.priors, with_weak_prior=model.has_weak_prior)
     return notes
 
 
@@ -82,13 +82,17 @@ def on_ties(model: Model) -> list[str]:
     return [f"Tied on the link scale: {described_ties(model)}."]
 
 
-def on_penalty(given: Mapping[str, Any]) -> list[str]:
-    if not given:
+def on_penalty(given: Mapping[str, Any], *, with_weak_prior: bool = False) -> list[str]:
+    penalties = []
+    if given:
+        penalties.append(f"the prior {listing(priors.each_described(given), quoted=False)}")
+    if with_weak_prior:
+        penalties.append("a weak prior that is flat over plausible values")
+    if not penalties:
         return []
-    stated = listing(priors.each_described(given), quoted=False)
     return [
-        f"The estimates and intervals are penalised by the prior {stated}. The log likelihood "
-        "leaves the prior out."
+        f"The estimates and intervals are penalised by {', and by '.join(penalties)}. The log "
+        "likelihood leaves the prior out."
     ]
 
 

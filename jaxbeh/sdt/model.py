@@ -10,7 +10,7 @@ from jaxbeh.core.likelihood import Hints, Likelihood
 from jaxbeh.core.model import Model, Read
 from jaxbeh.design import priors as prior_texts
 from jaxbeh.design import ties
-from jaxbeh.design.declaration import on_columns, stated_values
+from jaxbeh.design.declaration import FLAT, on_columns, stated_priors, stated_values
 from jaxbeh.design.formula import Formula
 from jaxbeh.design.links import CORRELATION, IDENTITY, Link, LinkName
 from jaxbeh.design.parameter import LinkedParameter, Parameter
@@ -61,7 +61,8 @@ class SDT(Model):
     variance
         `"equal"` holds `sigma_s` at 1.
     priors
-        `"lages"` for the paper's, or NumPyro distributions for rows of the summary.
+        `"lages"` for the paper's, or NumPyro distributions for rows of the summary. `"flat"` asks
+        for a plain maximum.
     fixed
         Values for rows of the summary, on each row's own scale.
     tied
@@ -111,7 +112,7 @@ class SDT(Model):
         yes: Any = None,
         ratings: Sequence[Any] | None = None,
         variance: Literal["unequal", "equal"] = "unequal",
-        priors: Mapping[str, Any] | Literal["lages"] | None = None,
+        priors: Mapping[str, Any] | Literal["lages", "flat"] | None = None,
         fixed: Mapping[str, float] | None = None,
         tied: Mapping[str, str] | None = None,
         links: Mapping[str, LinkName] | None = None,
@@ -122,11 +123,13 @@ class SDT(Model):
         if variance not in ("unequal", "equal"):
             raise ModelError(f"`variance` is 'unequal' or 'equal', not {variance!r}.")
         self.variance = variance
-        self.prior_set = None if isinstance(priors, Mapping) else priors
+        self.prior_set = None if isinstance(priors, Mapping) or priors == FLAT else priors
         if self.prior_set not in (None, "lages"):
-            raise ModelError(f"`priors` is 'lages' or a dict of distributions, not {priors!r}.")
+            raise ModelError(
+                f"`priors` is 'lages', 'flat' or a dict of distributions, not {priors!r}."
+            )
         rows = MEANS if subject else self.synonyms
-        given_priors = priors if isinstance(priors, Mapping) else {}
+        given_priors = {} if self.prior_set else stated_priors(priors)
         super().__init__(
             *formulas,
             subject=subject,
@@ -254,6 +257,6 @@ class SDT(Model):
         lines += [f"Tied: {text}" for text in ties.each_described(self.tied)]
         stated |= {name: prior_texts.describe(name, prior) for name, prior in self.priors.items()}
         for name, text in stated.items():
-            if name not in self.fixed:
+            if name not in self.fixed and not self.is_flat:
                 lines.append(f"Prior under NUTS: {name} ~ {text}")
         return "\n  ".join(lines)

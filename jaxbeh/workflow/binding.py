@@ -87,6 +87,7 @@ def bind(
     learning model, the data are one learner's.
     """
     require_model(model)
+    model.require_priors("jb.bind")
     request = Request(data, Options(where, rt_unit, **reading))
     with precision.scope():
         target, modes, name_sites = posterior(one_problem(model, request), 0, lambda _: None)

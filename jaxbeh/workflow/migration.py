@@ -8,12 +8,15 @@ from typing import Any
 
 import pandas as pd
 
+from jaxbeh.design.declaration import with_flat
+
 
 def migrated(header: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
     """The `header` that today's format has for this fit."""
     arguments = dict(header["arguments"])
     if header["format"] == 1:
         arguments = _with_whole_times(header, arguments)
+        arguments = _with_flat_priors(header, arguments)
     return {**header, "arguments": arguments}
 
 
@@ -21,4 +24,11 @@ def _with_whole_times(header: Mapping[str, Any], arguments: dict[str, Any]) -> d
     """A mixture had no `truncation`."""
     if header["model"] in ("Mixture", "LearningRace"):
         return {"truncation": None, **arguments}
+    return arguments
+
+
+def _with_flat_priors(header: Mapping[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """A maximum had no weak prior."""
+    if header["method"] == "mle" and header["model"] in ("RDM", "LBA", "Wiener", "LearningRace"):
+        return {**arguments, "priors": with_flat(arguments["priors"])}
     return arguments

@@ -78,6 +78,7 @@ def prior_predictive(
     other option of `jb.read`.
     """
     require_model(model, seed)
+    model.require_priors("jb.prior_predictive")
     require_whole("repeats", repeats, least=1)
     with precision.scope():
         problem = one_problem(model, Request(data, Options(where, rt_unit, **reading)))

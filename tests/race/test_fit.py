@@ -189,14 +189,30 @@ def test_predictions_have_the_data_s_choices_and_times(fit, trials):
     assert not fit.predict().equals(fit.predict(seed=1))
 
 
-def test_a_group_with_no_noise_is_at_infinity_and_stays_out_of_contrasts(fit, trials):
+@pytest.fixture
+def with_noiseless(trials):
     generator = np.random.default_rng(0)
     person = trials.query("subject == 0")[:90]
     times = generator.uniform(0.3, 1.3, (90, 2)) / [3.0, 1.8]
     right = times.argmin(1) == 0
     other = person["S"].map({"left": "right", "right": "left"})
     person = person.assign(subject=9, rt=0.2 + times.min(1), R=person["S"].where(right, other))
-    mixed = jb.fit(study.model(), pd.concat([trials, person]), by="subject")
+    return pd.concat([trials, person])
+
+
+def test_the_weak_prior_holds_a_group_with_no_noise(with_noiseless):
+    mixed = jb.fit(study.model(), with_noiseless, by="subject")
+    assert any("prior holds the estimates for subject 9:" in note for note in mixed.notes)
+    assert mixed.converged
+    assert np.isfinite(mixed.cells()["upper"]).all()
+    assert (mixed.contrast("k", "E", average=True)["n"] == 5).all()
+
+
+@pytest.mark.slow
+def test_without_it_that_group_is_at_infinity_and_stays_out_of_contrasts(trials, with_noiseless):
+    model = study.model(priors="flat", truncation=None)
+    fit = jb.fit(model, trials, by="subject")
+    mixed = jb.fit(model, with_noiseless, by="subject")
     assert any("subject 9 has no noise" in note for note in mixed.notes)
     cells = mixed.cells()
     assert cells["estimate"].between(cells["lower"], cells["upper"]).all()

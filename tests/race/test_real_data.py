@@ -56,10 +56,10 @@ def test_untrimmed_times_with_a_stray_label(real):
 @pytest.mark.parametrize(
     ("file", "model", "subjects"),
     [
-        ("molter2022_three_gambles.csv", jb.RDM(contaminant=0), [0, 2, 20, 23]),
+        ("molter2022_three_gambles.csv", jb.RDM(contaminant=0, priors="flat"), [0, 2, 20, 23]),
         (
             "rr98.csv",
-            jb.RDM("v ~ accumulator * strength", choice="response", contaminant=0),
+            jb.RDM("v ~ accumulator * strength", choice="response", contaminant=0, priors="flat"),
             ["jf"],
         ),
     ],
@@ -78,7 +78,7 @@ def test_no_random_start_beats_the_default_ones(double, real, file, model, subje
 
 
 def test_a_limit_at_a_cliff_is_finite_and_so_is_the_near_one_of_a_runaway(real):
-    options = {"choice": "R", "stimulus": "S"}
+    options = {"choice": "R", "stimulus": "S", "priors": "flat"}
     fit = partial(jb.fit, data=real / "forstmann.csv", where={"subject": "hsft"})
     ndt = fit(jb.LBA("k ~ E", **options)).summary().set_index("parameter").loc["ndt"]
     assert ndt["estimate"] <= ndt["upper"] < 0.275
@@ -86,3 +86,11 @@ def test_a_limit_at_a_cliff_is_finite_and_so_is_the_near_one_of_a_runaway(real):
     assert np.isinf(rows.loc[["v", "sv"], "upper"]).all()
     # Fits with v held at 8 and at 15 are 5.2 and 0.4 worse in deviance.
     assert 8 < rows.loc["v", "lower"] < 10
+
+
+def test_drifts_that_would_run_to_millions_are_finite(real):
+    where = {"subject": list(range(12))}
+    data = real / "molter2022_three_gambles.csv"
+    fit = jb.fit(jb.RDM(contaminant=0), data, by="subject", where=where)
+    assert fit.converged
+    assert (fit.cells().query("parameter == 'v'")["upper"] < 20).all()

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxbeh.core.compiled.packing import Packing
+from jaxbeh.core.compiled.weak_prior import WeakPrior
 from jaxbeh.design.penalties import Penalty, log_prior
 
 
@@ -27,6 +28,7 @@ class Objective(eqx.Module):
     chunks: Any
     real: Bool[Array, "chunks length"]
     priors: tuple[Penalty, ...]
+    weak_prior: WeakPrior | None = None  # Stacked like the chunks.
 
     def value_and_grad(
         self, theta: Float[Array, " theta"], span: Int[Array, " 2"]
@@ -39,8 +41,14 @@ class Objective(eqx.Module):
 
             return jax.tree.map(jnp.add, total, jax.value_and_grad(log_likelihood)(theta))
 
-        of_prior = jax.value_and_grad(log_prior)(theta, self.priors)
+        of_prior = jax.value_and_grad(self._log_prior)(theta, span[0])
         return jax.lax.fori_loop(span[0], span[1], add_chunk, of_prior)
+
+    def _log_prior(self, theta: Float[Array, " theta"], chunk: Int[Array, ""]) -> Float[Array, ""]:
+        stated = log_prior(theta, self.priors)
+        if self.weak_prior is None:
+            return stated
+        return stated + jax.tree.map(lambda x: x[chunk], self.weak_prior).log_prob(theta)
 
     def chunk(self, i: Int[Array, ""]) -> Any:
         return jax.tree.map(lambda x: x[i], self.chunks)
@@ -69,8 +77,7 @@ def per_trial(
     theta: Float[np.ndarray, "groups theta"],
 ) -> Float[np.ndarray, "parts trials"]:
     """`function(theta, chunk)` at each group's `theta`, in the trials' own order."""
-    group = np.searchsorted(packing.spans[:, 1], np.arange(len(packing.trials)), side="right")
-    theta_of_chunks = theta[np.minimum(group, len(theta) - 1)]  # Spare chunks are in no group.
+    theta_of_chunks = theta[packing.groups]
     packed = np.asarray(_map_chunks(function, theta_of_chunks, objective.chunks)).swapaxes(0, 1)
     values = np.empty((len(packed), packing.real.sum()))
     values[:, packing.trials[packing.real]] = packed[:, packing.real]

@@ -28,6 +28,12 @@ class Packing(NamedTuple):
     real: Bool[np.ndarray, "chunks length"]
     spans: Int[np.ndarray, "groups 2"]  # Each group's first chunk, and one past its last.
 
+    @property
+    def groups(self) -> Int[np.ndarray, " chunks"]:
+        """Each chunk's. Spare chunks are in no group, and are given the last."""
+        groups = np.searchsorted(self.spans[:, 1], np.arange(len(self.trials)), side="right")
+        return np.minimum(groups, len(self.spans) - 1)
+
 
 def pack(groups: Groups, *, each: int = 1, longest: int = 1024, least: int = 32) -> Packing:
     """Cut each group into chunks, of which there are at `least` so many in all.

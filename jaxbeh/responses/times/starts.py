@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from jaxbeh.core.likelihood import TimeSummary
 from jaxbeh.core.model import Model
 from jaxbeh.core.trials import Starts
+from jaxbeh.data.groups import Groups
 from jaxbeh.errors import ModelError, listing
 
 # A likelihood's rival peaks differ above all in ndt. Each row gives a quantile of the times, ndt as
@@ -46,6 +48,15 @@ def starting_values(model: Model, times: Sequence[Float[np.ndarray, " some"]]) -
     if missing := likelihood.parameters.keys() - starts.keys():
         raise ModelError(f"`starts` gives no value for {listing(sorted(missing))}.")
     return starts
+
+
+def usual_decision_times(
+    rt: Float[np.ndarray, " trials"], groups: Groups
+) -> Float[np.ndarray, " groups"]:
+    """Each group's median time, less the most ordinary start of `ndt`, whatever the model."""
+    quantile, share, _ = _STARTS[0]
+    times = pd.Series(rt).groupby(groups.codes)
+    return (times.median() - share * times.quantile(quantile)).fillna(1.0).to_numpy()
 
 
 def _ndt(

@@ -26,7 +26,7 @@ from jaxbeh.design.rows import Design
 from jaxbeh.responses.times import layout, probe, simulation
 from jaxbeh.responses.times.contaminant import ContaminantTimes, HalfCauchy
 from jaxbeh.responses.times.cuts import Cuts
-from jaxbeh.responses.times.starts import starting_values
+from jaxbeh.responses.times.starts import starting_values, usual_decision_times
 from jaxbeh.responses.times.timing import Seconds, Timing, timing_of
 
 if TYPE_CHECKING:
@@ -194,6 +194,9 @@ class TimedTrials(Trials):
                 for rt in times
             ]
         return starting_values(self.model, times)
+
+    def usual_sizes(self, groups: Groups) -> dict[str, Float[np.ndarray, " groups"]]:
+        return {"usual_time": usual_decision_times(self.rt, groups)}
 
     def obstacles(self, groups: Groups, coefficients: int) -> Obstacles:
         times = pd.Series(self.rt).where(self.is_scored).groupby(groups.codes)

@@ -1,0 +1,35 @@
+"""The weak prior that keeps a maximum finite, as compiled code sees it.
+
+A likelihood's `plausible` gives ratios that lie between -1 and 1 for plausible values. There the
+prior is flat, and beyond it falls as a Cauchy density does. So however wrong a limit is for some
+data, its pull on a log scale is never more than 2.5 units of log likelihood for a factor of e.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxbeh.design.predictors import Predictor, linear_values
+
+
+class WeakPrior(eqx.Module):
+    """For one group, as an average over its cells. It has no Jacobian, so no link changes it."""
+
+    predictors: list[Predictor]
+    weights: Float[Any, " cells"]  # They sum to 1, and are 0 for padding.
+    usual_sizes: dict[str, Float[Any, ""]]  # Of the group's data.
+    plausible: Callable[..., Mapping[str, Array]] = eqx.field(static=True)
+    waived: tuple[str, ...] = eqx.field(static=True)  # Those with a prior of the user's own.
+
+    def log_prob(self, theta: Float[Array, " theta"]) -> Float[Array, ""]:
+        linear = linear_values(theta, self.predictors)
+        parameters = {x.name: x.natural(linear[x.name])[0] for x in self.predictors}
+        penalty = jnp.zeros_like(self.weights)
+        for name, ratio in self.plausible(**self.usual_sizes, **parameters).items():
+            if name not in self.waived:
+                excess = jnp.maximum(jnp.abs(ratio) - 1, 0)
+                penalty += jnp.log1p(excess**2)
+        return -(self.weights * penalty).sum()
