@@ -32,7 +32,7 @@ def _plausible(
     """In units of `sv`, so that it does not matter which parameter sets the scale."""
     noise = sv * usual_time  # Its SD by that time.
     return {
-        "v": v / (sv * jnp.where(v > 0, 15, 4)),
+        "v": v / (sv * jnp.where(v > 0, 15, 2)),
         "A": A / (4 * noise),
         "k": k / (30 * noise),
     }

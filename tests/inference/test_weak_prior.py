@@ -35,7 +35,7 @@ def test_it_is_the_documented_formula_on_any_time_scale_and_link(double, links):
         assert log_weak_prior(problem, group, values | {"A": 1e-9}) == 0
         assert log_weak_prior(problem, group, values | {"A": 1.4 * noise * scale}) == 0
         beyond = log_weak_prior(problem, group, values | {"A": 4.5 * noise * scale})
-        assert beyond == pytest.approx(-np.log(5))
+        assert beyond == pytest.approx(-1.5 * (np.sqrt(5) - 1))
 
 
 def test_a_group_s_prior_holds_only_where_it_has_trials(double):
@@ -60,7 +60,7 @@ def test_a_likelihood_of_one_s_own_may_declare_one(tmp_path):
     data = pd.DataFrame({"y": [1] * 20 + [1, 1, 1, 0] * 5, "id": np.repeat(["all", "some"], 20)})
     fit = jb.fit(jb.Custom(likelihood), data, by="id")
     best = minimize_scalar(
-        lambda x: 20 * np.logaddexp(0, -x) + np.log1p((x / 3 - 1) ** 2), bounds=(3, 20)
+        lambda x: 20 * np.logaddexp(0, -x) + 1.5 * np.hypot(1, x / 3 - 1), bounds=(3, 20)
     ).x
     np.testing.assert_allclose(fit.summary()["estimate"], [best, np.log(3)], atol=1e-3)
     assert fit.overview()["log_likelihood"][0] == pytest.approx(-20 * np.logaddexp(0, -best), 1e-2)

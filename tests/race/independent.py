@@ -32,7 +32,7 @@ def drop_when_held(person, estimate):
 
     def log_prior(x):
         excess = jnp.maximum(x[2] / most_plausible_A - 1, 0)
-        return jnp.log(x[7] * (1 - x[7]) ** 50) - jnp.log1p(excess**2)
+        return jnp.log(x[7] * (1 - x[7]) ** 50) - 1.5 * (jnp.sqrt(1 + excess**2) - 1)
 
     loss = jax.jit(jax.value_and_grad(lambda x: -likelihood(x) - log_prior(x)))
     scale = np.array([0.2, 0.2, 0.2, 0.1, 0.1, 0.1, 0.02, 0.005]) / 5

@@ -1,8 +1,8 @@
 """The weak prior that keeps a maximum finite, as compiled code sees it.
 
 A likelihood's `plausible` gives ratios that lie between -1 and 1 for plausible values. There the
-prior is flat, and beyond it falls as a Cauchy density does. So however wrong a limit is for some
-data, its pull on a log scale is never more than 2.5 units of log likelihood for a factor of e.
+prior is flat. Beyond, its logarithm falls along a parabola that straightens into a line. Heavier
+tails would not do: a likelihood can gain as much as the logarithm of the scale at a sharp edge.
 """
 
 from collections.abc import Callable, Mapping
@@ -13,6 +13,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxbeh.design.predictors import Predictor, linear_values
+
+_SLOPE = 1.5  # Of the line, in log likelihood for each multiple of a limit.
 
 
 class WeakPrior(eqx.Module):
@@ -31,5 +33,5 @@ class WeakPrior(eqx.Module):
         for name, ratio in self.plausible(**self.usual_sizes, **parameters).items():
             if name not in self.waived:
                 excess = jnp.maximum(jnp.abs(ratio) - 1, 0)
-                penalty += jnp.log1p(excess**2)
+                penalty += _SLOPE * (jnp.sqrt(1 + excess**2) - 1)
         return -(self.weights * penalty).sum()
