@@ -1,5 +1,6 @@
 """The integral of a density of time that has one peak, between any two times."""
 
+import math
 from collections.abc import Callable
 
 import jax
@@ -70,6 +71,11 @@ def log_integral(
     top = jax.lax.stop_gradient(jnp.where(weights > 0, heights, _NOTHING).max(0))
     total = (weights * jnp.exp(jnp.minimum(heights - top, 50))).sum(0)
     return jnp.where(empty | (top == _NOTHING), -jnp.inf, top + jnp.log(jnp.where(empty, 1, total)))
+
+
+def earliest_node(upper: Values, peak: Values) -> Values:
+    """The time at which `log_integral` begins, where it has no lower limit."""
+    return jnp.minimum(peak, upper) * math.exp(-_EARLIER)
 
 
 def log_integral_anywhere(

@@ -15,8 +15,8 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jaxbeh.numerics.fusion import shared
 from jaxbeh.numerics.logarithm import log
-from jaxbeh.numerics.normal import Tail, tail
-from jaxbeh.numerics.peaked import log_integral
+from jaxbeh.numerics.normal import Tail, log_tails, tail
+from jaxbeh.numerics.peaked import earliest_node, log_integral
 from jaxbeh.numerics.slopes import Slopes, Values
 from jaxbeh.race.accumulators import accumulator, line_up
 
@@ -68,13 +68,29 @@ def lba_log_interval(
     """Log probability of `choice` between two times. The parameters have one batch axis."""
     peak = ((k + A / 2) / (jnp.maximum(v, 0) + sv)).min(-1)
     turns = corners(v.T, A.T, k.T, sv.T).reshape(-1, *[1] * (lower.ndim - 1), len(peak))
-    return log_integral(
+    log_p = log_integral(
         lambda t: lba_log_prob(t, choice, v, A, k, 0.0, sv),
         lower - ndt,
         upper - ndt,
         peak,
         jnp.broadcast_to(turns, (len(turns), *lower.shape)),
     )
+    # As k nears 0, the highest starts finish before the first node. They have next to no mass, but
+    # raising k takes them away. This adds that slope, and leaves the value as it is.
+    is_winner = jnp.arange(v.shape[-1]) == jnp.asarray(choice)[..., None]
+    v, A, k, sv = (jnp.where(is_winner, x, 0).sum(-1) for x in (v, A, k, sv))
+    is_from_start = (lower <= ndt) & (log_p > -jnp.inf) & (A > 0)
+    first_time = earliest_node(jnp.where(is_from_start, upper - ndt, 1), peak)
+    log_share = _log_faster(k / first_time, v, sv) - log_p
+    rate = jax.lax.stop_gradient(jnp.where(is_from_start, jnp.exp(log_share) / A, 0))
+    return log_p - rate * (k - jax.lax.stop_gradient(k))
+
+
+def _log_faster(drift: Values, v: Values, sv: Values) -> Values:
+    """The log share of drifts that exceed this one."""
+    _, above = log_tails((drift - v) / sv)
+    _, positive = log_tails(-v / sv)
+    return above - positive
 
 
 def lba_sample(

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from jaxbeh import race
+from jaxbeh.race.lba import lba_log_interval
 
 
 def exact_lba(t, v, A, k, sv):
@@ -85,6 +86,25 @@ def test_values_and_slopes_match_high_precision_far_into_the_tails(double, name)
                 x, step = [mp.mpf(y) for y in point], mp.mpf(10) ** -40
                 slope = (exact(*x[:i], x[i] + step, *x[i + 1 :]) - exact(*x)) / step
                 assert own[i] == pytest.approx(float(slope), rel=1e-7, abs=1e-7)
+
+
+def test_the_slope_of_an_lba_s_integral_holds_down_to_a_k_of_zero(double):
+    """The two choices' probabilities sum to one minus the survival, whose slope is exact."""
+    k = np.array([0, 1e-12, 1e-9, 1e-8, 3e-8, 1e-7, 1e-6, 1e-4, 0.3])[:, None] * [1, 2]
+    v, A, sv = (np.broadcast_to(x, k.shape) for x in ([2.0, -1], [0.8, 0.5], [1, 0.7]))
+    ndt = np.full(len(k), 0.2)
+    choice = np.array([[0], [1]])
+    lower = np.zeros((2, len(k)))
+
+    def answered(k):
+        return jnp.exp(lba_log_interval(lower, lower + 0.7, choice, v, A, k, ndt, sv)).sum()
+
+    slopes = np.asarray(jax.jit(jax.grad(answered))(k))
+    with mp.workdps(60):
+        for row, slope in zip(k, slopes[:, 0], strict=True):
+            _, other = exact_lba(*map(mp.mpf, (0.5, -1, 0.5, row[1], 0.7)))
+            own = mp.diff(lambda x: exact_lba(0.5, 2, mp.mpf(0.8), x, 1)[1], mp.mpf(row[0]))
+            assert slope == pytest.approx(float(-own * other), abs=1e-5)
 
 
 def magnitude(low, high):
