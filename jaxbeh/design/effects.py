@@ -30,6 +30,7 @@ class Effect(NamedTuple):
     sd: str  # The name of its SD.
     centred: bool = False
     followers: tuple[str, ...] = ()  # Parameters that are tied to this one, and so get it too.
+    extent: float = 1.0  # If it is centred: the share of rows in which it plays a part.
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -41,7 +42,7 @@ class Effect(NamedTuple):
         if self.values is None:
             return 1.0
         used = self.values if self.centred else self.values[self.values != 0]
-        return float(np.sqrt(np.mean(used**2)))
+        return float(np.sqrt(np.mean(used**2) / self.extent))
 
 
 class Pair(NamedTuple):
@@ -118,7 +119,9 @@ class Factor:
                 base = min(bases, key=np.sum)
                 values = slope.values - base * slope.values[base > 0].mean()
                 if not np.allclose(values, 0):
-                    self.effects[i] = slope._replace(values=values, centred=True)
+                    self.effects[i] = slope._replace(
+                        values=values, centred=True, extent=base.mean()
+                    )
 
     def share(self, leaders: Mapping[str, str]) -> None:
         """Give each of these parameters the very effects of its leader."""

@@ -1,6 +1,6 @@
 """Priors as NumPyro sites, from which `theta` follows.
 
-A parameter's default prior holds for its value in each of a few well-spread cells, one for each
+A parameter's default prior holds for its value in each of a few conditions, one for each
 coefficient that has no prior of its own. So it does not depend on contrasts or on units.
 """
 
@@ -16,7 +16,8 @@ import numpyro
 from jaxtyping import Array, Bool, Float
 from numpyro.distributions import Distribution, ImproperUniform, constraints
 
-from jaxbeh.design.coefficients import Block, Coefficients, Linear, spread_cells
+from jaxbeh.design.balanced import balanced_conditions, real_conditions
+from jaxbeh.design.coefficients import Block, Coefficients, Linear
 from jaxbeh.design.links import IDENTITY, Link
 from jaxbeh.design.priors import require_free
 from jaxbeh.errors import ModelError
@@ -225,9 +226,12 @@ def _with_priors(
         else:
             yield _WithPrior(name, given[name], IDENTITY, IDENTITY, value)
     if others:
-        cells = spread_cells(block.free_columns[:, others])
-        values = coefficients.linear(block, block.typical[cells])
         prior = defaults[parameter.name]
+        # A made-up condition may lie beyond the real ones, so it must not meet a hard limit.
+        whole_range = parameter.link.floor, parameter.link.ceiling
+        has_limits = _bounds(parameter.name, prior, parameter.range) != whole_range
+        conditions = real_conditions if has_limits else balanced_conditions
+        values = coefficients.linear(block, conditions(block, others))
         yield _WithPrior(parameter.name, prior, parameter.link, parameter.range, values)
 
 
