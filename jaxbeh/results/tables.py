@@ -14,6 +14,7 @@ from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.notes import WHERE
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.design import variables
+from jaxbeh.design.links import IDENTITY
 from jaxbeh.results.labelled import Labelled, stack_cells
 from jaxbeh.results.profiles import ProfileTables
 
@@ -90,11 +91,15 @@ def blanked(tables: GroupTables) -> GroupTables:
 
 
 def scales(estimate: Estimate) -> dict[str, str]:
-    """Those of the summary's rows."""
-    blocks = estimate.problem.coefficients
-    of_coefficients = {name: block.scale for block in blocks for name in block.names}
+    """Those of the summary's rows. An SD has that of its effects, which add on the link scale."""
+    problem = estimate.problem
+    known = {name: block.scale for block in problem.coefficients for name in block.names}
+    for factor in problem.structure.factors:
+        for effect in factor.effects:
+            link = problem.structure.blocks[effect.parameter].parameter.link
+            known[effect.sd] = "natural" if link == IDENTITY else link.name
     shown = (name for name in estimate.draws.population if not name.startswith("partial_"))
-    return {name: of_coefficients.get(name, "natural") for name in shown}
+    return {name: known.get(name, "natural") for name in shown}
 
 
 def with_limits(

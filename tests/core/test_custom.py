@@ -71,6 +71,7 @@ def test_laplace_matches_the_linear_mixed_model(normal):
     exact = optimize.minimize(loss, [1, 0.5, 0.8], method="Nelder-Mead").x
     fit = jb.fit(model, data, method="laplace")
     assert fit.converged and len(fit.subjects()) == 60
+    assert set(fit.summary()["scale"]) == {"natural"}  # The mean has no link.
     assert (np.abs(fit.summary()["estimate"] - exact) < 0.35 * fit.summary()["se"]).all()
 
 

@@ -56,6 +56,7 @@ def test_nuts_and_laplace_give_the_posterior_that_quadrature_does(people, sample
     approximate = jb.fit(*people, method="laplace")
     for fit, tolerance in (sampled, 0.08), (approximate, 0.15):
         assert fit.converged and list(rows(fit).index) == ["ndt", "sd(ndt | subject)"]
+        assert rows(fit)["scale"].tolist() == ["natural", "log"]
         assert (np.abs(rows(fit)["estimate"] - exact[0]) < tolerance * exact[1]).all()
         np.testing.assert_allclose(rows(fit)["se"], exact[1], rtol=tolerance)
     own = [fit.subjects()[["estimate", "lower", "upper"]] for fit in (sampled, approximate)]
