@@ -51,4 +51,4 @@ if __name__ == "__main__":
     true = {"scale": [1.0, 0.8, 0.5, 0.4], "shape": 2.5, "ndt": 0.2, "sd": 0.2}
     fit = jb.fit(model, jb.simulate(model, true, design), method="laplace")
     print(fit.headline(), fit.summary().round(3), sep="\n")
-    print(fit.contrast("scale", "emphasis", within="match").round(3))
+    print(fit.contrast("scale", "emphasis").round(3))

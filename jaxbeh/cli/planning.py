@@ -161,6 +161,7 @@ def add_power(flags_type: type[ModelFlags]) -> None:
         trials: list[str],
         people: list[str] | None = None,
         null: float | None = None,
+        accumulator: str | None = None,
         common: _Repeats,
     ) -> int:
         """Parameters
@@ -176,6 +177,9 @@ def add_power(flags_type: type[ModelFlags]) -> None:
             Such as 10,20,40, for a model in which people differ.
         null
             The value that an interval must leave out: 1 for sigma_s, and otherwise 0.
+        accumulator
+            For a contrast of a race's parameter that differs by accumulator: one of them, such as
+            True for the matching one, or average.
         """
         contrast = tuple(part.strip() for part in effect.split("~"))
         return common.run(
@@ -186,6 +190,7 @@ def add_power(flags_type: type[ModelFlags]) -> None:
             trials=_sizes(trials),
             people=_sizes(people),
             null=null,
+            accumulator=accumulator,
         )
 
     example = _power_example(flags_type.entry)

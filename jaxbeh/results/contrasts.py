@@ -11,13 +11,14 @@ from jaxtyping import Float
 from jaxbeh.arguments import fold_name
 from jaxbeh.columns import assigned, beside, make_room, unused
 from jaxbeh.core.draws import Draws
-from jaxbeh.data.groups import split
-from jaxbeh.data.labels import levels
+from jaxbeh.data.groups import group_label, group_labels, split
+from jaxbeh.data.labels import levels, positions
 from jaxbeh.errors import ModelError, listing, suggest
 from jaxbeh.results.intervals import difference, t_interval
 from jaxbeh.results.labelled import Labelled, in_order
 
 COLUMNS = ["estimate", "lower", "upper"]
+AVERAGE = "average"
 # From weights over cells to each group's weighted sums: the `COLUMNS`, and then any draws.
 Combine = Callable[[Float[np.ndarray, "sums cells"]], Float[np.ndarray, "groups sums n"]]
 
@@ -65,6 +66,7 @@ def contrast(
     within: Sequence[str],
     *,
     average: bool,
+    accumulator: Any = None,
 ) -> pd.DataFrame:
     """See `Fit.contrast`.
 
@@ -82,6 +84,9 @@ def contrast(
     between, *within = (_spelled_as_known(name, known) for name in asked)
     if between in within:
         raise ModelError(f"{between!r} cannot be both `between` and `within`.")
+    of_accumulators = [name for name in variables if name not in (between, *within)]
+    if accumulator != AVERAGE:
+        within += of_accumulators
     within_cells = [name for name in within if name in cells]
     within_traits = [name for name in within if name not in cells]
 
@@ -95,10 +100,26 @@ def contrast(
         averaged_over = [name for name in by if name in within_traits]
     if rows.values.empty:
         raise ModelError(f"No two levels of {between!r} can be compared within {list(within)}.")
+    if accumulator not in (None, AVERAGE):
+        rows = _of_accumulator(rows, quantity, of_accumulators, accumulator)
     if average:
         rows = _averaged(rows, averaged_over)
     rows.values.insert(0, "parameter", quantity)
     return rows.table()
+
+
+def _of_accumulator(
+    rows: Labelled, quantity: str, variables: Sequence[str], accumulator: Any
+) -> Labelled:
+    """The rows at one level of the model's own `variables`, or at a tuple of levels."""
+    if not variables:
+        raise ModelError(f"This contrast of {quantity!r} is the same for every accumulator.")
+    labels = pd.Series(group_labels(rows.keys[list(variables)]))
+    is_chosen = positions(labels, [group_label(accumulator)]) == 0
+    if not is_chosen.any():
+        known = suggest(group_label(accumulator), [*labels.unique(), AVERAGE])
+        raise ModelError(f"No accumulator has {'/'.join(variables)} {accumulator!r}. {known}")
+    return rows.rows(is_chosen)
 
 
 def _meant(name: str, variables: Sequence[str], headings: Mapping[Any, Any]) -> str:

@@ -130,7 +130,7 @@ class Fit(abc.ABC):
             intervals, two sets of fits by Welch's t.
         within
             Columns whose levels are kept apart. Other predictors are averaged over, with equal
-            weights.
+            weights, but a race's accumulators are kept apart.
         average
             Give the mean of the groups' differences, with a paired t interval.
 

@@ -10,6 +10,7 @@ import pandas as pd
 from jaxbeh.columns import restored
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.errors import count, listing
+from jaxbeh.results.contrasts import AVERAGE
 from jaxbeh.results.display import as_text
 from jaxbeh.results.intervals import share_interval
 from jaxbeh.results.labelled import Labelled
@@ -130,6 +131,7 @@ class Power(Repeated):
 
     effect: Any
     null: float
+    accumulator: Any = None
 
     def summary(self) -> pd.DataFrame:
         """For each number of `people` and `trials`: the `power`, its 95% limits, and `n` repeats.
@@ -152,6 +154,10 @@ class Power(Repeated):
         meaning = f"Power is the share of experiments that found {self.effect!r}, by {self.method}."
         if self.effect not in ("above_chance", "improved", "supported"):
             meaning += f" It is found when its 95% interval leaves out {self.null:g}."
+        if self.accumulator == AVERAGE:
+            meaning += " It is the average over the accumulators."
+        elif self.accumulator is not None:
+            meaning += f" It is that of the accumulator {self.accumulator}."
         if enough.empty:
             return meaning, f"No size that was tried reached {_ENOUGH_POWER}."
         best = enough.iloc[(enough["people"] * enough["trials"]).argmin()]

@@ -34,6 +34,7 @@ def power(
     trials: int | Sequence[int],
     people: int | Sequence[int] | None = None,
     null: float | None = None,
+    accumulator: Any = None,
     repeats: int = 200,
     method: str | None = None,
     seed: int = 0,
@@ -58,12 +59,16 @@ def power(
         For a model in which people differ. By default, those of the design.
     null
         The value that a 95% interval must leave out: 1 for `sigma_s`, and otherwise 0.
+    accumulator
+        For a contrast of a parameter that differs by accumulator: one of them, such as `True` for
+        the matching one, or `"average"`.
     """
     require_model(model, seed)
     parameters = true_values(parameters)
     if null is None:
         null = float(model.nulls.get(str(effect), 0))
     _require_testable(model, effect, null)
+    _require_one_accumulator(model, effect, accumulator)
     person = model.people
     if people is not None and not person:
         raise ModelError(
@@ -80,13 +85,30 @@ def power(
     for n, length in itertools.product(_sizes("people", people), _sizes("trials", trials)):
         whole = _scaled(model, template, person, n, length or 0)
         experiment = Experiment(model, parameters, whole, method, seed)
-        rows = experiment.repeat(
-            repeats, partial(_found, effect, null), f"{effect} {null}", checkpoint
-        )
+        extract = partial(_found, effect, accumulator, null)
+        rows = experiment.repeat(repeats, extract, f"{effect} {accumulator} {null}", checkpoint)
         parts.append(rows.assign(people=len(split(whole, person)), trials=length))
-    return Power(
-        model, choose_method(model, method), seed, pd.concat(parts, ignore_index=True), effect, null
-    )
+    rows = pd.concat(parts, ignore_index=True)
+    return Power(model, choose_method(model, method), seed, rows, effect, null, accumulator)
+
+
+def _require_one_accumulator(model: Model, effect: Effect, accumulator: Any) -> None:
+    """Before any work is done: power is that of one difference."""
+    variables = []
+    if not isinstance(effect, str):
+        formulas = (x for x in model.formulas if x.parameter == effect[0])
+        used = (name for formula in formulas for name in formula.variables)
+        variables = [x for x in used if x in model.response.own_variables and x not in effect]
+    if variables and accumulator is None:
+        raise ModelError(
+            f"{effect[0]} depends on {listing(variables, quoted=False)}, so each accumulator has "
+            f"its own contrast {effect}. Name one with `accumulator`, such as True for the "
+            "matching one, or give accumulator='average'."
+        )
+    if accumulator is not None and not variables:
+        raise ModelError(
+            "`accumulator` goes with a contrast of a parameter that differs by accumulator."
+        )
 
 
 def _require_testable(model: Model, effect: Effect, null: float) -> None:
@@ -130,12 +152,12 @@ def _scaled(
     return pd.concat(parts, ignore_index=True)
 
 
-def _found(effect: Effect, null: float, fit: Any, _: Any) -> pd.DataFrame:
+def _found(effect: Effect, accumulator: Any, null: float, fit: Any, _: Any) -> pd.DataFrame:
     """For each repeat, the share of its tests that found the effect. A failed fit finds nothing."""
     if (rows := fit._findings(effect)) is not None:
         found = rows["found"]
     else:
-        rows = _intervals(fit, effect)
+        rows = _intervals(fit, effect, accumulator)
         found = (rows["lower"] > null) | (rows["upper"] < null)
     (by,) = fit.by
     table = fit.overview()[[by, "converged"]].set_axis(["repeat", "converged"], axis=1)
@@ -143,7 +165,7 @@ def _found(effect: Effect, null: float, fit: Any, _: Any) -> pd.DataFrame:
     return table.assign(found=shares * table["converged"])
 
 
-def _intervals(fit: Any, effect: Effect) -> pd.DataFrame:
+def _intervals(fit: Any, effect: Effect, accumulator: Any) -> pd.DataFrame:
     if isinstance(effect, str):
         summary = fit.summary()
         if effect not in set(summary["parameter"]):
@@ -152,7 +174,8 @@ def _intervals(fit: Any, effect: Effect) -> pd.DataFrame:
         return summary[summary["parameter"] == effect]
     if effect[1] not in fit.model.predictors:
         raise ModelError(f"No formula has {effect[1]!r}, so there is no contrast {effect}.")
-    rows = fit.contrast(*effect)
+    options = {} if accumulator is None else {"accumulator": accumulator}
+    rows = fit.contrast(*effect, **options)
     (by,) = fit.by
     if by not in rows or rows[by].duplicated().any():
         raise ModelError(

@@ -15,11 +15,24 @@ def test_the_average_difference_has_a_paired_t_interval(fit):
 
 def test_sets_of_people_are_compared_by_welch(fit):
     v = fit.cells().query("parameter == 'v'")["estimate"].to_numpy().reshape(4, 2)
-    for within, values in (("match", v), (None, v.mean(1, keepdims=True))):
-        table = fit.contrast("v", "age", within)
+    for accumulator, values in (None, v), (True, v[:, 1:]), ("average", v.mean(1, keepdims=True)):
+        table = fit.contrast("v", "age", accumulator=accumulator)
         assert set(table["contrast"]) == {"young - old"}
         expected = stats.ttest_ind(values[:2], values[2:], equal_var=False).confidence_interval()
         np.testing.assert_allclose(table[["lower", "upper"]].T, expected)
+
+
+def test_each_accumulator_has_its_own_contrast(fit):
+    each = fit.contrast("v", "age")
+    assert each["match"].tolist() == [False, True]
+    assert each.equals(fit.contrast("v", "age", within="match"))
+    with pytest.raises(jb.ModelError, match="No accumulator has match 'left'"):
+        fit.contrast("v", "age", accumulator="left")
+    with pytest.raises(jb.ModelError, match="the same for every accumulator"):
+        fit.contrast("k", "E", accumulator=True)
+    model = jb.RDM("v ~ match * cue", correct="correct")
+    with pytest.raises(jb.ModelError, match="accumulator='average'"):
+        jb.power(model, {}, effect=("v", "cue"), trials=100)
 
 
 def test_two_fits_are_compared_by_their_own_limits(fit):

@@ -1,7 +1,14 @@
 """What a fitted model of choices adds to one of times."""
 
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from jaxbeh.arguments import checked, names
 from jaxbeh.errors import quote
 from jaxbeh.responses.times.fit import TimeFit
+from jaxbeh.results import contrasts
 
 _CAPTIONS = {
     "fit": (
@@ -30,6 +37,38 @@ class ChoiceFit(TimeFit):
     _contaminant_words = (
         "with a random choice and a half-Cauchy time scaled by the median response time"
     )
+
+    @checked
+    def contrast(
+        self,
+        quantity: str,
+        between: str,
+        within: str | Sequence[str] | None = None,
+        *,
+        average: bool = False,
+        accumulator: Any = None,
+    ) -> pd.DataFrame:
+        """Differences between each pair of levels, as for any `Fit`.
+
+        A parameter that follows `match`, `accumulator` or a `per_option` variable has a row for
+        each of their levels.
+
+        Parameters
+        ----------
+        accumulator
+            `"average"` gives the mean over those levels. One level, such as `True` for the
+            matching accumulator, gives only its rows.
+        """
+        return contrasts.contrast(
+            self._compared(quantity),
+            self._traits(),
+            self.by,
+            self.model.predictors,
+            between,
+            names(within),
+            average=average,
+            accumulator=accumulator,
+        )
 
     def _predictive_captions(self) -> dict[str, str]:
         captions = dict(_CAPTIONS)
