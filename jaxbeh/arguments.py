@@ -4,6 +4,7 @@ import functools
 import inspect
 import numbers
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
@@ -46,8 +47,9 @@ _RULES = {
     **dict.fromkeys(("method", "precision", "rt_unit", "kind", "quantity"), _WORD),
     **dict.fromkeys(("correlate", "variance", "family", "encoding"), _WORD),
     **dict.fromkeys(("path", "checkpoint"), _PATH),
-    **dict.fromkeys(("contaminant", "chains", "warmup", "draws", "average"), _ONE),
+    **dict.fromkeys(("contaminant", "chains", "warmup", "draws", "average", "accumulator"), _ONE),
     "effect": _Rule(_is_effect, "a row of the summary, or a pair such as ('k', 'emphasis')"),
+    "pool": _Rule(lambda x: _is_no_array(x) and x in (True, False), "True or False"),
     "null": _Rule(lambda x: isinstance(x, numbers.Real), "a number"),
     "offered": _Rule(_is_no_array, "a list of columns' names, a dict of them or a pattern"),
     "where": _Rule(_is_no_array, "a dict such as {'block': 2} (for a mask, pass data[mask])"),
@@ -84,3 +86,8 @@ def fold_name(name: Any) -> str:
     """A column's name without its case, padding, choice of word separator or comment mark."""
     words = str(name).casefold().removeprefix("# ").replace("_", " ").replace("-", " ").split()
     return "_".join(words)
+
+
+def words_of(name: Any) -> str:
+    """A name's words in lower case, with spaces between them: `isError2` has `is error`."""
+    return re.sub(r"[\W_\d]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))).casefold()

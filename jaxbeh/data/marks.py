@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
-from jaxbeh.arguments import fold_name
+from jaxbeh.arguments import fold_name, words_of
 from jaxbeh.data import numbers, rows
 from jaxbeh.data.labels import levels
 from jaxbeh.data.table import Table
@@ -66,14 +66,10 @@ def find(table: Table) -> list[Mark]:
     return [mark for mark in marks if mark.rows.any() and not mark.rows.all()]
 
 
-def _words(label: Any) -> str:
-    return re.sub(r"[\W_\d]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(label))).casefold()
-
-
 def kinds(table: Table) -> Iterator[tuple[str, pd.Series]]:
     """Each column that may say what kind of row this is."""
     for name, column in table.frame.items():
-        words = _words(name)
+        words = words_of(name)
         # A column called feedback_type is about the trial.
         is_kind = _KIND.search(words) and not _SCREEN.search(words)
         is_free = name not in table.wanted.columns and not pd.api.types.is_numeric_dtype(column)
@@ -83,9 +79,9 @@ def kinds(table: Table) -> Iterator[tuple[str, pd.Series]]:
 
 def _by_word(table: Table, pattern: re.Pattern[str]) -> Iterator[Mark]:
     for name, column in kinds(table):
-        found = {x: match[0] for x in levels(column) if (match := pattern.search(_words(x)))}
+        found = {x: match[0] for x in levels(column) if (match := pattern.search(words_of(x)))}
         # Feedback beside "no feedback" is a condition.
-        negated = {word for label, word in found.items() if _NEGATION.search(_words(label))}
+        negated = {word for label, word in found.items() if _NEGATION.search(words_of(label))}
         marked = column.isin([label for label, word in found.items() if word not in negated])
         if marked.any() and not marked.all():
             yield Mark(name, marked.to_numpy())
@@ -130,7 +126,7 @@ def _in_labjs(table: Table) -> Iterator[Mark]:
     frame = table.frame
     if {"sender", "ended_on"} <= set(frame) and "sender" not in table.wanted.columns:
         answered = frame["sender"][frame["ended_on"] == "response"]
-        is_sure = sum(not _SCREEN.search(_words(sender)) for sender in answered.unique()) == 1
+        is_sure = sum(not _SCREEN.search(words_of(sender)) for sender in answered.unique()) == 1
         yield Mark("sender", ~frame["sender"].isin(answered).to_numpy(), is_sure)
 
 
@@ -141,7 +137,7 @@ def _in_jspsych(table: Table, marks: list[Mark]) -> list[Mark]:
         return []
     timed = _timed(table)
     found = list(_by_stimulus(table, timed))
-    if any(_KIND.search(_words(name)) for name in table.wanted.where):
+    if any(_KIND.search(words_of(name)) for name in table.wanted.where):
         return found
     found += _by_tag(table, timed)
     sizes = frame["trial_type"][timed & ~union(table, [*marks, *found])].value_counts()
@@ -197,7 +193,9 @@ def _without_times(table: Table, marked: Rows) -> Iterator[Mark]:
         columns["stimulus"] = frame["stimulus"]
     for name, column in columns.items():
         sizes = column[untimed & ~column.isin(column[answered].unique())].value_counts(dropna=False)
-        labels = [x for x, size in sizes.items() if size > 2 and not _UNANSWERED.search(_words(x))]
+        labels = [
+            x for x, size in sizes.items() if size > 2 and not _UNANSWERED.search(words_of(x))
+        ]
         is_sure = name == "stimulus" and bool(scores)
         yield Mark(name, column.isin(labels).to_numpy() & is_unscored, is_sure)
 
@@ -234,7 +232,7 @@ def has_unknown_screens(table: Table, name: str, others: Rows) -> bool:
         return False
     rare_size = groups.size().max() / 20
     for label, part in groups:
-        if _UNANSWERED.search(_words(label)) or _PRACTICE.search(_words(label)):
+        if _UNANSWERED.search(words_of(label)) or _PRACTICE.search(words_of(label)):
             continue
         is_rare = len(part) < rare_size
         is_constant = rt and part[rt].nunique() <= (1 if len(part) > 2 else 0)

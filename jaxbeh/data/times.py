@@ -1,11 +1,13 @@
 """Response times, in seconds."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from jaxbeh.arguments import words_of
 from jaxbeh.data import numbers, unanswered
 from jaxbeh.data.labels import positions
 from jaxbeh.data.table import Table
@@ -13,6 +15,10 @@ from jaxbeh.errors import DataError, listing
 
 _UNITS = {"s": "seconds", "ms": "milliseconds"}
 _UNCLEAR = (30, 100)  # Medians that are slow in seconds and fast in milliseconds.
+_FAST, _BRISK = 200, 1000  # Medians in milliseconds: that of saccades, and that of key presses.
+_MILLISECONDS = re.compile(r"ms\b|msec|milli")
+_SECONDS = re.compile(r"\b(s|secs?|seconds?)\b")
+_LONG_TASK = re.compile(r"\b(run|running|escape|maze|solv|solution|complet|immobil)")
 _RUN, _LEAST_TIME = 10, 0.05
 _MICROSECONDS = 150_000
 
@@ -35,7 +41,8 @@ def in_seconds(table: Table, rt: str, others: Sequence[str], errors_may_be_timeo
     if not (known > 0).any():
         raise DataError(f"The column {rt!r} holds no positive response time.")
     median = float(np.median(known[known > 0]))
-    if unit is None and _UNCLEAR[0] <= median <= _UNCLEAR[1]:
+    _require_one_scale(table, rt, times)
+    if unit is None and _may_be_either(rt, known[known > 0]):
         raise DataError(
             f"The median of {rt!r} is {median:.4g}, which could be seconds or milliseconds. "
             "Say which with rt_unit='s' or rt_unit='ms'."
@@ -47,7 +54,6 @@ def in_seconds(table: Table, rt: str, others: Sequence[str], errors_may_be_timeo
             f"The median of {rt!r} is {median:.4g}, which as milliseconds is minutes. If that is "
             "right, give rt_unit='ms'. If they are microseconds or clock times, convert them."
         )
-    _require_one_scale(table, rt, times)
     reason = "as given" if unit else f"since their median is {median:.4g}"
     unit = unit or ("s" if median < _UNCLEAR[0] else "ms")
     other = " If they are seconds, give rt_unit='s'." * (unit == "ms" and reason != "as given")
@@ -57,6 +63,19 @@ def in_seconds(table: Table, rt: str, others: Sequence[str], errors_may_be_timeo
     for name, values in {rt: times, **limits}.items():
         table = table.assign(name, values / 1000 if unit == "ms" else values)
     return table
+
+
+def _may_be_either(rt: str, times: Float[np.ndarray, " positive"]) -> bool:
+    """A rat may run a maze in 150 s, and the eyes may move in 150 ms."""
+    fastest_tenth, median = np.quantile(times, [0.1, 0.5])
+    if median <= _UNCLEAR[1]:
+        return bool(median >= _UNCLEAR[0])
+    name = words_of(rt)
+    if _MILLISECONDS.search(name):
+        return False
+    if median < _FAST or _SECONDS.search(name):
+        return True
+    return bool(median < _BRISK and (fastest_tenth < _UNCLEAR[1] or _LONG_TASK.search(name)))
 
 
 def _times(table: Table, rt: str) -> Float[np.ndarray, " rows"]:

@@ -116,8 +116,8 @@ FORMS = {
 ROW = st.sampled_from(["007", "s10", "müller", "a, b; c", "None", "1.10"])
 ROWS = st.builds(
     lambda first, rest: [first, *rest],
-    st.tuples(st.just("s1"), st.integers(150, 1999)),
-    st.lists(st.tuples(ROW, st.none() | st.integers(150, 1999)), min_size=1, max_size=12),
+    st.tuples(st.just("s1"), st.integers(200, 1999)),
+    st.lists(st.tuples(ROW, st.none() | st.integers(200, 1999)), min_size=1, max_size=12),
 )
 
 

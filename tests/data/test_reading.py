@@ -29,7 +29,7 @@ def read(tmp_path_factory):
     rows=st.lists(
         st.tuples(
             st.sampled_from(["007", "s10", "müller", "a, b; c", 'say "x"', "None"]),
-            st.integers(150, 999),
+            st.integers(200, 999),
         ),
         min_size=2,
         max_size=30,
