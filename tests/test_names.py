@@ -121,7 +121,7 @@ def fitted(case, role, names):
     copies = pd.DataFrame(dict.fromkeys(names, data[role]))
     data = pd.concat([data.drop(columns=role), copies], axis=1)
     columns = {x: [x] for x in "BSPRO"} | {role: list(names)}
-    fit = jb.fit(case.model(columns), data, by=columns["B"], **case.options)
+    fit = jb.fit(case.model(columns), data, by=columns["B"], pool=True, **case.options)
     return fit, data, columns
 
 
@@ -241,7 +241,7 @@ def test_recovery_and_power_take_any_name(name):
 
 
 def race(*formulas, data, by="B"):
-    return jb.fit(jb.RDM(*formulas, **RACE), data, by=by)
+    return jb.fit(jb.RDM(*formulas, **RACE), data, by=by, pool=True)
 
 
 def test_match_can_mean_the_variable_or_a_column(tmp_path):
@@ -289,7 +289,9 @@ def test_a_formula_reads_a_column_named_like_one_of_its_words(term, name):
 
 def test_the_command_takes_a_predictor_called_contrast(tmp_path):
     trials().rename(columns={"P": "contrast"}).to_csv(tmp_path / "trials.csv", index=False)
-    flags = shlex.split("--correct ok --rt time --fixed A=0.3 --by B -f 'k ~ contrast' --out")
+    flags = shlex.split(
+        "--correct ok --rt time --fixed A=0.3 --by B --pool -f 'k ~ contrast' --out"
+    )
     assert main(["rdm", str(tmp_path / "trials.csv"), *flags, str(tmp_path / "out")]) == 0
     cells = pd.read_csv(tmp_path / "out" / "cells.csv")
     plain = race("k ~ P", data=trials()).cells()

@@ -83,6 +83,8 @@ class Common(Reading):
     by
         Fit each value of this column apart, such as each person. Several columns: subject,day.
         With several files, the column file tells them apart.
+    pool
+        Fit the trials of several people together, as if they were one person's.
     fixed
         NAME=VALUE: hold a parameter constant.
     chains
@@ -102,6 +104,7 @@ class Common(Reading):
     """
 
     by: list[str] | None = None
+    pool: bool = False
     fixed: list[str] | None = None
     chains: int | None = None
     warmup: int | None = None
@@ -122,6 +125,7 @@ class Common(Reading):
             files,
             method=method,
             by=listed(self.by),
+            pool=self.pool,
             seed=self.seed,
             chains=self.chains,
             warmup=self.warmup,

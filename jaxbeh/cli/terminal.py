@@ -8,12 +8,14 @@ from collections.abc import Sequence
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _ARGUMENT = re.compile(
-    r"(?<![\w-])(rt_unit|negative_rt|encoding|decimal|method|rt|variance|family|by|subject)='([\w.,-]+)'"
+    r"(?<![\w-])(rt_unit|negative_rt|encoding|decimal|method|rt|variance|family|by|subject"
+    r"|accumulator)='([\w.,-]+)'"
 )
 
 
 def as_flags(message: str) -> str:
     """With the library's `method='nuts'` as `--method nuts`."""
+    message = message.replace("pool=True", "--pool")
     return _ARGUMENT.sub(lambda found: f"--{found[1].replace('_', '-')} {found[2]}", message)
 
 

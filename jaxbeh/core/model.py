@@ -40,8 +40,6 @@ if TYPE_CHECKING:
     from jaxbeh.core.trials import Trials
     from jaxbeh.data.table import Table
 
-Read = Callable[["Model"], "Table"]  # It reads the columns that a model needs.
-
 _LEFT_OUT_IF_EMPTY = ("tied", "links", "columns")
 
 
@@ -163,9 +161,13 @@ class Model:
         """The `Engine` of a method that is this model's alone."""
         return None
 
-    def as_fitted(self, request: "Request", read: Read) -> tuple["Model", "Table"]:
+    def as_fitted(self, request: "Request", table: "Table") -> tuple["Model", "Table"]:
         """The model to fit, if the method or the data call for another form of it, and its rows."""
-        return self, read(self)
+        return self, table
+
+    def takes_any_people(self, method: str) -> bool:
+        """Whether a column of people that the user did not name becomes its `subject`."""
+        return False
 
     def heeds_ties(self, method: str) -> bool:
         """Whether this method works on the `Problem`'s coefficients, and so takes `tied`."""

@@ -1,8 +1,6 @@
 """From a user's source to the trials that a model can be fitted to."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import pandas as pd
@@ -10,13 +8,14 @@ import pandas as pd
 from jaxbeh.arguments import names
 from jaxbeh.core.dynamics import Dynamics
 from jaxbeh.core.model import Model
+from jaxbeh.core.people import settled_people
 from jaxbeh.core.problem import Problem
 from jaxbeh.core.request import Request
 from jaxbeh.core.response import Stored
 from jaxbeh.core.trials import Trials
+from jaxbeh.data.accuracy import require_accuracy
 from jaxbeh.data.groups import split
-from jaxbeh.data.order import APART, in_runs
-from jaxbeh.data.people import unnamed_people
+from jaxbeh.data.order import in_runs
 from jaxbeh.data.screens import require_trials_only
 from jaxbeh.data.table import Table
 from jaxbeh.design.matrix import check_predictors
@@ -30,12 +29,15 @@ class Prepared(NamedTuple):
     notes: tuple[str, ...]  # On how the rows were read, and on every row that was left out.
 
 
-def prepare(model: Model, request: Request) -> Prepared:
-    model, table = model.as_fitted(request, partial(_read, request=request))
+def prepare(model: Model, request: Request, *, takes_by: bool = True) -> Prepared:
+    model, request, table = settled_people(model, request, _read, takes_by=takes_by)
+    model, table = model.as_fitted(request, table)
     response = model.response
-    if model.dynamics:
-        table, request = _in_runs(model, model.dynamics, table, request)
     by = request.by
+    if (accuracy := response.columns().accuracy) and not request.is_simulated:
+        require_accuracy(table, accuracy)
+    if model.dynamics:
+        table = _in_runs(model, model.dynamics, table, by)
     everyone = table.frame[list(names([*by, *model.people]))].dropna()
     table = response.usable(model, table)
     table = check_predictors(table, model.formulas)
@@ -89,26 +91,16 @@ def _read(model: Model, request: Request) -> Table:
         raise
 
 
-def _in_runs(
-    model: Model, dynamics: Dynamics, table: Table, request: Request
-) -> tuple[Table, Request]:
-    """With each trial's place fixed before any is left out, and with no run that spans people."""
-    named = [*dynamics.run, *dynamics.trial]
-    while name := unnamed_people(table.frame, [*request.by, *model.people], named):
-        request = replace(request, by=(name, *request.by))
-        table = _read(model, request).note(APART.format(name))
-    runs = names([*request.by, *model.people, *dynamics.run])
+def _in_runs(model: Model, dynamics: Dynamics, table: Table, by: Sequence[str]) -> Table:
+    """With each trial's place fixed before any is left out."""
+    runs = names([*by, *model.people, *dynamics.run])
     table = require_trials_only(table.drop_gaps([*runs, *dynamics.trial]))
-    return in_runs(table, dynamics.trial, runs, dynamics.run_options), request
+    return in_runs(table, dynamics.trial, runs, dynamics.run_options)
 
 
 def one_problem(model: Model, request: Request) -> Problem:
     """For a verb that takes no `by`."""
-    prepared = prepare(model, request)
-    if prepared.by:
-        name = prepared.by[0]
-        raise DataError(f"The data have several values of {name!r}. Choose one with `where`.")
-    trials = prepared.trials
+    trials = prepare(model, request, takes_by=False).trials
     (problem,) = trials.model.problem_type().for_groups(trials, split(trials.frame, ()))
     problem.check()
     for reason, applies in problem.obstacles().items():

@@ -44,6 +44,8 @@ class Request:
     method: str = "nuts"
     seed: int = 0
     sampling: Sampling = field(default_factory=Sampling)
+    pool: bool = False  # Whether people whom nothing names are to be fitted as one.
+    is_simulated: bool = False  # Whether the model drew these trials, so that none needs asking.
 
     def read(self, outcomes: Collection[str], **columns: Any) -> Table:
         """`outcomes` are the columns that the model explains. The rest go to `read_table`."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from jaxbeh.data.accuracy import Accuracy
 from jaxbeh.data.table import Table
 from jaxbeh.design.links import Link
 from jaxbeh.design.parameter import Parameter
@@ -30,6 +31,8 @@ class Columns(NamedTuple):
     complete: Sequence[str] = ()  # Those of them in which a gap leaves the row out.
     optional: Sequence[str] = ()  # Those of them that the data may lack.
     errors_may_be_timeouts: bool = False
+    accuracy: Accuracy | None = None  # The outcome that says which answers were right.
+    are_counts: bool = False  # Whether a row stands for many trials.
     advice: str = ""  # For someone whose data lack the column of an outcome.
     # If the order of a person's trials is wanted: any columns that name their block, and then any
     # that numbers them. The table then has each row's place. A design needs none of them.

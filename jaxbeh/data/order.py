@@ -15,7 +15,6 @@ from jaxbeh.errors import DataError, listing
 
 MOST_STEPS = 50_000
 MOST_IN_ALL = 20_000_000
-APART = "Each value of {!r} was fitted apart, since no learning carries over between them."
 
 
 def in_runs(table: Table, trial: Sequence[str], runs: Sequence[str], options: str) -> Table:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from jaxbeh.arguments import checked, names
 from jaxbeh.core.likelihood import Likelihood
-from jaxbeh.core.model import Model, Read
+from jaxbeh.core.model import Model
 from jaxbeh.design.declaration import instead, on_columns, probability
 from jaxbeh.design.links import Link
 from jaxbeh.design.parameter import Parameter
@@ -145,9 +145,8 @@ class Learning(Model):
             return engines.by_em  # With nothing to estimate, both only smooth.
         return {"grid": engines.on_grid, "em": engines.by_em}.get(method)
 
-    def as_fitted(self, request: "Request", read: Read) -> tuple[Model, "Table"]:
-        fitted = self.fitted_by(request.method)
-        return fitted, read(fitted)
+    def as_fitted(self, request: "Request", table: "Table") -> tuple[Model, "Table"]:
+        return self.fitted_by(request.method), table
 
     def fitted_by(self, method: str) -> Self:
         fitted = copy.copy(self)

@@ -12,7 +12,7 @@ from jaxbeh.arguments import fold_name, names
 from jaxbeh.core.model import Model
 from jaxbeh.core.response import Columns, Response, Stored
 from jaxbeh.data import numbers
-from jaxbeh.data.accuracy import checked_scores
+from jaxbeh.data.accuracy import Accuracy, checked_scores
 from jaxbeh.data.groups import split
 from jaxbeh.data.table import Table
 from jaxbeh.data.times import require_one_unit
@@ -23,6 +23,7 @@ from jaxbeh.learning.model import Learning
 from jaxbeh.learning.trials import LearningTrials
 
 _NAMED_LIKE_A_TIME = re.compile(r"(^|[_.])(rt|latency|(response|reaction|run)_?time)($|[_.])")
+_LOW_CHANCE = 0.1  # It stands for a column of chances, in judging what is far below them.
 _SHORTEST_PHASE = 3  # So many wild times running are a phase of the task, and stay.
 
 
@@ -69,7 +70,13 @@ class AnswersAndTimes(Response):
         return lines
 
     def columns(self) -> Columns:
-        return Columns(self.rt, others=[name for role, name in self.roles.items() if role != "rt"])
+        chance = _LOW_CHANCE if isinstance(self.chance, str) else self.chance
+        return Columns(
+            self.rt,
+            others=[name for role, name in self.roles.items() if role != "rt"],
+            accuracy=Accuracy(self.correct, chance, self.count) if self.correct else None,
+            are_counts=bool(self.count),
+        )
 
     def usable(self, model: Model, table: Table) -> Table:
         if not self.rt:

@@ -24,6 +24,7 @@ from jaxbeh.core.trials import (
     Values,
     signatures_of,
 )
+from jaxbeh.data.accuracy import written_as
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.design.rows import Design
 from jaxbeh.learning.autoregression import STARTS, draw_states
@@ -167,8 +168,10 @@ def with_outcomes(
     counts = np.nan_to_num(planned["n_answered"]).astype(int) if model.count else 1
     n_correct = generator.binomial(counts, expit(logit(planned["chance"]) + x))
     outcomes: dict[str, Any] = {}
-    if model.correct:
+    if model.count:
         outcomes[model.correct] = n_correct
+    elif model.correct:
+        outcomes[model.correct] = np.where(n_correct, *written_as(model.correct))
     if model.rt and log_rt is not None:
         outcomes[model.rt] = np.exp(log_rt)
     return assigned(frame, outcomes)

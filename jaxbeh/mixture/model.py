@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxbeh.arguments import checked
 from jaxbeh.core.likelihood import Likelihood
-from jaxbeh.core.model import Model, Read
+from jaxbeh.core.model import Model
 from jaxbeh.design import priors as prior_texts
 from jaxbeh.design import ties, variables
 from jaxbeh.design.declaration import declared, number, on_columns, stated_priors, stated_values
@@ -23,9 +23,7 @@ from jaxbeh.mixture.parameters import as_splits, kind_of, parameter_names
 
 if TYPE_CHECKING:
     from jaxbeh.core.problem import Problem
-    from jaxbeh.core.request import Request
     from jaxbeh.core.response import Response
-    from jaxbeh.data.table import Table
 
 MOST_COMPONENTS = 20
 _LATER_WEIGHTS = {f"weight[{k}]": Link(1.0) for k in range(2, MOST_COMPONENTS + 1)}
@@ -170,18 +168,9 @@ class Mixture(Model):
     def heeds_ties(self, method: str) -> bool:
         return method != "em"
 
-    def as_fitted(self, request: "Request", read: Read) -> tuple[Model, "Table"]:
-        """EM only resamples people, so it can take a column of them that the user did not name."""
-        from jaxbeh.data.people import unnamed_people
-
-        table = read(self)
-        if self.subject or request.method != "em":
-            return self, table
-        name = unnamed_people(table.frame, request.by)
-        if name is None:
-            return self, table
-        with_people = self.from_plain(self.to_plain() | {"subject": name})
-        return with_people, read(with_people).note(f"Took {name!r} as the people.")
+    def takes_any_people(self, method: str) -> bool:
+        """EM only resamples them."""
+        return method == "em" and not self.subject
 
     def check_recoverable(self, true: Mapping[str, Any]) -> None:
         means = [true[name] for name in self.names if kind_of(name) == "mean" and name in true]

@@ -5,7 +5,6 @@ import pandas as pd
 from jaxtyping import Int
 
 from jaxbeh.core.notes import WHERE
-from jaxbeh.data.people import unnamed_people
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.maxima import LEAST_TRIALS
 from jaxbeh.mixture.problem import MixtureProblem
@@ -98,8 +97,6 @@ def on_intervals(problem: MixtureProblem, method: str) -> list[str]:
 def on_trials(trials: MixtureTrials) -> list[str]:
     model = trials.mixture
     notes = []
-    if not model.subject and (name := unnamed_people(trials.frame, trials.by, model.groupings)):
-        notes.append(f"The intervals take everyone as one person. Give subject={name!r}.")
     if model.truncation and model.components > 1:
         notes.append(
             "The weights include the trials that the truncation took away. Each person's scores "

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from jaxbeh.core.model import Model
+from jaxbeh.core.people import POOLED
 from jaxbeh.data.table import LEFT_OUT
 from jaxbeh.design import ties
 from jaxbeh.design.declaration import CORRELATE
@@ -179,6 +180,7 @@ def on_rows(extent: str, groups: int, by: Sequence[str], notes: Sequence[str]) -
     if by:
         fitted += f", separately for each {listing(by, quoted=False)} ({count(groups, 'fit')})"
     sentences = [f"{fitted}."]
+    sentences += [f"Trials were pooled {x[1]}." for x in map(POOLED.fullmatch, notes) if x]
     if left_out := _left_out(notes):
         sentences.append(f"We left out {'; '.join(left_out)}.")
     return sentences

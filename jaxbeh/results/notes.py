@@ -10,7 +10,6 @@ from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.model import Model
 from jaxbeh.core.notes import WHERE, merged
 from jaxbeh.data.groups import Groups
-from jaxbeh.data.people import unnamed_people
 from jaxbeh.design import priors
 from jaxbeh.design.effects import Factor
 from jaxbeh.errors import count, listing
@@ -41,12 +40,6 @@ def on_estimates(estimates: Sequence[Estimate], groups: Groups, method: str) -> 
         [estimate.problem.structure for estimate in fitted]
     ):
         notes.append(NO_BASELINE)
-    named = [*groups.by, *model.grouping_columns, *model.predictors]
-    if not model.dynamics and (name := unnamed_people(problem.trials.frame, named)):
-        notes.append(
-            f"This is one fit to the pooled trials of several values of {name!r}. For a fit of "
-            f"each, give by={name!r}; for the population, subject={name!r}."
-        )
     notes += on_fixed(model.fixed, ("contaminant", 0))
     notes += on_ties(model)
     if method not in ("nuts", "laplace"):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from jaxbeh.arguments import checked
 from jaxbeh.core.likelihood import Hints, Likelihood
-from jaxbeh.core.model import Model, Read
+from jaxbeh.core.model import Model
 from jaxbeh.design import priors as prior_texts
 from jaxbeh.design import ties
 from jaxbeh.design.declaration import FLAT, on_columns, stated_priors, stated_values
@@ -189,10 +189,14 @@ class SDT(Model):
 
         return PopulationProblem if self.subject else ObserverProblem
 
-    def as_fitted(self, request: "Request", read: Read) -> tuple[Model, "Table"]:
+    def as_fitted(self, request: "Request", table: "Table") -> tuple[Model, "Table"]:
         from jaxbeh.sdt.simplifying import simplified
 
-        return simplified(self, read(self), request.by)
+        return simplified(self, table, request)
+
+    def takes_any_people(self, method: str) -> bool:
+        """The default, "subject", stands for any name that people's column has."""
+        return self.subject == ("subject",) and not any(x.groups for x in self.formulas)
 
     @property
     def methods(self) -> tuple[str, ...]:

@@ -91,6 +91,7 @@ class Answer(Response):
             others=names(self.count) if self.stimulus else COUNTS,
             complete=self.outcomes,
             optional=self._optional,
+            are_counts=bool(self.count or not self.stimulus),
             advice="" if self.stimulus else advice,
         )
 

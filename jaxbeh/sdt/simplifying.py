@@ -4,26 +4,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from jaxbeh.core.model import Model
+from jaxbeh.core.request import Request
 from jaxbeh.data.groups import split
-from jaxbeh.data.people import unnamed_people
 from jaxbeh.data.table import Table
-from jaxbeh.design.variables import is_named_like_people
 from jaxbeh.errors import DataError, ModelError, listing
 from jaxbeh.sdt.tallying import like_rows
 
-_ASK = (
-    "Name the column of people with `subject`, or fit each alone with `by`. If these are all one "
-    "observer's trials, give subject=None."
-)
 _IDENTIFYING = "ratings, or conditions that change c and not d"
 
 
-def simplified(model: Model, table: Table, by: Sequence[str]) -> tuple[Model, Table]:
+def simplified(model: Model, table: Table, request: Request) -> tuple[Model, Table]:
     if model.subject:
-        model, table = _without_population(model, table, by)
+        model, table = _without_population(model, table, request)
     if not model.subject:
         model, table = _with_equal_variances(model, table)
     return model, table
@@ -33,8 +26,9 @@ def _changed(model: Model, **options: Any) -> Model:
     return type(model).from_plain(model.to_plain() | options)
 
 
-def _without_population(model: Model, table: Table, by: Sequence[str]) -> tuple[Model, Table]:
+def _without_population(model: Model, table: Table, request: Request) -> tuple[Model, Table]:
     """If no fit has more than one person."""
+    by = request.by
     subject = list(model.subject)
     is_absent = subject == ["subject"] and bool(table.frame["subject"].isna().all())
     has_group_terms = any(formula.groups for formula in model.formulas)
@@ -52,35 +46,23 @@ def _without_population(model: Model, table: Table, by: Sequence[str]) -> tuple[
             return model, table
         table = table.drop_gaps(subject)
     observer = _changed(model, subject=None)
-    if not set(subject) <= set(by):
-        _require_no_other_people(observer, table, by, is_absent=is_absent)
+    if is_absent and not request.pool:
+        _require_one_set_of_counts(observer, table, by)
     reason = "There is no column 'subject'" if is_absent else "Each fit has one person"
     return observer, table.note(f"{reason}, so the model is that of a single observer.")
 
 
-def _require_no_other_people(
-    model: Model, table: Table, by: Sequence[str], *, is_absent: bool
-) -> None:
-    """Pooling people would bias every estimate, so any sign of them is asked about."""
-    table = table.drop_gaps(by)
-    frame = table.frame
-    group = split(frame, by).codes
-    used = (*model.predictors, *model.response.outcomes)
-    unnamed = unnamed_people(frame, by, used)
-    for name in frame:
-        may_be_people = name not in used and (is_named_like_people(name) or name == unnamed)
-        if may_be_people and frame[name].groupby(group).nunique().max() > 1:
-            raise DataError(f"The column {name!r} may name several people. {_ASK}")
-    if not is_absent:
+def _require_one_set_of_counts(model: Model, table: Table, by: Sequence[str]) -> None:
+    """Rows of counts that nothing tells apart may be several people's."""
+    if model.stimulus and not model.count:
         return
-    if len(np.unique(np.column_stack([group, table.files()]), axis=0)) > group.max() + 1:
-        raise DataError(f"The data have no column 'subject', and come from several files. {_ASK}")
-    if model.count or not model.stimulus:
-        rows = frame.dropna(subset=list(used))
-        if len(like_rows(model, model.response.form, rows, by)) < len(rows):  # pyright: ignore
-            raise DataError(
-                f"The data have no column 'subject', and have several rows of like counts. {_ASK}"
-            )
+    rows = table.frame.dropna(subset=[*by, *model.predictors, *model.response.outcomes])
+    if len(like_rows(model, model.response.form, rows, by)) < len(rows):  # pyright: ignore
+        raise DataError(
+            "The data have no column 'subject', and have several rows of like counts. Name the "
+            "column of people with `subject`, or fit each alone with `by`. If these are all one "
+            "observer's trials, give pool=True."
+        )
 
 
 def _with_equal_variances(model: Model, table: Table) -> tuple[Model, Table]:

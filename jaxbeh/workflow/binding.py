@@ -77,6 +77,7 @@ def bind(
     model: Model,
     data: Source,
     *,
+    pool: bool = False,
     where: Mapping[str, Any] | None = None,
     rt_unit: str | None = None,
     **reading: Any,
@@ -88,7 +89,7 @@ def bind(
     """
     require_model(model)
     model.require_priors("jb.bind")
-    request = Request(data, Options(where, rt_unit, **reading))
+    request = Request(data, Options(where, rt_unit, **reading), pool=pool)
     with precision.scope():
         target, modes, name_sites = posterior(one_problem(model, request), 0, lambda _: None)
     if not any(np.isfinite(mode.log_density) for mode in modes):

@@ -31,6 +31,7 @@ def fit(
     *,
     method: str | None = None,
     by: str | Sequence[str] | None = None,
+    pool: bool = False,
     where: Mapping[str, Any] | None = None,
     rt_unit: str | None = None,
     names: Sequence[str] | None = None,
@@ -59,7 +60,10 @@ def fit(
         `"moments"`. Learning has `"grid"` (its default) and `"em"`. A plain mixture is by `"em"`.
         `model.methods` lists those that suit a model, the default first.
     by
-        A column, or several. Each group is fitted apart.
+        A column, or several. Each group is fitted apart. So are the people of a column such as
+        `participant`, if neither `by` nor the model names any.
+    pool
+        Fit such people's trials together, as if they were one person's.
     where
         Maps a column to the value, or list of values, of the rows to fit; or to `{"not": ...}`,
         with those of the rows to leave out.
@@ -94,11 +98,13 @@ def fit(
     if checkpoint and method not in ("mle", "nuts"):
         raise ModelError(f"`checkpoint` goes with 'mle' or 'nuts', not {method!r}.")
     reading = Options(where, rt_unit, names, encoding, decimal, recode, negative_rt)
-    with scope(precision), saving_in(checkpoint, repr(model.to_plain()) if checkpoint else ""):
-        request = Request(data, reading, name_list(by), method, seed, sampling)
+    job = repr((model.to_plain(), pool)) if checkpoint else ""
+    with scope(precision), saving_in(checkpoint, job):
+        request = Request(data, reading, name_list(by), method, seed, sampling, pool)
         result = _fit(model, request)
         computed = describe()
     options = {
+        "pool": True if pool else None,
         "precision": precision,
         **vars(reading),
         "chains": chains,
@@ -106,6 +112,15 @@ def fit(
         "draws": draws,
     }
     return result._with_call(**calls.record(data, options), computed=computed)
+
+
+def fit_simulated(model: Model, data: Source, by: str, method: str | None, seed: int) -> Any:
+    """Each group is one experiment that the model drew, in seconds, so nothing needs asking."""
+    reading = Options(rt_unit="s" if model.response.columns().rt else None)
+    method = choose_method(model, method)
+    request = Request(data, reading, (by,), method, seed, pool=True, is_simulated=True)
+    with scope(), saving_in(None, ""):
+        return _fit(model, request)
 
 
 def _fit(model: Model, request: Request) -> Fit:

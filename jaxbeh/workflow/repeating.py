@@ -25,7 +25,7 @@ from jaxbeh.inference.progress import progress
 from jaxbeh.numerics import devices
 from jaxbeh.results import storage
 from jaxbeh.results.fit import versions
-from jaxbeh.workflow.fitting import fit
+from jaxbeh.workflow.fitting import fit_simulated
 from jaxbeh.workflow.simulating import simulate
 
 MOST_REPEATS = 100_000
@@ -84,9 +84,7 @@ class Experiment:
         data, repeats = self._simulate(truths, {i: seeds[i][1] for i in block})
         by = _spare_name(data)
         data = assigned(data, {by: repeats}).reset_index(drop=True)
-        rt_unit = "s" if self.model.response.columns().rt else None
-        seed = seeds[block[0]][2]
-        return fit(self.model, data, method=self.method, by=by, rt_unit=rt_unit, seed=seed), truths
+        return fit_simulated(self.model, data, by, self.method, seeds[block[0]][2]), truths
 
     def _simulate(
         self, truths: Mapping[int, Mapping[str, Any]], seeds: Mapping[int, int]

@@ -66,6 +66,7 @@ def prior_predictive(
     data: Source,
     *,
     repeats: int = 100,
+    pool: bool = False,
     where: Mapping[str, Any] | None = None,
     rt_unit: str | None = None,
     seed: int = 0,
@@ -74,12 +75,13 @@ def prior_predictive(
     """Simulate the data's design from a model's priors, with new people in each `repeat`.
 
     The data's times only set the scale of the default priors, as they do in `jb.fit`.
-    `attrs["parameters"]` lists each row of the summary's value in each repeat. `reading` is any
-    other option of `jb.read`.
+    `attrs["parameters"]` lists each row of the summary's value in each repeat. `pool` is as in
+    `jb.fit`, and `reading` is any other option of `jb.read`.
     """
     require_model(model, seed)
     model.require_priors("jb.prior_predictive")
     require_whole("repeats", repeats, least=1)
+    request = Request(data, Options(where, rt_unit, **reading), pool=pool)
     with precision.scope():
-        problem = one_problem(model, Request(data, Options(where, rt_unit, **reading)))
+        problem = one_problem(model, request)
         return simulation.prior_predictive(problem, repeats, seed)

@@ -72,7 +72,7 @@ def test_a_simulation_refuses_a_negative_drift():
 def test_limits_change_a_maximum_only_if_they_bind(normal, table, tmp_path):
     y = table["y"]
     links = {"mu": "log", "sigma": (0.1, math.inf)}
-    jb.fit(jb.Custom(normal, links=links), table).save(tmp_path / "fit.nc")
+    jb.fit(jb.Custom(normal, links=links), table, pool=True).save(tmp_path / "fit.nc")
     fit = jb.load(tmp_path / "fit.nc", likelihood=normal)
     half = y.std(ddof=0) * np.sqrt(np.expm1(stats.chi2.ppf(0.95, 1) / len(y)))
     np.testing.assert_allclose(
@@ -80,7 +80,7 @@ def test_limits_change_a_maximum_only_if_they_bind(normal, table, tmp_path):
     )
     assert fit.predict(20)["y"].std() == pytest.approx(y.std(), rel=0.03)
     assert "float('inf')" in fit.code()
-    capped = jb.fit(jb.Custom(normal, links={"mu": (-1, 0.5)}), table)
+    capped = jb.fit(jb.Custom(normal, links={"mu": (-1, 0.5)}), table, pool=True)
     exact = [0.5, np.sqrt(((y - 0.5) ** 2).mean())]
     np.testing.assert_allclose(capped.summary()["estimate"], exact, atol=1e-4)
     assert "mu is at its upper bound of 0.5: report the lower limit." in capped.notes
@@ -92,7 +92,8 @@ def test_an_sd_is_linear_in_a_predictor(normal, table):
     data = table.assign(y=np.random.default_rng(0).normal(0, 0.3 * table["x"]))
     model = jb.Custom(normal, "sigma ~ 0 + x", links={"sigma": "identity"}, fixed={"mu": 0})
     exact = np.sqrt(((data["y"] / data["x"]) ** 2).mean())
-    assert jb.fit(model, data).summary()["estimate"][0] == pytest.approx(exact, rel=1e-5)
+    fit = jb.fit(model, data, pool=True)
+    assert fit.summary()["estimate"][0] == pytest.approx(exact, rel=1e-5)
 
 
 @pytest.mark.slow

@@ -10,13 +10,13 @@ LIMITS = ["estimate", "lower", "upper"]
 
 
 def bound(model, data):
-    return one_problem(model, Request(data))
+    return one_problem(model, Request(data, pool=True))
 
 
 @pytest.mark.slow
 def test_an_offset_gives_weighted_least_squares_of_what_it_leaves(normal, table, tmp_path):
     model = jb.Custom(normal, "mu ~ g + offset(log(x))", "sigma ~ 0 + offset(w / 5 - 0.7)")
-    fit = jb.fit(model, table)
+    fit = jb.fit(model, table, pool=True)
     weights = np.exp(1.4 - 0.4 * table["w"])
     totals = weights.groupby(table["g"]).sum()
     means = (weights * (table["y"] - np.log(table["x"]))).groupby(table["g"]).sum() / totals
@@ -88,7 +88,7 @@ def test_a_simulation_adds_the_offset(normal, table, formula, given):
 )
 def test_what_cannot_be_an_offset(normal, table, formula, options, message):
     with pytest.raises(jb.ModelError, match=message):
-        jb.fit(jb.Custom(normal, formula, **options), table)
+        jb.fit(jb.Custom(normal, formula, **options), table, pool=True)
 
 
 def test_values_that_ignore_an_offset_are_refused(normal, table):
@@ -103,8 +103,10 @@ def test_values_that_ignore_an_offset_are_refused(normal, table):
 def test_a_posterior_is_that_of_the_data_less_the_offset(normal, people, method, subject):
     data = people.assign(x=np.tile([-2.0, -2, -2, 2, 2, 2], 60))
     shifted = data.assign(y=data["y"] + data["x"])
-    plain = jb.fit(jb.Custom(normal, "mu ~ g", subject=subject), data, method=method)
-    fit = jb.fit(jb.Custom(normal, "mu ~ g + offset(x)", subject=subject), shifted, method=method)
+    plain = jb.fit(jb.Custom(normal, "mu ~ g", subject=subject), data, method=method, pool=True)
+    fit = jb.fit(
+        jb.Custom(normal, "mu ~ g + offset(x)", subject=subject), shifted, method=method, pool=True
+    )
     assert fit.converged
     np.testing.assert_allclose(fit.summary()[LIMITS][:4], plain.summary()[LIMITS][:4], atol=0.04)
     np.testing.assert_allclose(fit.contrast("mu", "x")[LIMITS].abs(), [[4, 4, 4]], atol=1e-6)

@@ -32,7 +32,7 @@ def scipy_maximum(table):
 
 def test_ties_within_and_across_parameters_give_scipy_s_maximum(normal, table, tmp_path):
     model = jb.Custom(normal, *BOTH, tied=TIES)
-    fit = jb.fit(model, table)
+    fit = jb.fit(model, table, pool=True)
     best = scipy_maximum(table)
     rows = ["mu_Intercept", "mu_g[b]", "mu_w", "mu_log(x)", "sigma_Intercept"]
     assert fit.summary()["parameter"].tolist() == rows
@@ -60,7 +60,7 @@ def test_ties_within_and_across_parameters_give_scipy_s_maximum(normal, table, t
     ],
 )
 def test_ties_hold_at_the_starts_and_under_the_priors(normal, table, tied):
-    problem = one_problem(jb.Custom(normal, *BOTH, tied=tied), Request(table))
+    problem = one_problem(jb.Custom(normal, *BOTH, tied=tied), Request(table, pool=True))
     theta = np.vstack([problem.starts[0], problem.priors(0).draw(5, np.random.default_rng(0))])
     values = problem.coefficients.per_trial(theta, np.arange(len(table)))
     columns = {"Intercept": 1, "g[b]": table.g == "b", "g[c]": table.g == "c", "w": table.w}
@@ -115,7 +115,7 @@ def test_a_tie_that_cannot_hold_is_refused_when_declared(declare, message):
 )
 def test_a_tie_that_does_not_suit_the_data_is_refused(normal, table, formulas, options, message):
     with pytest.raises(jb.ModelError, match=message):
-        jb.fit(jb.Custom(normal, *formulas, **options), table)
+        jb.fit(jb.Custom(normal, *formulas, **options), table, pool=True)
 
 
 def test_subject_allows_a_tie_between_groups_of_people(normal, table):
@@ -163,7 +163,7 @@ def test_a_group_that_lacks_a_level_gets_it_through_a_tie(normal, table):
     data = table.assign(half=table["person"] // 6)
     data = data.assign(u=data["w"].where(data["half"] == 0, 0))
     model = jb.Custom(normal, "mu ~ w + log(x)", "sigma ~ u", tied={"sigma_u": "mu_w"})
-    fit = jb.fit(model, data, by="half")
+    fit = jb.fit(model, data, by="half", pool=True)
     later = data[data["half"] == 1]
     design = np.column_stack([np.ones(len(later)), later["w"], np.log(later["x"])])
     slopes, (squares,), *_ = np.linalg.lstsq(design, later["y"])
@@ -175,7 +175,7 @@ def test_a_group_that_lacks_a_level_gets_it_through_a_tie(normal, table):
 
 @pytest.mark.slow
 def test_a_sampled_fit_with_ties_agrees_with_the_maximum(normal, table):
-    fit = jb.fit(jb.Custom(normal, *BOTH, tied=TIES), table, method="nuts")
+    fit = jb.fit(jb.Custom(normal, *BOTH, tied=TIES), table, method="nuts", pool=True)
     assert fit.converged
     np.testing.assert_allclose(fit.summary()["estimate"], scipy_maximum(table).x, atol=0.015)
 

@@ -126,9 +126,8 @@ def test_an_observer_s_ratings_are_simulated_and_recovered():
 @pytest.mark.parametrize(
     ("model", "data", "message"),
     [
-        (jb.SDT(), pd.concat([ONE, ONE]).assign(Participant=[1, 2]), "'Participant' may name"),
-        (jb.SDT(), pd.concat([ONE, ONE]).assign(subject=1, id=[1, 2]), "'id' may name"),
-        (jb.SDT(), pd.concat([ONE, ONE]).assign(who=[1, 2]), "several rows of like counts"),
+        (jb.SDT(), pd.concat([ONE, ONE]).assign(id=[1, 2]), "'id' may name"),
+        (jb.SDT(), pd.concat([ONE, ONE]).assign(kto=[1, 2]), "several rows of like counts"),
         (jb.SDT(subject="id"), ONE, "no column 'id'"),
         (jb.SDT("d ~ (1 | subject)"), ONE, "no column 'subject'"),
     ],
@@ -145,7 +144,7 @@ def test_a_folder_of_files_is_not_taken_for_one_observer(tmp_path):
     options = {"stimulus": "old", "response": "said"}
     with pytest.raises(jb.DataError, match="several files"):
         jb.fit(jb.SDT(**options), tmp_path)
-    assert len(prepare(jb.SDT(**options, subject=None), Request(tmp_path)).trials.frame) == 7
+    assert len(prepare(jb.SDT(**options), Request(tmp_path, pool=True)).trials.frame) == 7
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from jaxtyping import Bool
 from jaxbeh.arguments import checked, names
 from jaxbeh.core.model import Model
 from jaxbeh.core.response import Columns, Stored
+from jaxbeh.data.accuracy import Accuracy
 from jaxbeh.data.labels import positions
 from jaxbeh.data.table import Table
 from jaxbeh.data.times import require_one_unit
@@ -161,6 +162,7 @@ class ChoiceAndTime(Time):
             complete=[*names(self.stimulus), *of_times.complete],
             optional=[*of_times.optional, *optional],
             errors_may_be_timeouts=bool(self.correct and self.deadline),
+            accuracy=Accuracy(self.correct) if self.correct else None,
         )
 
     def usable(self, model: Model, table: Table) -> Table:

@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float, Int
 
 from jaxbeh.arguments import names
 from jaxbeh.core.model import Model
+from jaxbeh.data.accuracy import written_as
 from jaxbeh.data.labels import positions
 from jaxbeh.design.rows import Design
 from jaxbeh.errors import DataError, listing
@@ -97,8 +98,8 @@ class ChoiceTrials(TimedTrials):
         return 1 - choice if self._has_bounds and self._upper == 0 else choice
 
     def outcome_columns(self, won: Int[np.ndarray, " trials"], rt: Seconds) -> dict[str, Any]:
-        """Accuracy is 1 or 0."""
-        labels = pd.Series([1, 0] if self.choosing.correct else self.labels)
+        correct = self.choosing.correct
+        labels = pd.Series(written_as(correct) if correct else self.labels)
         if (won < 0).any() and pd.api.types.is_numeric_dtype(labels):
             labels = labels.convert_dtypes()  # A gap would make 1 into 1.0.
         answers = labels.array.take(won, allow_fill=True)
