@@ -173,9 +173,11 @@ def exact_wiener_survival(t, v, a, z, sv):
         series = mp.fsum(size * mp.sinpi(k * x) for k, size in zip(waves, sizes, strict=True))
         return series * mp.exp(tilt / (2 + 2 * variance * time)) / mp.sqrt(1 + variance * time)
 
-    return float(mp.log(mp.quad(density, [0, z, 1], method="gauss-legendre")))
+    scale = density(z)  # The quadrature's tolerance is absolute.
+    return float(mp.log(scale * mp.quad(lambda x: density(x) / scale, [0, z, 1], maxdegree=4)))
 
 
+@pytest.mark.slow
 def test_the_diffusions_survival_matches_high_precision(double):
     times = [0.02, 0.17, 0.19, 6.0]  # The series changes at 0.18.
     points = list(itertools.product(times, [-7.0, 0.5], [1.5], [0.05, 0.6], [0.0, 2.0]))
