@@ -11,6 +11,8 @@ from jaxbeh.inference.progress import progress
 from jaxbeh.numerics.trees import put, take
 from jaxbeh.results.criteria import Observations, Pointwise, pointwise
 from jaxbeh.results.fit import Fit
+from jaxbeh.results.formula_fit import FormulaFit
+from jaxbeh.workflow.shared_cuts import under_shared_cuts
 
 _WORST_K = 0.7
 
@@ -48,6 +50,14 @@ def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
             raise ModelError(observations.objection)
     first = next(iter(seen.values()))
     notes = [f"One observation is {first.meaning}."]
+    recut = under_shared_cuts({name: x for name, x in fits.items() if isinstance(x, FormulaFit)})
+    if recut:
+        fits = {**fits, **recut}
+        seen |= {name: fit.observations() for name, fit in recut.items()}
+        notes.append(
+            f"The fits differed in which fastest and slowest times serve only as cuts. All now "
+            f"share the same, which changes the log likelihood of {listing(recut)}."
+        )
     table = _sampled(seen, notes) if methods == {"nuts"} else _maximised(seen)
     table.insert(0, "model", list(fits))
     table = table.assign(n=int(first.weights.sum()), observation=first.unit)

@@ -26,8 +26,7 @@ _PILE = 1e-3  # The p value at which the slowest times are too close together fo
 
 # Fewer responses than these share their cuts with the person's other conditions, or with other
 # people's. A trim at the mean + 2.5 SD can take nothing from fewer than nine trials.
-_LEAST_IN_A_CONDITION = 20
-_LEAST_OF_A_PERSON = 10
+_LEAST = 10
 
 
 class Cuts(NamedTuple):
@@ -74,25 +73,25 @@ def cut_sets(
         return np.bincount(codes, is_timed)[codes].astype(int)
 
     def merged(
-        codes: Int[np.ndarray, " trials"], wider: Int[np.ndarray, " trials"], least: int
+        codes: Int[np.ndarray, " trials"], wider: Int[np.ndarray, " trials"]
     ) -> Int[np.ndarray, " trials"]:
-        """The small sets within each `wider` one join each other, or failing that all the rest."""
-        codes = np.where(responses(codes) < least, wider, codes + wider.max() + 1)
-        has_small = np.bincount(wider, responses(codes) < least / 2) > 0
-        return np.where(has_small[wider], wider, codes)
+        """The small sets within each `wider` one join each other, or if still small its largest."""
+        codes = np.where(responses(codes) < _LEAST, wider, codes + wider.max() + 1)
+        sizes = responses(codes)
+        largest = pd.Series(sizes).groupby(wider).transform("idxmax").to_numpy()
+        return np.where(sizes < _LEAST, codes[largest], codes)
 
     columns = [*by, *people]
     group = split(frame, by).codes
     person = split(frame, columns).codes
     condition = person
-    for name in sorted(predictors, key=lambda name: (frame[name].nunique(), name)):
-        finer = split(frame, [*columns, name]).codes if name not in columns else condition
-        if finer.max() > condition.max() and np.median(responses(finer)) >= _LEAST_IN_A_CONDITION:
+    others = [name for name in predictors if name not in columns]
+    for name in sorted(others, key=lambda name: (frame[name].nunique(), name)):
+        finer = split(frame, [*columns, name]).codes
+        if finer.max() > condition.max() and np.median(responses(finer)) >= _LEAST:
             condition = finer
             columns.append(name)
-    codes = merged(condition, person, _LEAST_IN_A_CONDITION)
-    is_short = responses(person) < _LEAST_OF_A_PERSON
-    codes = np.where(is_short, group, codes + group.max() + 1)
+    codes = merged(merged(condition, person), group)
     return CutSets(pd.factorize(codes)[0], tuple(columns))
 
 
@@ -108,7 +107,7 @@ def observed_cuts(rt: Seconds, sets: Int[np.ndarray, " trials"]) -> Cuts:
     low = fastest + tick / 2
     high = slowest - (np.floor(margin / tick + 1e-6) + 0.5) * tick
     inside = np.bincount(sets, (rt > low[sets]) & (rt < high[sets]))
-    is_cut = (inside >= _LEAST_OF_A_PERSON / 2) & (inside >= times.count().to_numpy() / 5)
+    is_cut = (inside >= _LEAST / 2) & (inside >= times.count().to_numpy() / 5)
     return Cuts(np.where(is_cut, low, -np.inf)[sets], np.where(is_cut, high, np.inf)[sets])
 
 
