@@ -65,7 +65,7 @@ def _scored_again(fit: FormulaFit, cuts: Cuts) -> FormulaFit:
         else:
             maxima = _maxima(fit)
             overview["log_likelihood"] = [estimate.log_likelihood for estimate in maxima]
-            overview["converged"] &= [estimate.converged for estimate in maxima]
+            overview["converged"] &= np.array([estimate.converged for estimate in maxima])
     return fit._with(overview=overview)
 
 

@@ -15,17 +15,22 @@ def cell(fit, parameter):
     return fit.cells().query("parameter == @parameter")
 
 
-def test_log_likelihood_is_the_textbook_mixture_without_the_prior(double, fit, trials):
-    for subject, reported in enumerate(fit.overview()["log_likelihood"]):
-        estimate = fit.cells().query(f"subject == {subject}")["estimate"].to_numpy()
+@pytest.fixture(scope="module")
+def whole(trials):
+    return jb.fit(study.model(truncation=None), trials, by="subject")
+
+
+def test_log_likelihood_is_the_textbook_mixture_without_the_prior(double, whole, trials):
+    for subject, reported in enumerate(whole.overview()["log_likelihood"]):
+        estimate = whole.cells().query(f"subject == {subject}")["estimate"].to_numpy()
         expected = independent.log_likelihood(trials.query(f"subject == {subject}"))(estimate)
         assert reported == pytest.approx(float(expected), abs=1e-4)
 
 
-def test_limits_and_contrasts_are_where_an_independent_profile_falls_by_1_92(double, fit, trials):
-    cells = fit.cells().query("subject == 0")
+def test_limits_and_contrasts_are_where_an_independent_profile_falls_by_1_92(double, whole, trials):
+    cells = whole.cells().query("subject == 0")
     drop = independent.drop_when_held(trials.query("subject == 0"), cells["estimate"].to_numpy())
-    speed = fit.contrast("k", "E").query("subject == 0 and contrast == 'speed - accuracy'")
+    speed = whole.contrast("k", "E").query("subject == 0 and contrast == 'speed - accuracy'")
     weights = [*np.eye(8), np.eye(8)[5] - np.eye(8)[3]]
     for row, limits in zip(
         weights, pd.concat([cells, speed])[["lower", "upper"]].to_numpy(), strict=True
@@ -83,7 +88,7 @@ def test_standard_errors_beside_a_bound_are_those_with_it_held():
 
 def test_failing_groups_leave_the_others_as_they_were(fit, trials):
     person = trials.query("subject == 0")
-    bad = [person[:3].assign(subject=10), person.assign(subject=11, rt=0.5)]
+    bad = [person[:3].assign(subject=10), person.assign(subject=11, rt=0.3)]
     gap = person.query("E != 'neutral'").assign(subject=12)
     mixed = jb.fit(study.model(), pd.concat([*bad, trials, gap]), by="subject")
     assert mixed.overview()["converged"].tolist() == [False, False, True, True, True, True, True]
@@ -102,7 +107,7 @@ def test_failing_groups_leave_the_others_as_they_were(fit, trials):
 
 def test_an_unbounded_likelihood_is_not_called_converged(trials):
     data = trials.query("subject == 0").assign(rt=lambda x: np.where(x.index < 12, 2e-4, x["rt"]))
-    fit = jb.fit(jb.RDM(choice="R", stimulus="S", contaminant=0), data)
+    fit = jb.fit(jb.RDM(choice="R", stimulus="S", contaminant=0, truncation=None), data)
     assert not fit.converged
     assert "grows without limit" in " ".join(fit.notes)
     assert fit.summary()["lower"].isna().all()
@@ -115,11 +120,12 @@ def test_accuracy_alone_gives_the_same_fit(fit, trials):
     assert set(same.predict()["acc"]) == {0, 1}
 
 
-def test_a_change_of_time_scale_rescales_the_parameters(fit, trials):
-    slow = jb.fit(study.model(), trials.assign(rt=trials["rt"] * 49), by="subject", rt_unit="s")
-    factor = fit.cells()["parameter"].map({"v": 1 / 7, "A": 7, "k": 7, "ndt": 49, "contaminant": 1})
+def test_a_change_of_time_scale_rescales_the_parameters(whole, trials):
+    slow = jb.fit(whole.model, trials.assign(rt=trials["rt"] * 49), by="subject", rt_unit="s")
+    cells = whole.cells()
+    factor = cells["parameter"].map({"v": 1 / 7, "A": 7, "k": 7, "ndt": 49, "contaminant": 1})
     for column in ("estimate", "lower", "upper"):
-        np.testing.assert_allclose(slow.cells()[column] / factor, fit.cells()[column], atol=5e-3)
+        np.testing.assert_allclose(slow.cells()[column] / factor, cells[column], atol=5e-3)
 
 
 def test_contrast_coding_changes_coefficients_but_not_cells(fit, trials):

@@ -24,7 +24,8 @@ def rows(fit):
 @pytest.fixture(scope="module")
 def people():
     """Twenty people who differ only in ndt, with no contaminant to soften a wrong start."""
-    model = jb.RDM("ndt ~ (1 | subject)", stimulus="S", contaminant=0, fixed=FIXED, priors=PRIORS)
+    options = {"contaminant": 0, "truncation": None, "fixed": FIXED, "priors": PRIORS}
+    model = jb.RDM("ndt ~ (1 | subject)", stimulus="S", **options)
     design = study.design(20, 12).assign(subject=np.repeat(LABELS, 12))
     return model, jb.simulate(model, {"ndt": 0.25, "sd": 0.2}, design)
 
