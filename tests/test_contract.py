@@ -174,6 +174,16 @@ def the_priors_reach_the_data(name, tmp_path):
     assert centres.min() < data[outcome].mean() < centres.max()
 
 
+@step("Check the fit")
+def its_own_data_pass_the_check(name, tmp_path):
+    fit = maximised(name)
+    check = fit.check()
+    assert check["observed"].between(check["lower"], check["upper"]).all()
+    assert check["predicted"].between(check["lower"], check["upper"]).all()
+    assert len(check) >= 2 and check["misfit"].dtype == bool and not check["misfit"].any()
+    assert fit.headline().endswith("found no misfit.")
+
+
 @step("Compare")
 def a_wrong_fixed_value_is_ranked_last(name, tmp_path):
     entry = MODELS[name]
@@ -207,6 +217,7 @@ def a_saved_fit_comes_back_whole(name, tmp_path):
     for title, table in fit.tables().items():
         pd.testing.assert_frame_equal(loaded.tables()[title], table)
     pd.testing.assert_frame_equal(loaded.predict(), fit.predict())
+    pd.testing.assert_frame_equal(loaded.check(), fit.check())
 
 
 @step("Report")

@@ -126,7 +126,7 @@ def fitted(case, role, names):
 
 
 def tables(case, fit, data, columns):
-    found = fit.tables() | fit.highlights() | {"predict": fit.predict(2)}
+    found = fit.tables() | fit.highlights() | {"predict": fit.predict(2), "check": fit.check()}
     first, *others = columns["B"]
     design = data[data[first] == "old"].drop(columns=["time", "ok", "said"])
     found["simulate"] = jb.simulate(fit.model, case.truth, design)

@@ -58,6 +58,8 @@ def write_fit(
             contents = {}
             with writing.attempting("the tables"):
                 contents = {f"{stem}.csv": as_csv(table) for stem, table in fit.tables().items()}
+                if not fit._why_unchecked:
+                    contents["check.csv"] = as_csv(fit.check())
             if simulated is not None:
                 contents[SIMULATED] = as_csv(simulated)
                 fit = _with_data_in(out, fit)

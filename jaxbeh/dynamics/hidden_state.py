@@ -205,11 +205,14 @@ class HiddenStateTrials(Trials):
         insist: bool = True,
     ) -> pd.DataFrame:
         """`draw`, with the states given."""
-        with precision.scope():
-            moved = self.dynamics.drive(values, x[:, None], np.arange(self.design.options))
-            values = {**values, **jax.device_get(moved)}
-        drawn = self.unlinked.draw(rows, values, generator, insist=insist)
+        drawn = self.unlinked.draw(rows, self.moved(values, x), generator, insist=insist)
         if not self.is_observed:
             return drawn
         outcomes = {name: drawn[name].array for name in self.model.response.outcomes}
         return assigned(self.frame.iloc[rows], outcomes)
+
+    def moved(self, values: Values, x: Float[np.ndarray, " trials"]) -> Values:
+        """The likelihood's parameters at these states."""
+        with precision.scope():
+            moved = self.dynamics.drive(values, x[:, None], np.arange(self.design.options))
+            return {**values, **jax.device_get(moved)}

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool, Float, Int
 
 from jaxbeh.arguments import names
 from jaxbeh.columns import beside
@@ -27,8 +28,11 @@ from jaxbeh.learning.events import (
 )
 from jaxbeh.learning.model import Learning
 from jaxbeh.numerics import precision
+from jaxbeh.responses.times import simulation, summaries
 from jaxbeh.responses.times.fit import on_observation
 from jaxbeh.responses.times.trials import TimedTrials
+from jaxbeh.results.check.summaries import Replicated
+from jaxbeh.results.conditions import with_stretches
 from jaxbeh.results.fit import Fit
 from jaxbeh.results.formula_fit import ESTIMATES, FormulaFit
 
@@ -110,11 +114,29 @@ class LearningRaceFit(FormulaFit):
         generator = self._generator(repeats, seed)
         rows = np.flatnonzero(self._curves["state"].notna())
         every = np.tile(rows, repeats)
-        band = self._curves[["state", "state_lower", "state_upper"]]
-        state, lower, upper = band.to_numpy()[every].T
-        x = generator.normal(state, standard_error(lower, upper))
+        x = self._states(every, generator)
         values = fitted_values(self._estimates, rows, repeats, generator)
         return with_repeats(self._linked.draw_at(x, every, values, generator), repeats)
+
+    def _states(
+        self, rows: Int[np.ndarray, " trials"], generator: np.random.Generator
+    ) -> Float[np.ndarray, " trials"]:
+        band = self._curves[["state", "state_lower", "state_upper"]]
+        state, lower, upper = band.to_numpy()[rows].T
+        return generator.normal(state, standard_error(lower, upper))
+
+    def _replicated(
+        self, groups: Bool[np.ndarray, " groups"], generator: np.random.Generator
+    ) -> Replicated:
+        trials = cast(TimedTrials, self._linked.unlinked)
+        usable = self._usable_rows_of(groups)
+        with_curves = usable[self._curves["state"].notna().to_numpy()[usable]]
+        rows = summaries.rows_to_check(trials, with_curves, generator)
+        values = fitted_values(self._estimates, rows.simulated, rows.repeats, generator)
+        values = self._linked.moved(values, self._states(rows.repeated, generator))
+        won, rt = simulation.draw(trials, rows.repeated, values, generator, insist=False)
+        whole = summaries.replicated(trials, rows, won, rt, generator)
+        return whole._replace(predictors=with_stretches(whole.predictors, self._linked.places))
 
     _main_plot = "curves"
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from jaxbeh.arguments import checked
 from jaxbeh.columns import apart, beside, make_room
@@ -21,7 +21,16 @@ from jaxbeh.design.declaration import probability
 from jaxbeh.design.values import with_repeats
 from jaxbeh.errors import ModelError, require_whole, suggest
 from jaxbeh.inference.progress import progress
-from jaxbeh.learning import engines, groups, integrated, notes, smoothed, tables, write_up
+from jaxbeh.learning import (
+    engines,
+    groups,
+    integrated,
+    notes,
+    smoothed,
+    summaries,
+    tables,
+    write_up,
+)
 from jaxbeh.learning.estimate import LearnerEstimate
 from jaxbeh.learning.events import (
     CURVES,
@@ -37,6 +46,7 @@ from jaxbeh.learning.model import Learning
 from jaxbeh.learning.prediction import about_curves
 from jaxbeh.learning.trials import LearningTrials
 from jaxbeh.numerics import precision
+from jaxbeh.results.check.summaries import Replicated, Rows
 from jaxbeh.results.criteria import Observations
 from jaxbeh.results.fit import Fit
 
@@ -239,10 +249,23 @@ class LearningFit(Fit):
         """
         generator = self._generator(repeats, seed)
         rows = np.tile(np.flatnonzero(self._tables["curves"]["state"].notna()), repeats)
+        return with_repeats(self._predict(rows, generator), repeats)
+
+    def _predict(
+        self, rows: Int[np.ndarray, " steps"], generator: np.random.Generator
+    ) -> pd.DataFrame:
         sd_of_log_rt = np.sqrt([self._parameters(i).r for i in range(len(self._keys))])
         steps = Steps(*(part.iloc[rows] for part in self._steps))
-        table = about_curves(self.model, steps, sd_of_log_rt[self._groups.codes[rows]], generator)
-        return with_repeats(table, repeats)
+        return about_curves(self.model, steps, sd_of_log_rt[self._groups.codes[rows]], generator)
+
+    def _replicated(
+        self, groups: Bool[np.ndarray, " groups"], generator: np.random.Generator
+    ) -> Replicated:
+        curves = self._steps.values
+        is_checked = groups[self._groups.codes] & curves["state"].notna().to_numpy()
+        rows = Rows.chosen(np.flatnonzero(is_checked), generator)
+        simulated = self._predict(rows.repeated, generator)
+        return summaries.replicated(self.model, curves, self._groups, rows, simulated)
 
     def observations(self, *, by_trial: bool = False) -> Observations:
         if self._as_fitted.is_bayesian:

@@ -7,21 +7,24 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from jaxbeh.arguments import names
 from jaxbeh.columns import apart, beside
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.preparation import Prepared, observed_trials
 from jaxbeh.core.request import Request
+from jaxbeh.core.simulation import fitted_values
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.errors import ModelError
 from jaxbeh.mixture import classification, notes, order, scores, support, tables, write_up
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.problem import MixtureProblem
 from jaxbeh.mixture.resampling import Resampled
-from jaxbeh.mixture.trials import MixtureTrials
+from jaxbeh.mixture.trials import MixtureTrials, since_display
+from jaxbeh.responses.times import simulation, summaries
 from jaxbeh.results import comparisons, contrasts
+from jaxbeh.results.check.summaries import Replicated
 from jaxbeh.results.criteria import Observations
 from jaxbeh.results.formula_fit import FormulaFit
 from jaxbeh.results.labelled import Labelled
@@ -227,6 +230,19 @@ class MixtureFit(FormulaFit):
     def observations(self, *, by_trial: bool = False) -> Observations:
         observations = super().observations(by_trial=by_trial)
         return observations._replace(meaning="a trial") if self.method in _POOLING else observations
+
+    def _replicated(
+        self, groups: Bool[np.ndarray, " groups"], generator: np.random.Generator
+    ) -> Replicated:
+        trials = self._trials
+        rows = summaries.rows_to_check(trials, self._usable_rows_of(groups), generator)
+        values = fitted_values(self._estimates, rows.simulated, rows.repeats, generator)
+        won, rt = simulation.draw(trials, rows.repeated, values, generator, insist=False)
+        if self.model.cycle:
+            rt = since_display(rt, self.model.cycle)
+        replicated = summaries.replicated(trials, rows, won, rt, generator)
+        # A fit of everyone's times together makes no prediction for any one person.
+        return replicated._replace(people=self._groups) if self.method in _POOLING else replicated
 
     # Its words and pictures.
 

@@ -5,12 +5,13 @@ import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool
 
 from jaxbeh.arguments import checked, names
 from jaxbeh.columns import apart
@@ -19,6 +20,9 @@ from jaxbeh.core.request import Request
 from jaxbeh.data.groups import group_label, group_labels, split
 from jaxbeh.errors import ModelError, count, require_whole, suggest
 from jaxbeh.results import calls, contrasts, display, methods
+from jaxbeh.results.check.summaries import Replicated
+from jaxbeh.results.check.table import COLUMNS, compared
+from jaxbeh.results.check.verdict import misfit_in_words
 from jaxbeh.results.criteria import Observations
 from jaxbeh.results.labelled import Labelled
 from jaxbeh.results.nodes import to_nodes
@@ -161,6 +165,48 @@ class Fit(abc.ABC):
     def predict(self, repeats: int = 1, seed: int | None = None) -> pd.DataFrame:
         """Trials simulated from the fit."""
 
+    def check(self) -> pd.DataFrame:
+        """Summaries of the data against the fit's predictions, and whether each is a `misfit`.
+
+        It is worked out when first asked for, from trials simulated with the fit's seed. Groups
+        that did not converge are left out, unless none did.
+
+        Returns
+        -------
+        The columns of the people and the conditions, which are empty in a row that pools them; then
+        `summary`, `observed`, `predicted`, `lower`, `upper` and `misfit`. A misfit lies outside
+        `lower` and `upper`: it is too large for chance, allowing for the number of rows, and large
+        enough to matter. Times are in seconds.
+        """
+        return self._check._replace(values=self._check.values[COLUMNS]).table()
+
+    @cached_property
+    def _check(self) -> Labelled:
+        converged = self._tables["overview"]["converged"].to_numpy()
+        groups = converged if converged.any() else ~converged
+        return compared(self._replicated(groups, self._generator(1, None)))
+
+    @abc.abstractmethod
+    def _replicated(
+        self, groups: Bool[np.ndarray, " groups"], generator: np.random.Generator
+    ) -> Replicated:
+        """The summaries that `check` compares, for those of these groups that can predict."""
+
+    @cached_property
+    def _why_unchecked(self) -> str:
+        """A sentence for the verdict, unless there is a check to report."""
+        if not self._tables["overview"]["converged"].any():
+            return "Its predictions were not checked."
+        try:
+            _ = self._check
+        except Exception as error:  # A user's sampler may raise anything, and a fit must print.
+            return f"Its predictions could not be checked. {error}"
+        return ""
+
+    @property
+    def _misfits(self) -> bool:
+        return not self._why_unchecked and bool(self._check.values["misfit"].any())
+
     @abc.abstractmethod
     def observations(self, *, by_trial: bool = False) -> Observations:
         """What `jb.compare` scores: trials, or people unless it asks `by_trial`."""
@@ -190,7 +236,7 @@ class Fit(abc.ABC):
 
     @abc.abstractmethod
     def tables(self) -> dict[str, pd.DataFrame]:
-        """Every table for users, under the name of its method."""
+        """Every table of results, under the name of its method. `check` is apart: it simulates."""
 
     def highlights(self) -> dict[str, pd.DataFrame]:
         """The tables to read first, under their titles."""
@@ -277,13 +323,24 @@ class Fit(abc.ABC):
         storage.write(self._tree(), path)
 
     def headline(self) -> str:
-        """What was fitted to how much, and whether it converged."""
+        """What was fitted to how much, whether it converged, and any misfit that `check` finds."""
         overview = self._tables["overview"]
         groups = f", in {count(len(overview), 'group')} by {'/'.join(self.by)}" if self.by else ""
-        failed = f" for {(~overview['converged']).sum()} of them" if self.by else ""
-        verdict = "It converged" if self.converged else f"It did NOT converge{failed}"
         name = type(self.model).__name__
-        return f"{name} fitted by {self.method} to {self._extent()}{groups}. {verdict}."
+        return f"{name} fitted by {self.method} to {self._extent()}{groups}. {self._verdict()}"
+
+    def _verdict(self) -> str:
+        failed = (~self._tables["overview"]["converged"]).sum()
+        convergence = "It converged"
+        if failed:
+            convergence = "It did NOT converge" + (f" for {failed} of them" if self.by else "")
+        if self._why_unchecked:
+            return f"{convergence}. {self._why_unchecked}"
+        if not self._misfits:
+            others = " in the others" if failed else ""
+            return f"{convergence}. A check of its predictions found no misfit{others}."
+        link = ". Of the others, it" if failed else ", but"
+        return f"{convergence}{link} {misfit_in_words(self._check)}"
 
     def _with_call(self, **more: Any) -> Self:
         """Unlike `replace`, this keeps what has been worked out on request."""

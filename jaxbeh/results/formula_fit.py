@@ -244,3 +244,7 @@ class FormulaFit(Fit):
         if not self._usable.any():
             raise ModelError("No group converged, so there is nothing to predict from.")
         return np.flatnonzero(self._usable[self._groups.codes])
+
+    def _usable_rows_of(self, groups: Bool[np.ndarray, " groups"]) -> Int[np.ndarray, " trials"]:
+        rows = self._usable_rows
+        return rows[groups[self._groups.codes[rows]]]

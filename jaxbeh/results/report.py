@@ -63,6 +63,7 @@ def write_report(
         on_fit=[note for note in fit.notes if not ON_READING.match(note)],
         checks=checks,
         goals=methods.GOALS,
+        **_on_check(fit),
         figures=[(caption, _svg(fit.plot(kind))) for kind, caption in fit.captions().items()],
         tables=tables,
         open_up_to=_OPEN_UP_TO,
@@ -75,6 +76,19 @@ def write_report(
         computed=fit.computed,
     )
     write(path, page.encode("utf-8", errors="backslashreplace"))
+
+
+def _on_check(fit: Any) -> dict[str, Any]:
+    """How many summaries were checked, and the first of those that misfit."""
+    if fit._why_unchecked:
+        return {"summaries": 0}
+    check = fit.check()
+    misfits = check[check.pop("misfit")]
+    return {
+        "summaries": len(check),
+        "misfit_count": len(misfits),
+        "misfit_rows": as_text(misfits[:_OPEN_UP_TO]),
+    }
 
 
 def _tables(fit: Any) -> list[tuple[str, str, str, pd.DataFrame, int]]:
@@ -98,7 +112,12 @@ def for_notebook(fit: Any) -> str:
 
 
 def _about(fit: Any) -> dict[str, Any]:
-    return {"headline": fit.headline(), "converged": fit.converged, "model": repr(fit.model)}
+    return {
+        "headline": fit.headline(),
+        "converged": fit.converged,
+        "misfits": fit._misfits,
+        "model": repr(fit.model),
+    }
 
 
 def _template(name: str) -> jinja2.Template:

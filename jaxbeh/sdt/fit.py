@@ -2,26 +2,30 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
 import scipy.special
+from jaxtyping import Bool
 
 from jaxbeh.columns import apart, beside
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.notes import merged
 from jaxbeh.core.preparation import Prepared
+from jaxbeh.core.simulation import fitted_values
 from jaxbeh.data.groups import Groups, group_labels
 from jaxbeh.errors import ModelError
 from jaxbeh.results import comparisons, contrasts
+from jaxbeh.results.check.summaries import Replicated, Rows
 from jaxbeh.results.criteria import Observations
 from jaxbeh.results.formula_fit import ESTIMATES, FormulaFit
 from jaxbeh.results.tables import GroupTables, stacked
-from jaxbeh.sdt import notes, scoring, tables
+from jaxbeh.sdt import notes, scoring, summaries, tables
 from jaxbeh.sdt.model import IF_CORRELATED
 from jaxbeh.sdt.observers import ObserverProblem
 from jaxbeh.sdt.problem import problem_of
+from jaxbeh.sdt.trials import AnswerTrials
 from jaxbeh.sdt.write_up import describe
 
 if TYPE_CHECKING:
@@ -153,6 +157,13 @@ class SDTFit(FormulaFit):
         """
         table = super().predict(repeats, seed)
         return table.reset_index(drop=True) if self.model.count else table
+
+    def _replicated(
+        self, groups: Bool[np.ndarray, " groups"], generator: np.random.Generator
+    ) -> Replicated:
+        rows = Rows.chosen(self._usable_rows_of(groups), generator)
+        values = fitted_values(self._estimates, rows.simulated, rows.repeats, generator)
+        return summaries.replicated(cast(AnswerTrials, self._trials), rows, values, generator)
 
     def observations(self, *, by_trial: bool = False) -> Observations:
         total = self._tables["overview"]["log_likelihood"].sum(skipna=False)

@@ -12,7 +12,8 @@ from jaxbeh.catalogue import MODELS
 from jaxbeh.cli import main as cli
 
 FLAGS = ["--choice", "R", "--stimulus", "S", "-f", "v ~ match", "-f", "k ~ E", "--by", "subject"]
-FILES = ["cells.csv", "fit.nc", "overview.csv", "report.html", "summary.csv", "trials.csv"]
+FILES = ["cells.csv", "check.csv", "fit.nc", "overview.csv", "report.html", "summary.csv"]
+FILES += ["trials.csv"]
 
 
 @pytest.fixture

@@ -25,7 +25,15 @@ from jaxbeh.results.fit import Fit
 from jaxbeh.results.planned import Recovery
 from jaxbeh.system import scratch
 
-FILES = {"cells.csv", "fit.nc", "overview.csv", "report.html", "roc.csv", "subjects.csv"}
+FILES = {
+    "cells.csv",
+    "check.csv",
+    "fit.nc",
+    "overview.csv",
+    "report.html",
+    "roc.csv",
+    "subjects.csv",
+}
 FILES |= {"summary.csv"}
 OUT = Path("results")
 

@@ -51,6 +51,8 @@ def test_a_released_fit_opens_whole(entry, normal, tmp_path):
         lower, upper = column.quantile([0.1, 0.9])
         assert lower <= np.nanmedian(again[name].to_numpy(float, na_value=np.nan)) <= upper
 
+    check = fit.check()
+    assert len(check) and np.isfinite(check[["observed", "predicted"]]).all(axis=None)
     fit.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert page.count("base64,") >= len(then["plots"])

@@ -1,10 +1,14 @@
 """A fitted model of plain numbers."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from jaxtyping import Bool
 
 from jaxbeh.errors import ModelError, count, listing
+from jaxbeh.responses.numbers import summaries
+from jaxbeh.responses.numbers.trials import NumberTrials
+from jaxbeh.results.check.summaries import Replicated, Rows
 from jaxbeh.results.formula_fit import ESTIMATES, FormulaFit
 
 if TYPE_CHECKING:
@@ -39,6 +43,16 @@ class NumbersFit(FormulaFit):
         rows = np.sort(generator.permutation(self._usable_rows)[:_MOST_PLOTTED])
         predicted = self._predict(rows, _REPEATS, generator)
         return plot_check(self.model, self._tables["data"].iloc[rows], predicted)
+
+    def _replicated(
+        self, groups: Bool[np.ndarray, " groups"], generator: np.random.Generator
+    ) -> Replicated:
+        trials = cast(NumberTrials, self._trials)
+        rows = Rows.chosen(self._usable_rows_of(groups), generator)
+        simulated = self._predict(rows.simulated, rows.repeats, generator)
+        if not trials.are_independent:
+            raise ModelError("Its likelihood reads earlier trials, so no trial can be drawn alone.")
+        return summaries.replicated(self.model, trials.frame, self.by, rows, simulated)
 
     def _on_likelihood(self) -> list[str]:
         likelihood = self.model.likelihood

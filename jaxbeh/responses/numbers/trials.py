@@ -1,6 +1,7 @@
 """Trials whose outcomes are plain numbers."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import equinox as eqx
@@ -85,13 +86,22 @@ class NumberTrials(Trials):
         """One that reads earlier trials is right only if each group's trials reach it together."""
         trials = np.arange(min(len(self.frame), probing.TRIALS))
         half = trials[: len(trials) // 2 + 1]
-        in_order = self._probed(trials)
-        reads_later = not probing.are_equal(self._probed(half), in_order[:, half])
-        is_independent = probing.are_equal(self._probed(trials[::-1]), in_order[:, ::-1])
+        reads_later = not probing.are_equal(self._probed(half), self._probed_in_order[:, half])
         spans = pack(split(self.frame, self._by)).spans
         are_whole = not self.model.groupings and (np.diff(spans) == 1).all()
-        if reads_later or not (is_independent or are_whole):
+        if reads_later or not (self.are_independent or are_whole):
             raise ModelError(probing.READS_OTHER_TRIALS)
+
+    @property
+    def are_independent(self) -> bool:
+        """Whether the likelihood scores each trial without reading any other."""
+        in_order = self._probed_in_order
+        backwards = np.arange(in_order.shape[1])[::-1]
+        return probing.are_equal(self._probed(backwards), in_order[:, ::-1])
+
+    @cached_property
+    def _probed_in_order(self) -> Float[np.ndarray, "quantiles trials"]:
+        return self._probed(np.arange(min(len(self.frame), probing.TRIALS)))
 
     def _probed(self, trials: Int[np.ndarray, " trials"]) -> Float[np.ndarray, "quantiles trials"]:
         chunk = jax.device_put(self._chunk(trials))

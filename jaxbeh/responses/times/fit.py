@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from jaxbeh.arguments import names
 from jaxbeh.columns import beside
@@ -16,11 +16,12 @@ from jaxbeh.core.preparation import Prepared
 from jaxbeh.core.simulation import fitted_values
 from jaxbeh.data.groups import group_label, group_labels
 from jaxbeh.errors import ModelError, suggest
-from jaxbeh.responses.times import simulation
+from jaxbeh.responses.times import simulation, summaries
 from jaxbeh.responses.times.cuts import MARGIN
 from jaxbeh.responses.times.response import Time
 from jaxbeh.responses.times.trials import TimedTrials
 from jaxbeh.results import methods
+from jaxbeh.results.check.summaries import Replicated
 from jaxbeh.results.formula_fit import ESTIMATES, FormulaFit
 from jaxbeh.results.notes import on_contaminants
 
@@ -81,6 +82,15 @@ class TimeFit(FormulaFit):
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return super().tables() | {"trials": self.trials()}
+
+    def _replicated(
+        self, groups: Bool[np.ndarray, " groups"], generator: np.random.Generator
+    ) -> Replicated:
+        trials = self._timed
+        rows = summaries.rows_to_check(trials, self._usable_rows_of(groups), generator)
+        values = fitted_values(self._estimates, rows.simulated, rows.repeats, generator)
+        won, rt = simulation.draw(trials, rows.repeated, values, generator, insist=False)
+        return summaries.replicated(trials, rows, won, rt, generator)
 
     def _on_likelihood(self) -> list[str]:
         return [

@@ -11,12 +11,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from jaxbeh.arguments import names
-from jaxbeh.columns import assigned
-from jaxbeh.data.groups import group_labels, split
-from jaxbeh.data.labels import as_factor
+from jaxbeh.data.groups import group_labels
 from jaxbeh.responses.times.checks import LEAST_FOR_QUANTILES, MOST_PANELS, PredictiveCheck
 from jaxbeh.responses.times.trials import TimedTrials
 from jaxbeh.results import style
+from jaxbeh.results.conditions import conditions_of
 from jaxbeh.results.labelled import cell_name
 
 _MOST_CONDITIONS = 18
@@ -101,12 +100,9 @@ def _conditions(
     frame: pd.DataFrame, columns: Sequence[str]
 ) -> tuple[Int[np.ndarray, " trials"], list[str]]:
     """Each trial's condition, and their labels. A column that would make too many is ignored."""
-    shown = pd.DataFrame(index=range(len(frame)))
-    for name in columns:
-        wider = assigned(shown, {name: _coarse(frame[name]).array})
-        if len(wider.drop_duplicates()) <= _MOST_CONDITIONS:
-            shown = wider
-    conditions = split(shown, list(shown))
+    conditions = conditions_of(
+        frame[list(columns)], most=_MOST_CONDITIONS, most_numbers=_MOST_NUMBERS, parts=3
+    )
     keys = conditions.keys.astype(object).iterrows()
     return conditions.codes, [cell_name(key) or "all trials" for _, key in keys]
 
@@ -130,15 +126,6 @@ def check(comparison: Comparison, *, by_person: bool) -> PredictiveCheck:
         people, panel = np.unique(observed["group"], return_inverse=True)
         titles = [comparison.people[i] for i in people[:MOST_PANELS]]
     return PredictiveCheck(choice, rt, choices, panel, titles)
-
-
-def _coarse(column: pd.Series) -> pd.Series:
-    if pd.api.types.is_numeric_dtype(column) and column.nunique() > _MOST_NUMBERS:
-        thirds = pd.qcut(column, 3, labels=False, duplicates="drop").fillna(0).to_numpy()
-        ranges = column.groupby(thirds).agg(lambda x: f"{x.min():.4g} to {x.max():.4g}")
-        ordered = pd.Categorical(ranges[thirds], categories=ranges.unique())
-        return pd.Series(ordered)
-    return as_factor(column)
 
 
 def plot_densities(comparison: Comparison) -> Figure:

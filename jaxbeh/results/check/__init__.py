@@ -1,0 +1,1 @@
+"""Whether a fit describes its data: observed against predicted summaries."""
