@@ -9,7 +9,7 @@ import pandas as pd
 from jaxbeh.arguments import names
 from jaxbeh.core.model import Model
 from jaxbeh.core.request import Request
-from jaxbeh.data.people import Name, Sign, is_between, kind_of, sign_of_people
+from jaxbeh.data.people import Name, Sign, is_between, kind_of, sign_of_people, trait_that_differs
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError
 
@@ -38,6 +38,8 @@ def settled_people(
             request = replace(request, by=(name, *request.by))
             note = _on_fitting_apart(model, name)
         table = read(model, request).note(note)
+    if not request.pool:
+        _require_one_person_to_a_label(model, request, table.frame)
     return model, request, table
 
 
@@ -60,6 +62,29 @@ def _sign(model: Model, request: Request, frame: pd.DataFrame) -> Sign | None:
         are_trials=not needed.are_counts,
         are_numbered=bool(model.trial_columns),
     )
+
+
+def _require_one_person_to_a_label(model: Model, request: Request, frame: pd.DataFrame) -> None:
+    """Many labs number their people from 1 in each group or experiment."""
+    in_model = [name for name in model.people if frame[name].notna().any()]
+    people = [
+        name
+        for name in names([*in_model, *request.by])
+        if name in model.subject or kind_of(name) in (Name.PEOPLE, Name.ANIMALS, Name.LIKELY)
+    ]
+    if not people:
+        return
+    if trait := trait_that_differs(frame, names([*request.by, *in_model])):
+        if model.subject and in_model:
+            remedy = f"name both columns in `subject`, as in {[trait, *model.subject]}"
+        elif in_model:
+            remedy = f"name people in the formulas as {trait}:{people[-1]}"
+        else:
+            remedy = f"add {trait!r} to `by`"
+        raise DataError(
+            f"One {people[-1]!r} has several values of {trait!r}, so a label may stand for several "
+            f"people. If it does, {remedy}. If each label is one person, give pool=True."
+        )
 
 
 def _takes_subject(model: Model) -> bool:

@@ -61,8 +61,13 @@ _STRETCH = re.compile(
     rf"|procedure|running)s?({_NUMBER}|count|name|type|block|trial)?"
 )
 _STRETCH_IN_A_NAME = re.compile(r"(block|session|sess?|run|day|part)[-_ ]?\d+", re.IGNORECASE)
+_TRAIT = re.compile(
+    rf"(subject|participant|age)?(group|sex|gender|cohort|genotype|strain|experiment|exp|study|site)"
+    rf"({_NUMBER}|name)?"
+)
 _MOST_REPEATED = 0.25  # Of the trial numbers. Practice that is numbered apart repeats fewer.
 _MOST_UNLABELLED = 0.1
+_MOST_WITH_TWO_TRAITS = 0.1  # Of the people. A few may have been entered wrongly.
 _LONGEST_NAME_OF_A_STRETCH = 19  # A date and a time. Longer ones are keys that a server drew.
 
 
@@ -137,6 +142,20 @@ def sign_of_people(
     if are_numbered or Name.LIKELY in alike:
         return None
     return _by_counter(rows, used)
+
+
+def trait_that_differs(frame: pd.DataFrame, apart: Sequence[str]) -> str | None:
+    """A column such as `group` of which many people have several values, as if labels were reused.
+
+    Rows that are alike in `apart` should be one person's.
+    """
+    rows = _Rows(frame, apart, (), LEAST_LEVEL)
+    for name in rows.names:
+        if _TRAIT.fullmatch(_letters(name)) and frame[name].nunique() > 1:
+            have_several = rows.column(name).groupby(rows.fits).nunique() > 1
+            if have_several.mean() > _MOST_WITH_TWO_TRAITS and rows.come_in_stretches(name):
+                return name
+    return None
 
 
 def kind_of(name: object) -> Name | None:

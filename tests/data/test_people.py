@@ -136,6 +136,17 @@ def test_what_compares_people_is_not_fitted_to_each():
             verb(RACE, data)
 
 
+def test_a_label_that_each_group_uses_again_is_asked_about():
+    data = study(subject=TRIAL // 20, group=WHO)
+    with pytest.raises(jb.DataError, match=r"several values of 'group'.* add 'group' to `by`"):
+        prepared(RACE, data, by=("subject",))
+    model = jb.RDM("k ~ group", correct="correct", subject="subject")
+    with pytest.raises(jb.DataError, match=r"\['group', 'subject'\]"):
+        prepared(model, data)
+    prepared(model, data, pool=True)
+    prepared(jb.RDM("k ~ group", correct="correct", subject=["group", "subject"]), data)
+
+
 def test_detection_and_em_take_the_column_as_their_people():
     for model in jb.SDT(stimulus="old", response="correct"), jb.Mixture():
         taken = prepared(model, study(subjID=WHO), method="em")

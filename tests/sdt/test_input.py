@@ -141,7 +141,7 @@ def test_a_model_that_makes_no_sense_is_refused(formulas, options, message):
 def test_rows_left_out_or_added_up_are_counted(counts):
     data = pd.concat([counts.assign(study="a"), counts.assign(study="b")], ignore_index=True)
     data.loc[[0, 40], "hits"] = np.nan
-    notes = " ".join(prepare(jb.SDT(), Request(data)).notes)
+    notes = " ".join(prepare(jb.SDT(), Request(data, pool=True)).notes)
     assert "Left out 2 rows with no value in 'hits'" in notes
     assert "No usable trial is left for subject 0" in notes
     assert "Added up 78 rows of counts that repeat a subject. They differ in 'study'" in notes

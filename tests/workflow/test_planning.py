@@ -7,6 +7,7 @@ from scipy import stats
 import jaxbeh as jb
 from jaxbeh.cli import main as cli
 from jaxbeh.workflow import repeating
+from jaxbeh.workflow.fitting import fit_simulated
 
 GROUPS = pd.DataFrame({"g": ["a", "b"]})
 
@@ -42,13 +43,13 @@ def test_a_batch_that_is_killed_goes_on_with_nothing_done_twice(normal, tmp_path
     call = jb.Custom(normal, "mu ~ g"), {"mu": [0, 1], "sigma": 1}, pd.concat([GROUPS] * 10)
     whole, fitted = jb.recover(*call, repeats=15).repeats(), []
 
-    def fit(model, data, **options):
+    def fit(model, data, *options):
         if len(fitted) == 2 and not fitted.append("killed"):
             raise KeyboardInterrupt
         fitted.append(data["repeat"].min())
-        return jb.fit(model, data, **options)
+        return fit_simulated(model, data, *options)
 
-    monkeypatch.setattr(repeating, "fit", fit)
+    monkeypatch.setattr(repeating, "fit_simulated", fit)
     with pytest.raises(KeyboardInterrupt):
         jb.recover(*call, repeats=15, checkpoint=tmp_path)
     pd.testing.assert_frame_equal(
