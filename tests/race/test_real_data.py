@@ -94,3 +94,13 @@ def test_drifts_that_would_run_to_millions_are_finite(real):
     fit = jb.fit(jb.RDM(contaminant=0), data, by="subject", where=where)
     assert fit.converged
     assert (fit.cells().query("parameter == 'v'")["upper"] < 20).all()
+
+
+def test_laplace_says_that_it_misses_the_plateau_of_an_error_drift(real):
+    """By NUTS, the congruent error drift's interval reaches -10. Laplace's ends at -1.5."""
+    options = {"choice": "response", "stimulus": "stimulus", "truncation": None}
+    model = jb.LBA("v ~ match * congruency", subject="subject", **options)
+    # With this seed, importance sampling finds no fault.
+    fit = jb.fit(model, real / "reymermet2018_flanker.csv", method="laplace", seed=2)
+    assert not fit.converged
+    assert "the posterior of v has a long tail" in " ".join(fit.notes)

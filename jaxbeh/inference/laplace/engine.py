@@ -14,7 +14,7 @@ from jaxbeh.core.problem import Problem
 from jaxbeh.core.request import Request
 from jaxbeh.errors import ModelError, count, listing
 from jaxbeh.inference.engine import group_by_group, scored
-from jaxbeh.inference.laplace import approximation
+from jaxbeh.inference.laplace import approximation, tails
 from jaxbeh.inference.progress import Advance
 from jaxbeh.numerics import precision
 
@@ -49,10 +49,26 @@ def _approximate(
     theta, effects = approximation.draw(mode, checked, _REPLICATES, generator)
     population = {name: x[None] for name, x in problem.population(theta).items()}
     draws = Draws(population, varying(problem.structure, [effects[None]]))
-    converged = mode.peaked and checked.passed
-    approximated = Estimate(problem, group, converged, draws, notes=[_verdict(mode, checked)])
+    long_tailed = _long_tailed(problem, mode) if mode.peaked else []
+    converged = mode.peaked and checked.passed and not long_tailed
+    verdict = _on_long_tails(long_tailed) if long_tailed else _verdict(mode, checked)
+    approximated = Estimate(problem, group, converged, draws, notes=[verdict])
     log_likelihood, p_contaminant = scored(approximated)
     return replace(approximated, log_likelihood=log_likelihood, p_contaminant=p_contaminant)
+
+
+def _long_tailed(problem: Problem, mode: approximation.Laplace) -> list[str]:
+    is_long = tails.has_long_tail(mode)
+    return [block.parameter.name for block in problem.coefficients if is_long[block.span].any()]
+
+
+def _on_long_tails(parameters: Sequence[str]) -> str:
+    return (
+        f"The fit did not converge{WHERE}: the posterior of {listing(parameters, quoted=False)} "
+        "has a long tail that Laplace's approximation misses, so the intervals are too short. The "
+        "data hardly limit it on one side, as when a condition has almost no errors. Use "
+        "method='nuts', fewer terms or a narrower prior."
+    )
 
 
 def _verdict(mode: approximation.Laplace, checked: approximation.ImportanceCheck) -> str:
