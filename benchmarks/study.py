@@ -82,7 +82,7 @@ def seven_effects():
     priors = {
         n: (dist.Normal if "_" in n else dist.LogNormal)(x, 1.0) for n, x in SEVEN["centre"].items()
     }
-    options = {"subject": "subject", "correlate": "none", "contaminant": 0}
+    options = {"subject": "subject", "correlate": "none", "contaminant": 0, "truncation": None}
     priors["sd"] = dist.HalfNormal(0.5)
     return jb.RDM("v ~ 0 + match", "k ~ 0 + E", choice="R", stimulus="S", priors=priors, **options)
 

@@ -92,7 +92,8 @@ def test_prior_predictions_follow_the_priors(people):
 
 @pytest.mark.slow
 def test_few_trials_need_no_start_and_a_population_value_is_a_median():
-    model = jb.RDM("v ~ match", "k ~ E + age", choice="R", stimulus="S", subject="subject")
+    options = {"choice": "R", "stimulus": "S", "subject": "subject", "truncation": None}
+    model = jb.RDM("v ~ match", "k ~ E + age", **options)
     design = study.design(30, 40).assign(age=lambda x: np.where(x["subject"] < 15, "a", "b"))
     design["E"] = pd.Categorical(design["E"], ["speed", "accuracy", "neutral"], ordered=True)
     true = {"v": [1.0, 4.0], "A": 0.5, "ndt": 0.23, "sd": 0.1, "sd(v_match[False] | subject)": 1.0}
