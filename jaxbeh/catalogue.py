@@ -212,7 +212,7 @@ _MODELS = (
             {"weight": 0.5, "mean[1]": 0.3, "mean[2]": 0.7, "sd[1]": 0.06, "sd[2]": 0.1},
             varied="weight",
             effect="supported",
-            usage='--subject id --cycle 1 -f "weight ~ group + (1 | id)"',
+            usage='--subject id --cycle 1 -f "weight ~ group"',
             sd=0.03,  # A mean's effects are in seconds.
         ),
         [

@@ -193,8 +193,10 @@ class _OfDetection:
         For a row per trial: the column that tells signal from noise.
     response
         The column of yes/no answers.
+    confidence
+        With --response: the column of how sure each answer was. The two make one rating scale.
     rating
-        The column of confidence ratings, in place of --response.
+        The column of ratings from surest noise to surest signal, in place of --response.
     count
         A column of how many trials each row stands for.
     signal
@@ -203,11 +205,12 @@ class _OfDetection:
         The label or labels that mean yes, likewise.
     ratings
         The scale from surest noise to surest signal, such as 6,5,4,3,2,1. By default, a higher
-        number is a surer signal.
+        number is a surer signal. With --confidence: its levels, from least to most sure.
     """
 
     stimulus: str | None = None
     response: str | None = None
+    confidence: str | None = None
     rating: str | None = None
     count: str | None = None
     signal: Labels = None

@@ -61,6 +61,7 @@ class Model:
         `(1 | item)`. A parameter with none is a constant.
     subject
         The column that names the person. The parameters then vary by person, in each condition.
+        A formula with its own term by person is left as it is, and `(0 | id)` means no effect.
     correlate
         Which of those effects correlate: those `"within"` each parameter, `"all"` or `"none"`.
     priors
@@ -91,8 +92,6 @@ class Model:
     synonyms: ClassVar[Mapping[str, str]] = {}
     # The value of a row of the summary that means no effect, where that is not 0.
     nulls: ClassVar[Mapping[str, float]] = {}
-    # Whether `subject` gives a person an effect in each condition, or else only an intercept.
-    varies_by_condition: ClassVar[bool] = True
     _is_frozen = False
     __signature__: ClassVar[Any] = _Signature()
 
@@ -253,9 +252,17 @@ class Model:
 
     @property
     def personal(self) -> tuple[str, ...]:
-        """The parameters to which `subject` gives effects of their own."""
-        personal = (name for name, parameter in self.declared.items() if parameter.personal)
-        return tuple(name for name in personal if name not in (*self.fixed, *self.leaders))
+        """The parameters to which `subject` gives effects of their own.
+
+        One that is otherwise common to everyone gets them with a predictor, since a comparison
+        must allow for how people differ.
+        """
+        return tuple(
+            formula.parameter
+            for formula in self.formulas
+            if self.declared[formula.parameter].personal or formula.variables
+            if formula.parameter not in (*self.fixed, *self.leaders) and not formula.common_to
+        )
 
     @property
     def variables(self) -> tuple[str, ...]:

@@ -85,7 +85,24 @@ class Problem:
 
     @cached_property
     def structure(self) -> Structure:
-        return structure_of(self.model, self.trials.design)
+        return structure_of(self.model, self.trials.design, self.personal)
+
+    @property
+    def personal(self) -> tuple[str, ...]:
+        """The parameters to which `subject` gives effects in these trials."""
+        return self.model.personal
+
+    @property
+    def assumed_common(self) -> tuple[str, ...]:
+        """The parameters whose intervals hold only if everyone has one value, by default."""
+        model = self.model
+        if not (model.subject and self.structure.factors):
+            return ()
+        effects = self.structure.factors[0].effects
+        varied = {name for effect in effects for name in effect.parameters}
+        unstated = (x.parameter for x in model.formulas if not x.common_to)
+        blocks = self.structure.blocks
+        return tuple(x for x in unstated if x not in varied and blocks[x].is_estimated)
 
     @property
     def coefficients(self) -> Coefficients:

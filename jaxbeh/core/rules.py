@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from jaxbeh.arguments import fold_name
 from jaxbeh.design import priors, ties, variables
 from jaxbeh.design.declaration import CORRELATE, instead, one_of
+from jaxbeh.design.formula import spelled
 from jaxbeh.design.parameter import LinkedParameter, Parameter
 from jaxbeh.errors import ModelError
 
@@ -21,6 +22,7 @@ def check(model: "Model") -> None:
     if model.dynamics:
         model.dynamics.check(model)
     _check_variables(model)
+    _check_terms_without_effects(model)
     _check_names(model)
     _check_ties(model)
     for name, prior in model.priors.items():
@@ -61,6 +63,17 @@ def _check_variables(model: "Model") -> None:
     for name in model.subject:
         if fold_name(name) in outcomes:
             raise ModelError(f"`subject` cannot be {name!r}, which is what the model explains.")
+
+
+def _check_terms_without_effects(model: "Model") -> None:
+    """A slip in `(0 | id)` would leave the effects by person in."""
+    for formula in model.formulas:
+        for by in formula.common_to:
+            if model.subject and set(by) != set(model.subject):
+                raise ModelError(
+                    f"In '{formula}', 0 before the bar takes away the effects that `subject` "
+                    f"gives. Write (0 | {':'.join(map(spelled, model.subject))})."
+                )
 
 
 def _check_names(model: "Model") -> None:

@@ -57,9 +57,12 @@ class Formula:
     stateful: bool = False  # Whether a term depends on all the trials, as center(x) does.
     groups: tuple[GroupTerm, ...] = ()
     offsets: tuple[str, ...] = ()  # The terms `offset(x)`, whose coefficients are held at 1.
+    common_to: tuple[tuple[str, ...], ...] = ()  # The `by` of each term `(0 | by)`: no effect.
 
     def __str__(self) -> str:
-        return " + ".join([f"{self.parameter} ~ {self.terms}", *map(str, self.groups)])
+        without_effects = (f"(0 | {':'.join(map(spelled, by))})" for by in self.common_to)
+        terms = [self.terms, *map(str, self.groups), *without_effects]
+        return f"{self.parameter} ~ {' + '.join(terms)}"
 
     @property
     def has_intercept(self) -> bool:
@@ -70,9 +73,10 @@ class Formula:
         """This formula, and that of each group term's effects."""
         return self, *(term.effects for term in self.groups)
 
-    def varies_by(self, columns: Collection[str]) -> bool:
-        """Whether it has a group term by these columns, or by some of them."""
-        return any(set(term.by) <= set(columns) for term in self.groups)
+    def says_what_varies(self, subject: Collection[str], person: str) -> bool:
+        """Whether it has a term by person. Of the `subject` columns, `person` has the ids."""
+        groupings = [*(term.by for term in self.groups), *self.common_to]
+        return any(person in by and set(by) <= set(subject) for by in groupings)
 
 
 def spelled(column: str) -> str:
@@ -100,25 +104,41 @@ def parse(text: str) -> Formula:
         )
     common = []
     groups = []
+    common_to = []
     for term in _summands(terms):
         bar = re.search(r"\|(\s*\w*\s*\|)?", _blanked(term))
         if bar is None:
             common.append(term)
+        elif term[1 : bar.start()].strip() == "0":
+            common_to += _groupings(term, bar)
         else:
             groups += _group_terms(text, parameter, term, bar)
-    if groups:
+    if groups or common_to:
         terms = " + ".join(common or ["1"]).replace("+ -", "-")
-    return replace(_parse_terms(text, parameter, terms), groups=tuple(groups))
+    formula = _parse_terms(text, parameter, terms)
+    return replace(formula, groups=tuple(groups), common_to=tuple(common_to))
 
 
-def _group_terms(text: str, parameter: str, term: str, bar: re.Match[str]) -> list[GroupTerm]:
-    """What one term with a bar stands for. By `a/b` it is two: by `a`, and by `a:b`."""
+def _groupings(term: str, bar: re.Match[str]) -> list[tuple[str, ...]]:
+    """The columns after a term's bar. `a/b` is two groupings: by `a`, and by `a:b`."""
     by = term[bar.end() : -1].strip()
     if term[0] + term[-1] != "()" or not re.fullmatch(rf"{_NAME}(\s*[:/]\s*{_NAME})*", by):
         raise ModelError(
             f"Cannot read the group effect {quote(term)}. Add it to the other terms, in "
             "brackets of its own, as in 'condition + (1 | item)'."
         )
+    columns = []
+    groupings = []
+    for name in re.finditer(_NAME, by):
+        columns.append(name[0].strip("`"))
+        if not by[name.end() :].lstrip().startswith(":"):
+            groupings.append(tuple(columns))
+    return groupings
+
+
+def _group_terms(text: str, parameter: str, term: str, bar: re.Match[str]) -> list[GroupTerm]:
+    """What one term with a bar stands for."""
+    groupings = _groupings(term, bar)
     effects = _parse_terms(text, parameter, term[1 : bar.start()].strip())
     if effects.offsets:
         raise ModelError(
@@ -127,13 +147,7 @@ def _group_terms(text: str, parameter: str, term: str, bar: re.Match[str]) -> li
         )
     tag = bar[0].strip("| ")
     correlated = bar[0] == "|" or bool(tag)
-    columns = []
-    groups = []
-    for name in re.finditer(_NAME, by):
-        columns.append(name[0].strip("`"))
-        if not by[name.end() :].lstrip().startswith(":"):
-            groups.append(GroupTerm(effects, tuple(columns), correlated, tag))
-    return groups
+    return [GroupTerm(effects, by, correlated, tag) for by in groupings]
 
 
 def description(terms: str) -> Any:

@@ -40,7 +40,7 @@ class Parameter:
     directed
         For a choice between two bounds: whether its sign points to the correct one.
     personal
-        Whether `subject=` lets it vary between people.
+        Whether `subject=` lets it vary between people even if it has no predictor.
     may_be_zero
         Whether it may be fixed or simulated at 0, although its link never gets there.
     default

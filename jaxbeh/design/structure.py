@@ -1,6 +1,6 @@
 """A model's parameters and group effects on one design, before any responses."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,13 +12,14 @@ from jaxbeh.arguments import names
 from jaxbeh.columns import unused
 from jaxbeh.data.groups import split
 from jaxbeh.design import matrix, variables
-from jaxbeh.design.coefficients import Block, Coefficients, Linear, null_space
+from jaxbeh.design.coefficients import Block, Coefficients, Linear
 from jaxbeh.design.effects import Factor
-from jaxbeh.design.formula import Formula, GroupTerm
+from jaxbeh.design.formula import Formula
 from jaxbeh.design.links import CORRELATION, Link
 from jaxbeh.design.parameter import LinkedParameter
 from jaxbeh.design.predictors import Predictor, lay_out
 from jaxbeh.design.rows import Design
+from jaxbeh.design.shorthand import id_column
 from jaxbeh.design.ties import Ties
 from jaxbeh.design.values import cell_values
 from jaxbeh.errors import ModelError
@@ -229,38 +230,21 @@ def for_every_sd(given: Mapping[str, Any], sds: Sequence[str]) -> dict[str, Any]
 
 
 def group_factors(
-    formulas: Sequence[Formula],
-    frame: pd.DataFrame,
-    people: Factor | None = None,
-    personal: Collection[str] = (),
+    formulas: Sequence[Formula], frame: pd.DataFrame, people: Factor | None = None
 ) -> list[Factor]:
-    """What the formulas' effects vary by. The `personal` parameters always vary by person."""
+    """What the formulas' effects vary by."""
     subject = people.levels.by if people else ()
     # Of several columns that name a person, the id alone is taken to mean that person too.
-    finest = max(subject, key=lambda name: frame[name].nunique(), default=None)
+    ids = id_column(frame, subject) if subject else None
     factors = {frozenset(subject): people} if people else {}
     for formula in formulas:
-        terms = []
         for term in formula.groups:
-            key = frozenset([*term.by, *subject] if finest in term.by else term.by)
+            key = frozenset([*term.by, *subject] if ids in term.by else term.by)
             if key not in factors:
                 columns = sorted(key, key=[*term.by, *subject].index)
                 name = unused(":".join(term.by), [factor.name for factor in factors.values()])
                 factors[key] = Factor(name, split(frame, columns))
-            terms.append((factors[key], term))
-        by_person = [term for factor, term in terms if factor is people]
-        if people and formula.parameter in personal and not _span_a_constant(by_person, frame):
-            people.add(GroupTerm(Formula(formula.parameter, "1"), subject, True), frame)
-        for factor, term in terms:
-            factor.add(term, frame)
+            factors[key].add(term, frame)
     for factor in factors.values():
         factor.centre()
     return [factor for factor in factors.values() if factor.effects]
-
-
-def _span_a_constant(terms: Sequence[GroupTerm], frame: pd.DataFrame) -> bool:
-    """Whether some sum of these terms' effects is the same on every row."""
-    built = [matrix.build(term.effects, frame, len(frame)) for term in terms]
-    columns = np.hstack([np.ones((len(frame), 1)), *(m.values[m.index[:, 0]] for m in built)])
-    scaled = columns / np.abs(columns).max(0).clip(1e-300)
-    return bool(np.abs(null_space(scaled)[0]).sum() > 1e-6)

@@ -38,7 +38,7 @@ class Mixture(Model):
     Parameters
     ----------
     *formulas
-        Such as `"weight ~ group + (1 | subject)"`. `weight`, `mean` and `sd` stand for those of
+        Such as `"weight ~ group"`. `weight`, `mean` and `sd` stand for those of
         every component, and `mean[1]` for one. A mean with no formula follows that of `weight`.
     components
         How many kinds of response there are.
@@ -48,7 +48,8 @@ class Mixture(Model):
         The conventional boundary of rapid responses, in seconds.
     subject
         The column that names the person, or several that do so together. Under `"nuts"` and
-        `"laplace"` people have their own weights and means. Otherwise they are pooled.
+        `"laplace"` people have their own weights and means in each condition, and their own SDs if
+        those have a predictor. Otherwise they are pooled.
     cycle
         For interrupted search: the seconds from one display to the next. The model is then of the
         time since the latest display, and responses to the first display are left out.
@@ -65,7 +66,6 @@ class Mixture(Model):
     likelihood = mixture_likelihood(2, "normal")
     other_rows = MappingProxyType({**_LATER_WEIGHTS, "median[": Link()})
     synonyms = MappingProxyType({"weight": "weight[1]"})
-    varies_by_condition = False
     _is_pooled = False
     _least_sd = 0.0
 

@@ -89,7 +89,7 @@ def on_intervals(problem: MixtureProblem, method: str) -> list[str]:
         notes.append(
             "Everyone is scored with the pooled parameters, so a slower person seems to have fewer "
             "rapid responses. To compare groups, use a formula such as "
-            f"'weight ~ group + (1 | {model.subject[-1]})'."
+            "'weight ~ group'."
         )
     return notes
 

@@ -65,6 +65,15 @@ class MixtureProblem(Problem):
     def people(self) -> Groups:
         return split(self.trials.frame, self.model.subject)
 
+    @property
+    def personal(self) -> tuple[str, ...]:
+        return super().personal if len(self.people) > 1 else ()
+
+    @property
+    def assumed_common(self) -> tuple[str, ...]:
+        """The contaminant takes no formula here."""
+        return tuple(name for name in super().assumed_common if name in self.model.names)
+
     def check(self) -> None:
         _ = self.sample
         if self.coefficients.size == 0 and "em" in self.model.methods:

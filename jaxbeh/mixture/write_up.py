@@ -29,8 +29,7 @@ def on_model(model: Mixture, method: str, *, has_people: bool) -> list[str]:
     if has_people and method in ("em", "mle"):
         said.append("People's trials were pooled, and each person was scored by the common fit.")
     elif has_people:
-        people = listing(model.subject, quoted=False)
-        said.append(f"Weights and means varied between people ({people}).")
+        said += methods.on_people(model.subject, model.personal, model.correlate)
     said += methods.on_fixed(model.held, ["contaminant"])
     said += methods.on_limits(x for x in model.parameters if x.name in model.links)
     said += methods.on_ties(model.pooled() if method == "mle" else model)

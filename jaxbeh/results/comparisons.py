@@ -11,6 +11,7 @@ from jaxbeh.arguments import names
 from jaxbeh.core import ridges
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.design.coefficients import Block
+from jaxbeh.design.formula import spelled
 from jaxbeh.design.structure import Structure
 from jaxbeh.errors import ModelError, suggest
 from jaxbeh.inference.mle.engine import sums_of_cells
@@ -48,6 +49,13 @@ def _require_comparable(quantity: str, estimates: Sequence[Estimate]) -> None:
     if quantity in blocks and not blocks[quantity].is_estimated and not structures[0].factors:
         free = [name for name, block in blocks.items() if block.is_estimated]
         raise ModelError(f"{quantity!r} is not a free parameter. {suggest(quantity, free)}")
+    if len(estimates) > 1 and quantity in estimates[0].problem.assumed_common:
+        by = ":".join(map(spelled, estimates[0].problem.model.subject))
+        raise ModelError(
+            f"Each fit gives all its people one {quantity}, so a contrast would ignore how they "
+            f"differ, and find effects that are not there. Fit again with '{quantity} ~ (1 | {by})'"
+            f". If everyone does have the same value, write '{quantity} ~ (0 | {by})'."
+        )
     with_formulas = [block.parameter.name for block in blocks.values() if not block.is_constant]
     if not quantity.startswith(tuple(f"{name}_" for name in with_formulas)):
         return

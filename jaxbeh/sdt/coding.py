@@ -15,6 +15,7 @@ from jaxbeh.data import numbers
 from jaxbeh.data.labels import levels, positions
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, listing, quote, suggest
+from jaxbeh.sdt import misreadings
 from jaxbeh.sdt.columns import MOST_RATINGS, AnswerColumns
 
 _POSITIVE = (1, True, "yes", "old", "signal")
@@ -104,44 +105,55 @@ def _positive(
 
 
 def rating_scale(
-    form: AnswerColumns, table: Table, trials: Float[np.ndarray, " rows"]
+    form: AnswerColumns,
+    table: Table,
+    tracked: Bool[np.ndarray, " rows"],
+    trials: Float[np.ndarray, " rows"],
 ) -> list[Any]:
-    """The ratings in order. Undeclared, they must be evenly spaced numbers with no outlier."""
-    assert form.rating
-    column = table.frame[form.rating]
+    """The ratings in order. Undeclared, they must be evenly spaced numbers with no outlier.
+
+    `tracked` is what a higher rating makes likelier.
+    """
+    assert form.rated
+    column = table.frame[form.rated]
     if form.ratings:
         outside = positions(column, form.ratings) < 0
         if outside.any():
             raise DataError(
-                f"The column {form.rating!r} has {listing(levels(column[outside]))} in "
+                f"The column {form.rated!r} has {listing(levels(column[outside]))} in "
                 f"{table.rows(outside)}, outside the scale {listing(form.ratings)}. Correct those "
                 "rows, or leave them out with `where`."
             )
         return list(form.ratings)
-    remedy = "List the scale with `ratings=`, from surest noise to surest signal."
+    remedy = f"List the scale with `ratings=`, from {' to '.join(form.ends)}."
     values, _ = numbers.parse(column)
     if np.isnan(values).any() or pd.api.types.is_bool_dtype(column):
         text = np.isnan(values) | pd.api.types.is_bool_dtype(column)
         raise DataError(
-            f"The column {form.rating!r} has {listing(levels(column[text]))} in "
+            f"The column {form.rated!r} has {listing(levels(column[text]))} in "
             f"{table.rows(text)}, which is not a number. {remedy}"
         )
     scale, first, place = np.unique(values, return_index=True, return_inverse=True)
-    if len(scale) > MOST_RATINGS:
+    most = MOST_RATINGS // 2 if form.confidence else MOST_RATINGS
+    if len(scale) > most:
         raise DataError(
-            f"The column {form.rating!r} has {len(scale):,} different ratings, and the limit is "
-            f"{MOST_RATINGS}. Round them, or put them in bins."
+            f"The column {form.rated!r} has {len(scale):,} different ratings, and the limit is "
+            f"{most}. Round them, or put them in bins."
         )
     used = np.bincount(place, trials)
     is_odd = _off_scale(scale, used)
     if not is_odd.any():
         is_odd[[0, -1]] = (used[[0, -1]] > 0) & (used[[0, -1]] < _RARE * used.mean())
+    if not is_odd.any():
+        hits = np.bincount(place, trials * tracked)
+        is_odd = misreadings.codes_at_ends(scale, used, hits, is_signed=not form.confidence)
     if is_odd.any():
         raise DataError(
-            f"The column {form.rating!r} has {listing(column.iloc[first[is_odd]])} in "
+            f"The column {form.rated!r} has {listing(column.iloc[first[is_odd]])} in "
             f"{table.rows(is_odd[place])}, which may be outside the scale of "
-            f"{listing(column.iloc[first[~is_odd]])}. If so, correct those rows or leave them out "
-            f"with `where`. If not: {remedy[0].lower()}{remedy[1:]}"
+            f"{listing(column.iloc[first[~is_odd]])}, as a code for no answer is. If so, correct "
+            "those rows or leave them out with `where`. "
+            f"If not: {remedy[0].lower()}{remedy[1:]}"
         )
     return column.iloc[first].tolist()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from jaxbeh.errors import ModelError, count
 from jaxbeh.inference.engine import Engine, group_by_group
 from jaxbeh.inference.mle import engine as mle
 from jaxbeh.inference.mle import maxima, quadrature
+from jaxbeh.inference.mle.few_people import widening
 from jaxbeh.inference.mle.marginal import with_people
 from jaxbeh.inference.mle.peaks import polish
 from jaxbeh.inference.mle.quantity import on_link_scale
@@ -38,12 +39,15 @@ def _match_moments(
     if problem.trials.widths or has_terms or is_stated:
         raise ModelError(
             "The moment estimator is for yes and no, with no formula, prior or link, and nothing "
-            "fixed but sigma_s. Use `by` for conditions, or another method."
+            "fixed but sigma_s. Use method='nuts' or 'mle', or `by` for conditions."
         )
     counts = problem.trials.tally(problem.people)
     has_both = counts.sum(2).min(1) > 0
     values = moments.estimate(counts[has_both], model.fixed.get("sigma_s"), REPLICATES, generator)
     theta = problem.coefficients.from_reported(values)
+    for block in problem.structure.blocks.values():
+        means = theta[:, block.span]
+        means[:] = means[0] + widening(int(has_both.sum())) * (means - means[0])
     hierarchy = problem.hierarchy.settled(theta[0])
     draws = with_people(problem, hierarchy, theta, generator)
     notes = []
@@ -58,11 +62,11 @@ def _match_moments(
 
 
 def _by_laplace(problems: Sequence[Problem], request: Request) -> list[Estimate]:
-    """With no padding, which it would count as people."""
+    """Only the rows are padded, since it would count spare people as people."""
     from jaxbeh.inference.laplace import engine  # Here, since NumPyro is slow to import.
 
-    unpadded = [PopulationProblem(problem.trials, rows=problem.rows) for problem in problems]
-    return engine.estimate(unpadded, request)
+    populations = cast(Sequence[PopulationProblem], problems)
+    return engine.estimate([problem.without_spare_levels() for problem in populations], request)
 
 
 def _maximise_observers(problems: Sequence[Problem], request: Request) -> list[Estimate]:

@@ -175,7 +175,10 @@ class SDTFit(FormulaFit):
 
     def _describe(self) -> tuple[list[str], list[str]]:
         rows = set(self._tables["summary"]["parameter"])
-        return describe(self.model, self.method, if_correlated=IF_CORRELATED in rows)
+        said, estimation = describe(self.model, self.method, if_correlated=IF_CORRELATED in rows)
+        if notes.WIDENED in self._notes:
+            estimation.append("Intervals were widened for the number of people, as in a t test.")
+        return said, estimation
 
     def _on_likelihood(self) -> list[str]:
         return self._describe()[0][:1]
@@ -215,7 +218,8 @@ class SDTFit(FormulaFit):
         fitted = list(self._finite.values())
         sizes = [len(x.problem.structure.factors[0].levels) for x in fitted]
         for parameter in self.model.parameters[:2]:
-            if any(part.variables for part in parameter.formula.parts):
+            formula = parameter.formula
+            if formula.common_to or any(part.variables for part in formula.parts):
                 continue
             effects = node[f"{parameter.name}|subject"]
             means = parameter.link.forward(

@@ -14,7 +14,7 @@ from jaxbeh.design.declaration import FLAT, on_columns, stated_priors, stated_va
 from jaxbeh.design.formula import Formula
 from jaxbeh.design.links import CORRELATION, IDENTITY, Link, LinkName
 from jaxbeh.design.parameter import LinkedParameter, Parameter
-from jaxbeh.errors import ModelError
+from jaxbeh.errors import ModelError, listing
 from jaxbeh.sdt.likelihood import answer_log_prob, answer_sample
 from jaxbeh.sdt.starts import starting_values
 
@@ -29,7 +29,7 @@ MEANS = {"d": "mu_d", "c": "mu_c", "sigma_s": "sigma_s"}
 IF_CORRELATED = "sigma_s_if_correlated"
 _NOT_TAKEN = {
     "correlate": "Give 'correlation_d_c' a prior or a value, or correlate effects in a formula.",
-    "columns": "Name them with `stimulus`, `response`, `rating` and `count`.",
+    "columns": "Name them with `stimulus`, `response`, `confidence`, `rating` and `count`.",
 }
 
 
@@ -45,19 +45,25 @@ class SDT(Model):
         For `d`, `c` and `sigma_s`, such as `"d ~ condition + (1 | item)"`.
     subject
         The column that names the person, or several that do so together. With `None`, or if
-        each fit has one person, the model is of a single observer.
+        each fit has one person, the model is of a single observer. Every effect that changes
+        within a person varies by person, as does `sigma_s` if it has a predictor, unless its
+        formula has a term by person. `(0 | subject)` means no effect by person.
     stimulus
         The column that tells signal from noise. Without it, each row holds the counts `hits`,
         `n_signal`, `false_alarms` and `n_noise`.
     response, rating
-        With `stimulus`: a column of yes and no, or one of confidence ratings.
+        With `stimulus`: a column of yes and no, or one of ratings from surest noise to surest
+        signal.
+    confidence
+        With `response`: a column of how sure each answer was. The two make one rating scale.
     count
         A column of how many trials each row stands for.
     signal, yes
         The label or labels that mean signal, and yes. By default: 1 of 0 and 1, true, yes, old
         or signal.
     ratings
-        The scale, from surest noise to surest signal. By default, the numbers in the data.
+        The scale, from surest noise to surest signal, or that of `confidence`, from least to most
+        sure. By default, the numbers in the data.
     variance
         `"equal"` holds `sigma_s` at 1.
     priors
@@ -106,6 +112,7 @@ class SDT(Model):
         subject: str | Sequence[str] | None = "subject",
         stimulus: str | None = None,
         response: str | None = None,
+        confidence: str | None = None,
         rating: str | None = None,
         count: str | None = None,
         signal: Any = None,
@@ -139,6 +146,7 @@ class SDT(Model):
             links=links,
             stimulus=stimulus,
             response=response,
+            confidence=confidence,
             rating=rating,
             count=count,
             signal=signal,
@@ -250,13 +258,16 @@ class SDT(Model):
                 for x in self.parameters
             )
             lines.append(f"Between people: {d} and {c} are normal, with SDs sigma_d and sigma_c")
+            if self.predictors:
+                varied = listing(self.personal, quoted=False)
+                lines.append(f"By person, unless a formula says otherwise: {varied}, by condition")
         else:
             lines.append("One observer")
             stated = {name: stated[mean] for name, mean in MEANS.items()}
         people = [("subject", name) for name in self.subject]
         if roles := [*people, *self.response.roles.items()]:
             lines.append(on_columns(roles))
-        lines += [str(x) for x in self.parameters if x.formula.variables or x.formula.groups]
+        lines += [str(x) for x in self.parameters if x.formula != Formula(x.name, "1")]
         lines += [f"Fixed: {name} = {value:g}" for name, value in self.fixed.items()]
         lines += [f"Tied: {text}" for text in ties.each_described(self.tied)]
         stated |= {name: prior_texts.describe(name, prior) for name, prior in self.priors.items()}

@@ -15,6 +15,7 @@ from jaxbeh.sdt.model import IF_CORRELATED
 from jaxbeh.sdt.observers import ObserverProblem
 from jaxbeh.sdt.problem import DetectionProblem, problem_of
 
+WIDENED = "With few people, the limits of population effects are widened, as a t test's are."
 _INTERVALS = {
     "mle": (
         "Limits of coefficients, d, c and sigma_s are profile limits. The others, and those of "
@@ -119,7 +120,7 @@ def on_model(estimate: Estimate, method: str, *, alone: bool) -> list[str]:
             "reproduce the paper, and the default priors to test for unequal variances."
         )
     elif method in _INTERVALS:
-        notes.append(_INTERVALS[method])
+        notes += [_INTERVALS[method], WIDENED]
     return notes + _on_one_sided(problem)
 
 

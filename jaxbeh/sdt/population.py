@@ -16,10 +16,12 @@ from jaxbeh.core.compiled.quadratic import expand
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.problem import Derived
 from jaxbeh.core.starts import FirstGuess
+from jaxbeh.core.structure import with_people
 from jaxbeh.core.trials import Trials
 from jaxbeh.data.groups import Groups, group_labels, split
 from jaxbeh.data.table import Table
 from jaxbeh.design.effects import Effect, Factor
+from jaxbeh.design.formula import Formula
 from jaxbeh.design.links import IDENTITY
 from jaxbeh.design.parameter import LinkedParameter
 from jaxbeh.design.structure import for_every_sd, group_factors
@@ -63,22 +65,52 @@ class PopulationProblem(DetectionProblem):
                 problem.padded_sizes = tuple(round_up(size, least=4) for size in largest)
         return problems
 
+    def without_spare_levels(self) -> Self:
+        problem = type(self)(self.trials, rows=self.rows)
+        if self.padded_sizes:
+            problem.padded_sizes = self.padded_sizes[0], *self.sizes[1:]
+        return problem
+
     # Its unknowns.
 
     def _row_name(self, parameter: LinkedParameter) -> str:
         return parameter.name if parameter.formula.variables else MEANS[parameter.name]
 
+    @cached_property
+    def _formulas(self) -> list[Formula]:
+        """Each person keeps an intercept, since `sigma_d` and `sigma_c` are its SDs."""
+        return with_people(self.model, self.trials.frame, self.personal, keeps_intercept=True)
+
     def _factors(self) -> Sequence[Factor]:
         model = self.model
         widths = self.trials.widths
         people = Factor("subject", self.people, _SPREADS)
-        factors = group_factors(model.formulas, self.trials.frame, people, ("d", "c"))
+        factors = group_factors(self._formulas, self.trials.frame, people)
         is_asked = self.trials.is_correlated or "correlation_d_c" in (*model.priors, *model.fixed)
         if (widths or is_asked) and {"d", "c"} <= set(people.names):
             people.correlate(["d", "c"])
         people.effects += [Effect(name, name, None, "sigma_width") for name in widths]
         people.loose = len(widths)
         return factors
+
+    def true_values(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """An effect that no formula spells out is the same in everyone, unless its SD is given."""
+        values = super().true_values(given)
+        if "sd" in values:
+            return values
+        pairs = zip(self._formulas, self.model.formulas, strict=True)
+        completed = {formula.parameter for formula, written in pairs if formula != written}
+        for effect in self.structure.factors[0].effects:
+            is_added = effect.parameter in completed and effect.sd not in _SPREADS.values()
+            if is_added and effect.sd in self.structure.free_sds:
+                values.setdefault(effect.sd, 0.0)
+        return values
+
+    @property
+    def assumed_common(self) -> tuple[str, ...]:
+        """Where only the differences between people show `sigma_s`, its interval rests on them."""
+        _, c, _ = self.model.formulas
+        return super().assumed_common if self.trials.widths or c.variables else ()
 
     @cached_property
     def people(self) -> Groups:

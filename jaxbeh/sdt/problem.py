@@ -10,6 +10,7 @@ from jaxtyping import Float
 
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.problem import Problem
+from jaxbeh.core.structure import require_ties_within_people
 from jaxbeh.core.trials import Starts
 from jaxbeh.design.coefficients import null_space
 from jaxbeh.design.effects import Factor
@@ -70,6 +71,7 @@ class DetectionProblem(Problem):
             parameters, self._factors(), design, model.fixed, model.subject, model.tied
         )
         structure.counts = self.trials.count.sum(1).astype(float)
+        require_ties_within_people(model, structure)
         return structure
 
     @cached_property

@@ -17,7 +17,8 @@ from jaxbeh.sdt import tallying
 from jaxbeh.sdt.columns import COUNTS, MOST_RATINGS, TOTALS, AnswerColumns
 from jaxbeh.sdt.trials import AnswerTrials
 
-_NEEDS = {"count": "stimulus", "signal": "stimulus", "yes": "response", "ratings": "rating"}
+_ROLES = ("stimulus", "response", "confidence", "rating", "count")
+_NEEDS = {"count": "stimulus", "signal": "stimulus", "yes": "response", "confidence": "response"}
 
 
 class Answer(Response):
@@ -29,6 +30,7 @@ class Answer(Response):
         *,
         stimulus: str | None = None,
         response: str | None = None,
+        confidence: str | None = None,
         rating: str | None = None,
         count: str | None = None,
         signal: Any = None,
@@ -38,20 +40,21 @@ class Answer(Response):
         super().__init__(model)
         self.stimulus = stimulus
         self.response = response
+        self.confidence = confidence
         self.rating = rating
         self.count = count
         self.signal = _labels("signal", signal, least=1)
         self.yes = _labels("yes", yes, least=1)
         self.ratings = _labels("ratings", ratings, least=2)
         self.form = AnswerColumns(
-            stimulus, response, rating, count, self.signal, self.yes, self.ratings
+            stimulus, response, confidence, rating, count, self.signal, self.yes, self.ratings
         )
         # Data that lack the usual column of people may be one observer's.
         self._optional = model.subject if model.subject == ("subject",) else ()
 
     @property
     def roles(self) -> Mapping[str, str]:
-        roles = {role: getattr(self, role) for role in ("stimulus", "response", "rating", "count")}
+        roles = {role: getattr(self, role) for role in _ROLES}
         return {role: name for role, name in roles.items() if name is not None}
 
     @property
@@ -63,11 +66,14 @@ class Answer(Response):
         if bool(self.response) + bool(self.rating) != bool(self.stimulus):
             raise ModelError(
                 "For a row per trial, give `stimulus` and one of `response` (yes or no) and "
-                f"`rating`. For the count columns {listing(COUNTS)}, give none of them."
+                "`rating`. How sure each yes or no was goes in `confidence`, beside `response`. "
+                f"For the count columns {listing(COUNTS)}, give none of them."
             )
         for option, column in _NEEDS.items():
             if getattr(self, option) is not None and not getattr(self, column):
                 raise ModelError(f"`{option}` goes with `{column}`, which is not given.")
+        if self.ratings and not self.form.rated:
+            raise ModelError("`ratings` goes with `rating` or `confidence`, and neither is given.")
         explained = {fold_name(name) for name in self.outcomes}
         for name in (*model.predictors, *model.groupings):
             if fold_name(name) in explained:
@@ -80,14 +86,14 @@ class Answer(Response):
         return {"response": self.response}
 
     def printed(self) -> list[str]:
-        if self.rating:
+        if self.form.rated:
             return ["the rating counts the thresholds, about c, that it exceeds"]
         return ["the answer is yes when it exceeds c"]
 
     def columns(self) -> Columns:
         advice = "For a row per trial, name `stimulus`, and `response` or `rating`."
         return Columns(
-            labels=names([*names(self.stimulus), *names(self.form.answer)]),
+            labels=names([*names(self.stimulus), *self.form.answers]),
             others=names(self.count) if self.stimulus else COUNTS,
             complete=self.outcomes,
             optional=self._optional,

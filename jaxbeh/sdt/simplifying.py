@@ -68,7 +68,7 @@ def _require_one_set_of_counts(model: Model, table: Table, by: Sequence[str]) ->
 def _with_equal_variances(model: Model, table: Table) -> tuple[Model, Table]:
     """If nothing that one observer did could show `sigma_s`, and the user says nothing of it."""
     d, c, sigma_s = model.formulas
-    has_ratings = (
+    has_ratings = model.confidence or (
         model.rating and len(model.ratings or table.frame[model.rating].dropna().unique()) > 2
     )
     moves_only_c = set(c.variables) - {*d.variables, *sigma_s.variables}

@@ -2,7 +2,7 @@
 
 A fit stores them as two tables. `answers` has `row` (a position in the data), `signal`, `category`
 and `count`, which is never 0. `scales` has each `group`'s answers, as a `label` for each category
-from surest noise to surest signal.
+from surest noise to surest signal, and with `confidence` also its `response` and `confidence`.
 """
 
 from collections.abc import Sequence
@@ -19,8 +19,8 @@ from jaxbeh.data.groups import Groups, split
 from jaxbeh.data.labels import levels, positions
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, count, listing
-from jaxbeh.sdt import coding
-from jaxbeh.sdt.columns import COUNTS, AnswerColumns
+from jaxbeh.sdt import coding, misreadings
+from jaxbeh.sdt.columns import COUNTS, AnswerColumns, rated_answers
 
 Scale = Sequence[Any]
 
@@ -34,10 +34,21 @@ def tally(
     else:
         table, answers = _from_totals(table)
         scales = [["no", "yes"]] * len(split(table.frame, by))
-    group = np.repeat(np.arange(len(scales)), [len(scale) for scale in scales])
-    labels = pd.Series([label for scale in scales for label in scale], dtype=object)
-    stored = {"answers": answers, "scales": pd.DataFrame({"group": group, "label": labels})}
+    stored = {"answers": answers, "scales": _tabulated(form, scales)}
     return _note_pooling(model, form, table, by), stored
+
+
+def _tabulated(form: AnswerColumns, scales: Sequence[Scale]) -> pd.DataFrame:
+    group = np.repeat(np.arange(len(scales)), [len(scale) for scale in scales])
+    labels = [label for scale in scales for label in scale]
+    columns = {"label": labels}
+    if form.confidence:
+        columns = {
+            "label": [str(label) for label in labels],
+            "response": [label.response for label in labels],
+            "confidence": [label.confidence for label in labels],
+        }
+    return pd.DataFrame(columns, dtype=object).assign(group=group)[["group", *columns]]
 
 
 def _from_totals(table: Table) -> tuple[Table, pd.DataFrame]:
@@ -67,12 +78,20 @@ def _from_trials(
     trials = frame[form.trials].to_numpy() if form.trials else np.ones(len(frame), int)
     groups = split(frame, scaled_by)
     if form.rating:
-        table, category, scales = _ratings(form, table, groups, trials)
+        table, category, scales = _ratings(form, table, groups, signal, trials)
+        misreadings.require_signed(form, table, signal, trials)
     else:
         yes = coding.is_yes(form, table, signal)
         table = _note_coding(table, form.response, yes, "yes", "no")
+        no_and_yes = [next(iter(frame[form.response][x]), None) for x in (~yes, yes)]
         category = yes.astype(int)
-        scales = [[next(iter(frame[form.response][x]), None) for x in (~yes, yes)]] * len(groups)
+        scales = [no_and_yes] * len(groups)
+        if form.confidence:
+            misreadings.require_unsigned(form, table, signal, yes, trials)
+            table, place, confidences = _ratings(form, table, groups, yes == signal, trials)
+            levels_of_row = np.array([len(scale) for scale in confidences])[groups.codes]
+            category = np.where(yes, levels_of_row + place, levels_of_row - 1 - place)
+            scales = [rated_answers(no_and_yes[0], no_and_yes[1], scale) for scale in confidences]
     kept = trials > 0
     table = table.drop(~kept, f"whose {form.trials!r} is 0")
     answers = {"signal": signal[kept], "category": category[kept], "count": trials[kept]}
@@ -82,21 +101,30 @@ def _from_trials(
 
 
 def _ratings(
-    form: AnswerColumns, table: Table, groups: Groups, trials: Int[np.ndarray, " rows"]
+    form: AnswerColumns,
+    table: Table,
+    groups: Groups,
+    tracked: Bool[np.ndarray, " rows"],
+    trials: Int[np.ndarray, " rows"],
 ) -> tuple[Table, Int[np.ndarray, " rows"], list[Scale]]:
-    """Each row's place on its group's scale, and those scales."""
-    category = np.zeros(len(trials), int)
+    """Each row's place on its group's scale, and those scales.
+
+    `tracked` is what a higher rating makes likelier: a signal, or for confidence a right answer.
+    """
+    place = np.zeros(len(trials), int)
     scales = []
-    for members in groups.members():
-        scales.append(coding.rating_scale(form, table.only(members), trials[members]))
-        category[members] = positions(table.frame[form.rating].iloc[members], scales[-1])
+    for rows in groups.members():
+        scales.append(coding.rating_scale(form, table.only(rows), tracked[rows], trials[rows]))
+        place[rows] = positions(table.frame[form.rated].iloc[rows], scales[-1])
+    kind = "level" if form.confidence else "rating"
+    low, high = form.ends
     for scale in dict.fromkeys(map(tuple, scales)):
         where = groups.phrase(np.array([tuple(other) == scale for other in scales]))
         table = table.note(
-            f"Read {form.rating!r}{where} as {count(len(scale), 'rating')}, from "
-            f"{scale[0]!r} (surest noise) to {scale[-1]!r} (surest signal)."
+            f"Read {form.rated!r}{where} as {count(len(scale), kind)}, from "
+            f"{scale[0]!r} ({low}) to {scale[-1]!r} ({high})."
         )
-    return table, category, scales
+    return table, place, scales
 
 
 def _note_coding(
@@ -110,7 +138,7 @@ def _note_coding(
 
 def like_rows(model: Model, form: AnswerColumns, frame: pd.DataFrame, by: Sequence[str]) -> Groups:
     """Rows of counts that nothing in the model tells apart."""
-    kind = [*names(form.stimulus), *names(form.answer)]
+    kind = [*names(form.stimulus), *form.answers]
     return split(frame, names([*by, *model.groupings, *model.predictors, *kind]))
 
 

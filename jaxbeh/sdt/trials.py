@@ -24,7 +24,7 @@ from jaxbeh.design.rows import Design
 from jaxbeh.errors import ModelError
 from jaxbeh.numerics.normal import log_between
 from jaxbeh.sdt import coding
-from jaxbeh.sdt.columns import AnswerColumns
+from jaxbeh.sdt.columns import AnswerColumns, rated_answers
 from jaxbeh.sdt.likelihood import FAR, threshold_weights
 from jaxbeh.sdt.starts import starting_values
 
@@ -103,7 +103,7 @@ class AnswerTrials(Trials):
             counts = np.zeros((len(frame), 4), int)
             counts[row, 2 * signal + category] = count
             slots = _four_slots(counts)
-        of_groups = [tuple(x) for _, x in stored["scales"].groupby("group")["label"]]
+        of_groups = [_stored_scale(form, rows) for _, rows in stored["scales"].groupby("group")]
         scales = list(dict.fromkeys(of_groups))
         scale_of_group = np.array([scales.index(scale) for scale in of_groups])
         return cls(model, form, frame, by, *slots, scales, scale_of_group[split(frame, by).codes])
@@ -249,8 +249,11 @@ class AnswerTrials(Trials):
             first_label += len(scale)
         places, label, counts = map(np.concatenate, zip(*parts, strict=True))
         order = np.argsort(places, kind="stable") if len(parts) > 1 else np.s_[:]
-        labels = pd.Series([label for scale in self.scales for label in scale]).array
-        outcomes: dict[str, Any] = {str(self.form.answer): labels.take(label[order])}
+        every = [label for scale in self.scales for label in scale]
+        outcomes: dict[str, Any] = {
+            name: pd.Series(labels).array.take(label[order])
+            for name, labels in _in_columns(self.form, every).items()
+        }
         if self.form.trials:
             outcomes[self.form.trials] = counts[order]
         return places[order], outcomes
@@ -289,9 +292,30 @@ def _four_slots(
     return np.tile(_SLOT_IS_SIGNAL, each_row), np.tile(_SLOT_CATEGORY, each_row), counts
 
 
+def _stored_scale(form: AnswerColumns, rows: pd.DataFrame) -> Scale:
+    if not form.confidence:
+        return tuple(rows["label"])
+    no, *_, yes = rows["response"]
+    return rated_answers(no, yes, rows["confidence"].tolist()[len(rows) // 2 :])
+
+
+def _in_columns(form: AnswerColumns, labels: Sequence[Any]) -> dict[str, Sequence[Any]]:
+    """What each column of answers holds for each of these labels of a scale."""
+    if not form.confidence:
+        return {form.answers[0]: labels}
+    return {
+        str(form.response): [label.response for label in labels],
+        form.confidence: [label.confidence for label in labels],
+    }
+
+
 def _planned_scale(form: AnswerColumns) -> Scale:
-    if form.rating and not form.ratings:
-        raise ModelError("To simulate ratings, list the scale, as in ratings=[1, 2, 3, 4, 5, 6].")
+    if form.rated and not form.ratings:
+        example = [1, 2, 3] if form.confidence else [1, 2, 3, 4, 5, 6]
+        raise ModelError(f"To simulate ratings, list the scale, as in ratings={example}.")
     if form.yes and len(form.yes) > 1:
         raise ModelError("To simulate answers, give `yes` one label or none.")
-    return form.ratings or ((f"not {form.yes[0]}", form.yes[0]) if form.yes else (0, 1))
+    no_and_yes = (f"not {form.yes[0]}", form.yes[0]) if form.yes else (0, 1)
+    if form.confidence and form.ratings:
+        return rated_answers(*no_and_yes, form.ratings)
+    return form.ratings or no_and_yes

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from jaxbeh.design.declaration import with_flat
+from jaxbeh.workflow.earlier_effects import with_effects_spelled_out
 
 
 def migrated(header: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
@@ -17,6 +18,7 @@ def migrated(header: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> d
     if header["format"] == 1:
         arguments = _with_whole_times(header, arguments)
         arguments = _with_flat_priors(header, arguments)
+        arguments = with_effects_spelled_out(header, arguments, tables)
     return {**header, "arguments": arguments}
 
 

@@ -164,7 +164,7 @@ def test_what_varies_and_what_correlates(formulas, options, effects, pairs):
     frame = pd.DataFrame({"s": np.repeat(range(4), 4), "E": ["a", "b"] * 8, "x": range(16)})
     frame = frame.assign(g=np.repeat(["p", "q"], 8), **{"x y": frame["x"]})
     model = jb.RDM("v ~ 1", *formulas, **options)
-    (factor,) = factors_of(model, ChoiceTrials(model, frame, (), (0, 1)).design)
+    (factor,) = factors_of(model, ChoiceTrials(model, frame, (), (0, 1)).design, model.personal)
     assert " ".join(factor.names) == effects if effects else len(factor.names) == 5
     assert len(list(factor.pairs())) == pairs
     assert repr(jb.RDM.from_plain(model.to_plain())) == repr(model)

@@ -129,7 +129,7 @@ def test_too_little_to_fit_is_refused(counts, rows):
         ([], {"stimulus": "old"}, "one of `response`"),
         ([], YES_NO | RATED, "one of `response`"),
         ([], {"yes": 1}, "goes with `response`"),
-        ([], {"priors": "flat"}, "'lages'"),
+        ([], {"priors": "vague"}, "'lages'"),
         ([], {"stimulus": "a", "response": "A"}, "named as both"),
     ],
 )

@@ -18,6 +18,7 @@ from jaxbeh.design.reported import Reported
 from jaxbeh.errors import ModelError
 from jaxbeh.inference.engine import scored
 from jaxbeh.inference.mle import maxima, quadrature
+from jaxbeh.inference.mle.few_people import few_people
 from jaxbeh.inference.mle.peaks import polish
 from jaxbeh.inference.mle.quantity import on_link_scale
 from jaxbeh.inference.mle.replicates import about_maximum
@@ -26,6 +27,7 @@ from jaxbeh.inference.progress import Advance
 from jaxbeh.numerics.trees import take
 
 _ROUNDS = 2
+_MOST_CORRELATED = 3
 _ONLY_GROUP = np.zeros(1, int)
 
 
@@ -49,13 +51,15 @@ def maximise(
     replicates = about_maximum(theta, maximum.whitener, limits, problem.spreads, generator)
     if not maximum.converged:
         replicates[1:] = np.nan
+    allowance = few_people(problem.structure, maximum.whitener)
+    replicates = allowance.draws(replicates)
     integral = quadrature.choose_rule(maximum.hierarchy, theta)
     estimate = Estimate(
         problem,
         group,
         maximum.converged,
         with_people(problem, maximum.hierarchy, replicates, generator),
-        limits=maximum.limits,
+        limits=allowance.limits(maximum.limits, rows),
         log_likelihood=integral.log_likelihood,
         notes=_notes(maximum, replicates, integral),
     )
@@ -81,10 +85,11 @@ def with_people(
 
 def _require_integrable(problem: Problem) -> None:
     people, *others = problem.structure.factors
-    if others or any(len(effects) > 2 for effects in people.correlated):
+    if others or any(len(effects) > _MOST_CORRELATED for effects in people.correlated):
         raise ModelError(
-            "Maximum likelihood integrates over people alone, with at most two effects correlated "
-            "with each other. Use method='nuts', or `||` for effects that are not correlated."
+            "Maximum likelihood integrates over people alone, with at most three effects "
+            "correlated with each other. Use method='nuts', or 'laplace' if there are no items, or "
+            "write the terms by person with `||`, for effects that are not correlated."
         )
 
 
