@@ -1,4 +1,7 @@
-"""EM for a normal mixture, accelerated by SQUAREM (Varadhan and Roland 2008)."""
+"""EM for a normal mixture, accelerated by SQUAREM (Varadhan and Roland 2008).
+
+For truncated values, the E-step also fills in those that were lost (McLachlan and Jones 1988).
+"""
 
 import math
 from functools import partial
@@ -11,10 +14,12 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from jaxbeh.mixture.likelihood import apportion
 from jaxbeh.numerics.arrays import as_floats
 
+_ROOT_2 = math.sqrt(2)
 _ROOT_2PI = math.sqrt(2 * math.pi)
 _CHUNK = 4096  # Values at a time, so that a CPU keeps its work in cache.
 _FIRST_REACH = 16.0  # The limit on an extrapolation, in EM steps,
 _GROWTH = 4.0  # and the factor by which it changes.
+_FAR = 1e6  # Stands for an infinite end of a window, whose derivatives would be NaN.
 
 
 class Contaminant(NamedTuple):
@@ -24,6 +29,15 @@ class Contaminant(NamedTuple):
     share: Any = 0.01
     prior: tuple[Any, Any] = (1.0, 1.0)  # A beta distribution's two shapes, each at least 1.
     held: Any = False
+
+
+class Windows(NamedTuple):
+    """The limits between which values could be seen. Each field has the shape `(..., windows)`."""
+
+    low: Any
+    high: Any
+    counts: Any  # How many of the values were seen through each window.
+    contaminant: Any = 1.0  # The probability that a contaminant falls in it.
 
 
 class EMResult(NamedTuple):
@@ -42,6 +56,7 @@ class _Row(NamedTuple):
     x: Float[Array, "chunks length"]
     powers: Float[Array, "chunks 3 length"]  # The counts, times 1, x and x².
     contaminant: Float[Array, "chunks length"] | None  # Its log density.
+    windows: Float[Array, "4 windows"] | None  # The fields of `Windows`.
     start: Float[Array, " size"]
     held: Float[Array, " size"] | None  # 1 or 0.
     # The total count; the contaminants and others that the prior adds; the least SD; the
@@ -58,6 +73,7 @@ def em(
     counts: ArrayLike = 1.0,
     least_sd: ArrayLike = 0.0,
     contaminant: Contaminant | None = None,
+    windows: Windows | None = None,
     held: ArrayLike | None = None,
     tolerance: ArrayLike = 1e-10,
     max_steps: ArrayLike = 5000,
@@ -76,6 +92,8 @@ def em(
         A floor on the SDs, without which a component can collapse on to tied values.
     contaminant
         A further component, for outliers.
+    windows
+        For truncated values. The weights are then those before any value was lost.
     held
         Shape `(3, components)`: true for each weight, mean and SD that keeps its start.
     tolerance
@@ -95,22 +113,29 @@ def em(
         for value in (share, *prior, share_is_held, least_sd, tolerance, max_steps)
     ]
     held = None if held is None else jnp.asarray(held)
-    return _em_batch(rows[:3], rows[3:], numbers, held, contaminant is not None)
+    limits = [jnp.atleast_1d(jnp.asarray(value, rows[0].dtype)) for value in windows or ()]
+    return _em_batch(rows[:3], limits, rows[3:], numbers, held, contaminant is not None)
 
 
-@partial(jax.jit, static_argnums=4)
+@partial(jax.jit, static_argnums=5)
 def _em_batch(
-    data: list[Array], start: list[Array], numbers: list[Array], held: Any, contaminated: bool
+    data: list[Array],
+    windows: list[Array],
+    start: list[Array],
+    numbers: list[Array],
+    held: Any,
+    contaminated: bool,
 ) -> EMResult:
     data = list(jnp.broadcast_arrays(*data))
+    windows = list(jnp.broadcast_arrays(*windows)) if windows else []
     start = list(jnp.broadcast_arrays(*start))
-    shapes = data[0].shape[:-1], start[0].shape[:-1], *(x.shape for x in numbers)
-    batch = jnp.broadcast_shapes(*shapes)
+    shapes = [x.shape[:-1] for x in (*data, *windows, *start)]
+    batch = jnp.broadcast_shapes(*shapes, *(x.shape for x in numbers))
 
     def flat(x: Array, *axes: int) -> Array:
         return jnp.broadcast_to(x, (*batch, *axes)).reshape(-1, *axes)
 
-    each = [[flat(x, x.shape[-1]) for x in part] for part in (data, start)]
+    each = [[flat(x, x.shape[-1]) for x in part] for part in (data, windows, start)]
 
     # Only the climb runs row by row. On a CPU, XLA spreads a loop's body over threads, at a loss,
     # as soon as many of its operations could run at once.
@@ -122,7 +147,12 @@ def _em_batch(
 
 
 def _pose(
-    data: list[Array], start: list[Array], numbers: list[Array], held: Any, contaminated: bool
+    data: list[Array],
+    windows: list[Array],
+    start: list[Array],
+    numbers: list[Array],
+    held: Any,
+    contaminated: bool,
 ) -> tuple[_Row, Float[Array, ""]]:
     """One row, and the centre that is taken out of its values."""
     weights, means, sds = start
@@ -140,10 +170,12 @@ def _pose(
         held = jnp.append(held.ravel(), share_held).astype(x.dtype)
     # Rounding alone leaves a gradient of this size.
     tolerance = jnp.maximum(tolerance, counts.sum() * (30 * jnp.finfo(x.dtype).eps) ** 2)
+    ends = [jnp.clip(end - centre, -_FAR, _FAR) for end in windows[:2]]
     row = _Row(
         x,
         jnp.stack([counts, counts * x, counts * x * x], axis=1),
         contaminant if contaminated else None,
+        jnp.stack([*ends, *windows[2:]]) if windows else None,
         jnp.concatenate([weights, means - centre, sds, share[None]]),
         held,
         jnp.stack([counts.sum(), a - 1, b - 1, least_sd, tolerance, max_steps]),
@@ -184,7 +216,14 @@ def _step(row: _Row, point: Float[Array, " size"]) -> tuple[Array, Array]:
         totals = sums(jax.tree.map(lambda x: x[0], row[:3]))
     else:
         totals = jax.lax.map(sums, row[:3]).sum(0)
-    sizes, first, second = totals[1:].T
+    log_likelihood = totals[0, 0]
+    moments = totals[1:]
+    if row.windows is not None:
+        of_lost, lost, log_kept = _lost(row.windows, point)
+        moments += of_lost
+        n += lost
+        log_likelihood -= log_kept
+    sizes, first, second = moments.T
     empty = sizes < jnp.finfo(sizes.dtype).eps
     first, second = (x / jnp.where(empty, 1, sizes) for x in (first, second))
     centres = first
@@ -201,7 +240,35 @@ def _step(row: _Row, point: Float[Array, " size"]) -> tuple[Array, Array]:
     point = jnp.concatenate([weights, jnp.where(empty, means, centres), sds, share[None]])
     if row.held is not None:
         point = jnp.where(row.held, row.start, point)
-    return point, totals[0, 0]
+    return point, log_likelihood
+
+
+def _lost(
+    windows: Float[Array, "4 windows"], point: Float[Array, " size"]
+) -> tuple[Float[Array, "components 3"], Float[Array, ""], Float[Array, ""]]:
+    """What is expected of the values that fell outside their windows.
+
+    That is each component's count, sum and sum of squares; the count with contaminants; and last
+    the log probability that all the values that were seen would be.
+    """
+    weights, means, sds, share = _parts(point)
+    low, high, counts, of_contaminant = windows
+    weights = weights * (1 - share)
+    below = (low - means[:, None]) / sds[:, None]
+    above = (high - means[:, None]) / sds[:, None]
+    outside = (jax.lax.erfc(-below / _ROOT_2) + jax.lax.erfc(above / _ROOT_2)) / 2
+    at_low = jnp.exp(-(below**2) / 2) / _ROOT_2PI
+    at_high = jnp.exp(-(above**2) / 2) / _ROOT_2PI
+    kept = (weights[:, None] * (1 - outside)).sum(0) + share * of_contaminant
+    kept = jnp.maximum(kept, jnp.finfo(kept.dtype).eps)
+    drawn = counts / kept
+    # The moments of a standard normal variable, over its two tails.
+    tails = outside, at_high - at_low, outside + above * at_high - below * at_low
+    count, first, second = (weights * (x * drawn).sum(1) for x in tails)
+    total = means * count + sds * first
+    squares = means * (total + sds * first) + sds**2 * second
+    moments = jnp.stack([count, total, squares], axis=1)
+    return moments, (drawn - counts).sum(), (counts * jnp.log(kept)).sum()
 
 
 class _State(NamedTuple):
