@@ -34,7 +34,7 @@ def responsibilities(
 
 def _limits(trials: "MixtureTrials", timing: Timing) -> tuple[Seconds, Seconds]:
     """Between which each response came, or would have come."""
-    low, high = (end[0] for end in trials.window)
+    low, high = trials.stated_limits
     lower = np.where(timing.answered, np.maximum(timing.lower, low), timing.deadline)
     upper = np.where(timing.answered, np.minimum(timing.upper, high), np.inf)
     has_no_lower = (timing.kind != TIMED) & (lower == 0)
@@ -100,13 +100,13 @@ def p_kept(
     trials: "MixtureTrials", rows: Int[np.ndarray, " some"], components: Components
 ) -> Float[np.ndarray, " some"]:
     """The probability that each of these trials escapes any truncation."""
-    if not trials.model.truncation:
+    if not trials.is_truncated:
         return np.ones(len(rows))
     lower, high = (end[rows] for end in trials.window)
     upper = np.where(high < trials.timing.deadline[rows], high, np.inf)
     masses = components.log_masses(_on_scale(trials, lower), _on_scale(trials, upper))
     contaminant = trials.contaminant.take(rows)
-    of_contaminant = contaminant.survival(lower) - contaminant.survival(upper)
+    of_contaminant = 1 if trials.cuts else contaminant.survival(lower) - contaminant.survival(upper)
     return (1 - components.share) * np.exp(masses).sum(0) + components.share * of_contaminant
 
 

@@ -2,7 +2,10 @@
 
 It is a Cauchy distribution about the median time, with that median as its scale. It is cut off at 0
 unless some time is negative. Within a cycle of displays it is uniform. Where times pile up at
-their maximum, as timeouts do, it has a spike there too.
+their maximum, as timeouts do, and no cut lies under them, it has a spike there too.
+
+The cuts do not truncate it. Rid of its long tail, it would stand in for the skew of real times,
+and take over a tenth of the trials.
 """
 
 import math

@@ -19,6 +19,7 @@ from jaxbeh.data.groups import Groups, split
 from jaxbeh.errors import ModelError
 from jaxbeh.mixture import classification, notes, order, scores, support, tables, write_up
 from jaxbeh.mixture.classes import Components
+from jaxbeh.mixture.model import POOLING
 from jaxbeh.mixture.problem import MixtureProblem
 from jaxbeh.mixture.resampling import Resampled
 from jaxbeh.mixture.trials import MixtureTrials, since_display
@@ -38,7 +39,8 @@ if TYPE_CHECKING:
 _CAPTIONS = {
     "fit": (
         "Response times, with each component and their sum. The solid vertical line is the fitted "
-        "boundary with its 95% interval, and the dashed one the cutoff."
+        "boundary with its 95% interval, and the dashed one the cutoff. Where the curves go on "
+        "beyond the bars, the fit takes trials to be missing."
     ),
     "ratio": (
         "The log probability ratio against the time: above 0 favours a rapid response. It can turn "
@@ -47,7 +49,6 @@ _CAPTIONS = {
     "sums": "Each person's running sums of the log ratio, in the order of their trials.",
     "scores": "Each person's share of rapid responses, by the model against by the cutoff.",
 }
-_POOLING = ("em", "mle")  # The methods under which people have no effects.
 
 
 class MixtureFit(FormulaFit):
@@ -85,7 +86,7 @@ class MixtureFit(FormulaFit):
 
     def _completed(self, prepared: Prepared, estimates: Sequence[Estimate]) -> Self:
         trials = cast(MixtureTrials, prepared.trials)
-        said = notes.on_trials(trials)
+        said = notes.on_trials(trials, self.method)
         has_one_boundary = self.model.components > 1 and len(self._components.share) == 1
         if has_one_boundary and len(estimates) == 1 and self.converged:
             said.append(notes.on_boundary(self._boundaries.values.iloc[0], self.model.cutoff))
@@ -177,7 +178,7 @@ class MixtureFit(FormulaFit):
         table = table.assign(previous_log_odds=self._pairs.log_odds)
         if self.model.components == 1:
             table[["rr_model", *scores.SUMS]] = np.nan
-        if self.method in _POOLING:
+        if self.method in POOLING:
             return table
         of_people = {
             i: tables.of_people(estimate)
@@ -229,7 +230,7 @@ class MixtureFit(FormulaFit):
 
     def observations(self, *, by_trial: bool = False) -> Observations:
         observations = super().observations(by_trial=by_trial)
-        return observations._replace(meaning="a trial") if self.method in _POOLING else observations
+        return observations._replace(meaning="a trial") if self.method in POOLING else observations
 
     def _replicated(
         self, groups: Bool[np.ndarray, " groups"], generator: np.random.Generator
@@ -242,7 +243,7 @@ class MixtureFit(FormulaFit):
             rt = since_display(rt, self.model.cycle)
         replicated = summaries.replicated(trials, rows, won, rt, generator)
         # A fit of everyone's times together makes no prediction for any one person.
-        return replicated._replace(people=self._groups) if self.method in _POOLING else replicated
+        return replicated._replace(people=self._groups) if self.method in POOLING else replicated
 
     # Its words and pictures.
 
@@ -252,7 +253,7 @@ class MixtureFit(FormulaFit):
     def _describe(self) -> tuple[list[str], list[str]]:
         model = self.model
         has_people = bool(model.subject) and len(self._people) > self._usable.sum()
-        of_model = write_up.on_model(model, self.method, has_people=has_people)
+        of_model = write_up.on_model(model, self.method, self._trials.cuts, has_people=has_people)
         estimation = write_up.on_estimation(self.method, self._notes, has_people=has_people)
         of_classes = write_up.on_classes(model, self._support["supported"])
         return [*self._on_likelihood(), *of_model], [estimation, *of_classes]
@@ -289,7 +290,7 @@ class MixtureFit(FormulaFit):
 
     @cached_property
     def _trials(self) -> MixtureTrials:
-        model = self.model.pooled() if self.method in _POOLING else self.model
+        model = self.model.pooled() if self.method in POOLING else self.model
         return cast(MixtureTrials, observed_trials(model, self._tables, self.by))
 
     @cached_property

@@ -1,7 +1,7 @@
 """The maxima of many samples' likelihoods, from several starts: by EM, or else by a search."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -15,15 +15,17 @@ from jaxbeh.inference.mle import peaks as searches
 from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.inference.threads import in_threads
 from jaxbeh.mixture.classes import Components
-from jaxbeh.mixture.expectation import Contaminant, EMResult, em
+from jaxbeh.mixture.expectation import Contaminant, EMResult, Windows, em
 from jaxbeh.mixture.model import Mixture
 from jaxbeh.mixture.parameters import split_name
-from jaxbeh.mixture.samples import MOST_POINTS, Points, Sample
+from jaxbeh.mixture.samples import FEWEST_POINTS, MOST_POINTS, Points, Sample
+from jaxbeh.mixture.windows import padded
 from jaxbeh.numerics import precision
 from jaxbeh.numerics.trees import take
 
 LEAST_TRIALS = 2.5  # A component with fewer is a contaminant or two, and no kind of response.
 AT_FLOOR = 1.001  # An SD under this many times the least is taken to be at it.
+ROUGH = {"tolerance": 1e-5, "max_steps": 600.0}  # For EM, where the last decimals do not matter.
 _POINTS_PER_CALL = 2**15
 _SPLITS = (0.15, 0.5, 0.85)
 _COLLAPSE = 10  # The log likelihood by which an SD at its floor must beat any other peak.
@@ -34,7 +36,7 @@ class Peaks(NamedTuple):
 
     components: Components  # With a last axis of starts.
     converged: Bool[np.ndarray, " starts"]
-    log_likelihood: Float[np.ndarray, " starts"]  # Of `Sample.x`.
+    log_likelihood: Float[np.ndarray, " starts"]  # Of `Sample.x`, with `kept_power`'s prior.
 
 
 class Reached(NamedTuple):
@@ -47,20 +49,24 @@ class Reached(NamedTuple):
 
 class Climb(NamedTuple):
     points: Points
+    windows: Windows | None
     starts: Components  # With a last axis that broadcasts against the resamples of `points`.
     least_sd: float
+
+    @classmethod
+    def of(cls, sample: Sample, points: Points, starts: Components) -> Self:
+        windows = sample.windows and sample.penalised(sample.windows)
+        return cls(points, windows, starts, sample.least_sd)
 
 
 def climb(model: Mixture, jobs: Sequence[Climb], **stopping: Any) -> list[Peaks]:
     """Run EM from every start. Samples of like size share calls to one compiled program."""
-    alike: dict[int, list[int]] = {}
+    alike: dict[tuple[int, int], list[int]] = {}
     for i, job in enumerate(jobs):
-        n = len(job.points.x)
-        size = round_up(n, least=MOST_POINTS) if n > MOST_POINTS // 2 else MOST_POINTS // 2
-        alike.setdefault(size, []).append(i)
+        alike.setdefault(padded_sizes(job.points, job.windows), []).append(i)
     peaks: dict[int, Peaks] = {}
-    for size, members in alike.items():
-        rows = [_rows(jobs[i], size) for i in members]
+    for sizes, members in alike.items():
+        rows = [_rows(jobs[i], *sizes) for i in members]
         results = _run(model, [np.concatenate(x) for x in zip(*rows, strict=True)], stopping)
         lengths = [len(of_job[0]) for of_job in rows]
         for i, length, end in zip(members, lengths, np.cumsum(lengths), strict=True):
@@ -70,18 +76,37 @@ def climb(model: Mixture, jobs: Sequence[Climb], **stopping: Any) -> list[Peaks]
     return [peaks[i] for i in range(len(jobs))]
 
 
-def _rows(job: Climb, size: int) -> list[np.ndarray]:
-    """The arguments of `em`, with a row for each start or resample."""
-    x, counts, of_contaminant = job.points
-    padded = [
-        np.concatenate([a, np.full((*a.shape[:-1], size - len(x)), fill)], axis=-1)
-        for a, fill in ((x, np.nan), (counts, 0), (of_contaminant, 0))
+def padded_sizes(points: Points, windows: Windows | None) -> tuple[int, int]:
+    """How many of each a compiled program takes."""
+    n = len(points.x)
+    size = round_up(n, least=MOST_POINTS) if n > MOST_POINTS // 2 else MOST_POINTS // 2
+    if windows is None:
+        return size, 0
+    size = FEWEST_POINTS if n <= FEWEST_POINTS else size
+    return size, round_up(len(windows.low), least=1)
+
+
+def padded_points(points: Points, size: int) -> Points:
+    spare = size - len(points.x)
+    return Points._make(
+        np.concatenate([a, np.full((*a.shape[:-1], spare), fill)], axis=-1)
+        for a, fill in zip(points, (np.nan, 0, 0), strict=True)
+    )
+
+
+def _rows(job: Climb, size: int, windows: int) -> list[np.ndarray]:
+    """The arguments of `em`, with a row for each start or resample. Any windows come last."""
+    n = max(len(np.atleast_2d(job.points.counts)), len(job.starts.share))
+
+    def by_row(*vectors: np.ndarray) -> list[np.ndarray]:
+        return [np.broadcast_to(a, (n, a.shape[-1])) for a in vectors]
+
+    return [
+        *by_row(*padded_points(job.points, size), *(a.T for a in job.starts[:3])),
+        np.broadcast_to(job.starts.share, n),
+        np.full(n, job.least_sd),
+        *by_row(*(padded(job.windows, windows) if job.windows else ())),
     ]
-    n = max(len(np.atleast_2d(counts)), len(job.starts.share))
-    vectors = [
-        np.broadcast_to(a, (n, a.shape[-1])) for a in (*padded, *(a.T for a in job.starts[:3]))
-    ]
-    return [*vectors, np.broadcast_to(job.starts.share, n), np.full(n, job.least_sd)]
 
 
 def _run(model: Mixture, rows: list[np.ndarray], stopping: Mapping[str, Any]) -> EMResult:
@@ -93,16 +118,20 @@ def _run(model: Mixture, rows: list[np.ndarray], stopping: Mapping[str, Any]) ->
 
     def call(first: int) -> EMResult:
         chosen = first + np.arange(batch)
-        x, counts, of_contaminant, *start, share, least_sd = take(rows, np.minimum(chosen, n - 1))
+        x, counts, of_contaminant, *rest = take(rows, np.minimum(chosen, n - 1))
+        weights, means, sds, share, least_sd, *windows = rest
         options = {"tolerance": 1e-10, "max_steps": 5000.0, **stopping}
         options["max_steps"] = options["max_steps"] * (chosen < n)
         contaminant = Contaminant(of_contaminant, share, CONTAMINANT, share_is_held)
         results = em(
             x,
-            *start,
+            weights,
+            means,
+            sds,
             counts=counts,
             least_sd=least_sd,
             contaminant=contaminant if has_contaminant else None,
+            windows=Windows(*windows) if windows else None,
             held=is_held if is_held.any() else None,
             **options,
         )
@@ -157,9 +186,10 @@ def starts(model: Mixture, sample: Sample, unanswered: float = 0.0) -> Component
     return Components.from_parameters(model, values | fixed)
 
 
-def find_peaks(model: Mixture, samples: Sequence[Sample]) -> list[Peaks]:
+def find_peaks(model: Mixture, samples: Sequence[Sample], **stopping: Any) -> list[Peaks]:
     """On each sample's `coarse` points."""
-    peaks = climb(model, [Climb(x.coarse, starts(model, x), x.least_sd) for x in samples])
+    jobs = [Climb.of(x, x.coarse, starts(model, x)) for x in samples]
+    peaks = climb(model, jobs, **stopping)
     return [ranked(model, *pair) for pair in zip(samples, peaks, strict=True)]
 
 

@@ -11,8 +11,6 @@ from typing import cast
 import numpy as np
 from jaxtyping import Float
 
-from jaxbeh.core.compiled.objective import per_trial
-from jaxbeh.core.compiled.scoring import chunk_by_source
 from jaxbeh.core.draws import Draws
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.problem import Problem
@@ -74,9 +72,7 @@ def _between_people(
         )
 
     def of_people(point: Float[np.ndarray, " theta"]) -> Float[np.ndarray, " people"]:
-        packing = problem.layout.packing
-        by_source = per_trial(chunk_by_source, problem.objective, packing, point[None])
-        return np.bincount(people.codes, np.logaddexp.reduce(by_source))
+        return np.bincount(people.codes, np.logaddexp(*problem.scores_at(point[None])))
 
     steps = _DIFFERENCE * whitener.T
     changes = [of_people(theta + step) - of_people(theta - step) for step in steps]

@@ -23,9 +23,12 @@ from jaxbeh.mixture.parameters import as_splits, kind_of, parameter_names
 
 if TYPE_CHECKING:
     from jaxbeh.core.problem import Problem
+    from jaxbeh.core.request import Request
     from jaxbeh.core.response import Response
+    from jaxbeh.data.table import Table
 
 MOST_COMPONENTS = 20
+POOLING = ("em", "mle")  # The methods under which people have no effects.
 _LATER_WEIGHTS = {f"weight[{k}]": Link(1.0) for k in range(2, MOST_COMPONENTS + 1)}
 _FORMULA_ALIASES = {"lambda": "weight", "p": "weight", "mu": "mean", "sigma": "sd"}
 
@@ -66,6 +69,7 @@ class Mixture(Model):
     likelihood = mixture_likelihood(2, "normal")
     other_rows = MappingProxyType({**_LATER_WEIGHTS, "median[": Link()})
     synonyms = MappingProxyType({"weight": "weight[1]"})
+    shares_cuts = False  # Between people, as it does under a method that pools them.
     _is_pooled = False
     _least_sd = 0.0
 
@@ -172,6 +176,11 @@ class Mixture(Model):
         """EM only resamples them."""
         return method == "em" and not self.subject
 
+    def as_fitted(self, request: "Request", table: "Table") -> tuple[Model, "Table"]:
+        fitted = copy.copy(self)
+        vars(fitted).update(shares_cuts=request.method in POOLING)
+        return fitted, table
+
     def check_recoverable(self, true: Mapping[str, Any]) -> None:
         means = [true[name] for name in self.names if kind_of(name) == "mean" and name in true]
         if all(map(np.isscalar, means)) and means != sorted(means):
@@ -229,8 +238,9 @@ class Mixture(Model):
 
     @property
     def may_hide_times(self) -> bool:
-        """Whether any may be censored or truncated."""
-        return any(x is not None for x in (self.deadline, self.rt_bounds, self.truncation))
+        """Whether any may be censored, or truncated at stated limits."""
+        stated = self.deadline, self.rt_bounds, self.response.stated_window
+        return any(x is not None for x in stated)
 
     def pooled(self, least_sd: float = 0.0) -> Self:
         """As `"em"` and `"mle"` fit it: people are named, but have no effects.
@@ -269,6 +279,8 @@ class Mixture(Model):
         lines += [f"Fixed: {name} = {value:g}" for name, value in self.fixed.items()]
         lines += [f"Tied: {text}" for text in ties.each_described(self.tied)]
         lines += [f"Prior: {text}" for text in prior_texts.each_described(self.priors)]
+        if self.is_flat:
+            lines.append("Other priors: flat")
         return "\n  ".join(lines)
 
 

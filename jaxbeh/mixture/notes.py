@@ -1,5 +1,7 @@
 """What a mixture fit does and does not show, in plain sentences."""
 
+from typing import cast
+
 import numpy as np
 import pandas as pd
 from jaxtyping import Int
@@ -7,8 +9,12 @@ from jaxtyping import Int
 from jaxbeh.core.notes import WHERE
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.maxima import LEAST_TRIALS
+from jaxbeh.mixture.model import POOLING
 from jaxbeh.mixture.problem import MixtureProblem
 from jaxbeh.mixture.trials import MixtureTrials
+from jaxbeh.responses.times.cuts import Cuts
+
+_NOTABLE = 0.05  # A share of trials that are missing.
 
 OUT_OF_ORDER = (
     f"The fit did not converge{WHERE}: the best components are not in order of speed, so their "
@@ -47,8 +53,14 @@ def on_components(
                 f"sd[{k}] is at its lower bound{WHERE}, which keeps a component from collapsing on "
                 "to equal times. Its trials may be timeouts, or a chance cluster."
             )
-    if problem.hides_times:
+    if problem.hides_times or sample.windows:
         notes += _on_unseen(problem, components)
+    if sample.windows and _share_missing(problem, components, trials) > _NOTABLE:
+        notes.append(
+            f"The times begin or end abruptly{WHERE}, as after a trim or a time limit. The weights "
+            "include the trials that the fit takes to be missing, and so rest on the components' "
+            "shape. Each person's scores are of the trials that are there."
+        )
     if model.components > 1 and len(trials) == 1 and not components.apart:
         notes.append(
             f"The odds of the first two components are never even between their means{WHERE}, "
@@ -57,9 +69,21 @@ def on_components(
     return notes
 
 
+def _share_missing(
+    problem: MixtureProblem, components: Components, trials: Int[np.ndarray, " units"]
+) -> float:
+    """Beyond the slowest time, and beyond the fastest if that is a cut."""
+    rt = problem.trials.rt
+    x = np.log(rt) if problem.model.is_logged else rt
+    is_cut = np.isfinite(cast(Cuts, problem.trials.cuts).low).any()
+    seen = np.exp(components.log_masses(x.min() if is_cut else -np.inf, x.max())).sum(0)
+    return 1 - np.average(seen, weights=trials) - 2 / len(x)  # Whole times leave that much.
+
+
 def _on_unseen(problem: MixtureProblem, components: Components) -> list[str]:
-    low, high = (end[0] for end in problem.trials.window)
-    high = min(high, problem.trials.timing.deadline.max())
+    trials = problem.trials
+    low, high = (trials.rt.min(), trials.rt.max()) if trials.cuts else trials.stated_limits
+    high = min(high, trials.timing.deadline.max())
     means = np.median(components.means, axis=1)
     middles = np.exp(means.clip(max=700)) if problem.model.is_logged else means
     return [
@@ -82,7 +106,7 @@ def on_intervals(problem: MixtureProblem, method: str) -> list[str]:
     model = problem.model
     if not model.subject or len(problem.people) == 1:
         return ["The intervals are profile limits."] if method == "mle" else []
-    if method not in ("em", "mle"):
+    if method not in POOLING:
         return ["Each person has their own weight and means."]
     notes = ["The intervals come from the differences between people."] if method == "mle" else []
     if not model.predictors:
@@ -94,12 +118,17 @@ def on_intervals(problem: MixtureProblem, method: str) -> list[str]:
     return notes
 
 
-def on_trials(trials: MixtureTrials) -> list[str]:
+def on_trials(trials: MixtureTrials, method: str) -> list[str]:
     model = trials.mixture
     notes = []
-    if model.truncation and model.components > 1:
+    if model.response.stated_window and model.components > 1:
         notes.append(
             "The weights include the trials that the truncation took away. Each person's scores "
             "are of those that are left."
+        )
+    if trials.cuts and method in POOLING and not model.is_flat:
+        notes.append(
+            "The estimates and intervals are penalised by the prior Beta(2, 1) on the share of "
+            "trials that lie within the cuts."
         )
     return notes

@@ -118,15 +118,21 @@ def _densities(
     unit: Int[np.ndarray, " trials"],
     grid: Float[np.ndarray, " times"],
 ) -> Float[np.ndarray, "components times"]:
-    """Of a response that is seen, averaged over these trials."""
+    """Of a response that is seen, averaged over these trials.
+
+    Beyond a cut they go on, and so show the trials that the fit takes to be missing.
+    """
     deadline = trials.timing.deadline
-    kinds = split(pd.DataFrame({"unit": unit[rows], "end": deadline[rows]}), ["unit", "end"])
+    low, high = trials.window
+    keys = pd.DataFrame({"unit": unit, "deadline": deadline, "low": low, "high": high}).iloc[rows]
+    kinds = split(keys, list(keys))
     first = rows[kinds.first]
     each = components.take(unit[first])
-    weights = kinds.sizes / len(rows) * (1 - each.share) / p_kept(trials, first, each)
-    low, high = (end[first] for end in trials.window)
+    scored = np.bincount(kinds.codes, trials.is_scored[rows])
+    weights = scored / len(rows) * (1 - each.share) / p_kept(trials, first, each)
+    least, most = trials.stated_limits
     times = grid[:, None]
-    is_seen = (times >= low) & (times <= np.minimum(high, deadline[first]))
+    is_seen = (times >= least) & (times <= np.minimum(most, deadline[first]))
     if trials.mixture.is_logged:
         return (np.exp(each.log_terms(np.log(times))) * is_seen) @ weights / grid
     return (np.exp(each.log_terms(times)) * is_seen) @ weights

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from jaxtyping import Float
 
+from jaxbeh.core.compiled.objective import Objective
 from jaxbeh.core.problem import Derived, Problem
 from jaxbeh.core.starts import FirstGuess
 from jaxbeh.core.trials import Layout, Starts, Trials
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.errors import ModelError
 from jaxbeh.mixture import maxima, quantities
-from jaxbeh.mixture.chunks import exact
+from jaxbeh.mixture.chunks import exact, with_kept_power
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.maxima import Peaks
 from jaxbeh.mixture.model import Mixture
@@ -54,12 +55,12 @@ class MixtureProblem(Problem):
     @cached_property
     def sample(self) -> Sample:
         """The responses that were seen. It refuses too few."""
-        return Sample(self.model, self.trials.answered_times)
+        return Sample(self.model, self.trials.answered_times, self.trials.with_pooled_cuts().cuts)
 
     @property
     def hides_times(self) -> bool:
         """Whether the `sample` is not the whole story."""
-        return bool(self.model.truncation or (self.trials.kind != TIMED).any())
+        return bool(self.model.response.stated_window or (self.trials.kind != TIMED).any())
 
     @property
     def people(self) -> Groups:
@@ -123,7 +124,9 @@ class MixtureProblem(Problem):
         least = np.full((len(layout.rows), 1), self.sample.least_sd)
         sds = (x for x in self.model.names if kind_of(x) == "sd" and x not in self.model.fixed)
         chunks = replace(cast(TimedChunk, layout.chunks), inputs={f"least {x}": least for x in sds})
-        return layout._replace(chunks=chunks if self.hides_times else exact(self.model, chunks))
+        if self.hides_times:
+            return layout._replace(chunks=chunks)
+        return layout._replace(chunks=exact(self.trials, layout.packing, chunks))
 
     # Its starting values.
 
@@ -182,6 +185,13 @@ class MixtureProblem(Problem):
 
 class SearchedProblem(MixtureProblem):
     """One whose maximum is sought, from several of its peaks."""
+
+    @cached_property
+    def penalised(self) -> Objective:
+        objective = super().penalised
+        if self.trials.cuts is None:
+            return objective
+        return replace(objective, chunks=with_kept_power(objective.chunks, self.sample.kept_power))
 
     def starting_components(self) -> Components:
         """Peaks that are no better than a spurious one would only mislead the profiles."""

@@ -21,21 +21,25 @@ from jaxbeh.errors import DataError, ModelError, suggest
 from jaxbeh.inference.engine import failed
 from jaxbeh.inference.progress import progress
 from jaxbeh.inference.threads import in_threads
-from jaxbeh.mixture import gibbs
+from jaxbeh.mixture import ensemble, gibbs
 from jaxbeh.mixture.classes import Components
-from jaxbeh.mixture.maxima import Climb, Peaks, climb, find_peaks, held
+from jaxbeh.mixture.expectation import Windows
+from jaxbeh.mixture.maxima import ROUGH, Climb, Peaks, climb, find_peaks, held
 from jaxbeh.mixture.model import Mixture
 from jaxbeh.mixture.order import order_of
 from jaxbeh.mixture.parameters import split_name
 from jaxbeh.mixture.problem import MixtureProblem
 from jaxbeh.mixture.quantities import reported
-from jaxbeh.mixture.samples import Sample
+from jaxbeh.mixture.samples import FEWEST_POINTS, Points, Sample
+from jaxbeh.mixture.windows import p_inside
 
 REPLICATES = 1000
 _MOST_CLUSTERS = 1000  # More people are resampled in teams, which are as independent.
-_ROUGH = {"tolerance": 1e-5, "max_steps": 600.0}
+_POSTERIOR = "the posterior under wide priors"
 _FEW_PEOPLE = 8
 _FEW_TRIALS = 100  # For each component.
+_LEAST_POINTS = 6  # Within an SD of a component's mean, for bins to be fine enough.
+_UNSURE = 0.1  # The width of an interval for the share of trials that are missing.
 _RUNS = 2.33  # The z of an autocorrelation, at p = 0.01.
 
 
@@ -54,6 +58,8 @@ class Resampled(Estimate):
 
 
 class _Origins(NamedTuple):
+    """Of the trials that are scored."""
+
     person: Int[np.ndarray, " trials"]  # Numbered alike in every group.
     place: Int[np.ndarray, " trials"]  # In the order in which they were done.
 
@@ -110,14 +116,14 @@ def _origins(problems: Sequence[MixtureProblem]) -> list[_Origins]:
         places = trials.places
         if model.trial:
             places = np.argsort(order_of(model, trials.frame, (), places).trials)
-        origins.append(_Origins(person[problem.rows], places))
+        origins.append(_Origins(person[problem.rows][trials.is_scored], places[trials.is_scored]))
     return origins
 
 
 def _maxima(model: Mixture, samples: Sequence[Sample]) -> list[Peaks]:
     """Each sample's best peak, climbed again on its exact times."""
     pairs = zip(samples, find_peaks(model, samples), strict=True)
-    return climb(model, [Climb(x.exact, y.components.take([0]), x.least_sd) for x, y in pairs])
+    return climb(model, [Climb.of(x, x.exact, y.components.take([0])) for x, y in pairs])
 
 
 def _resampled(
@@ -133,12 +139,15 @@ def _resampled(
     x, counts, of_contaminant = sample.exact
     best = draws.take([0])
     log_density, _ = best.shares(best.log_terms(x), of_contaminant)
+    log_likelihood = counts @ log_density + sample.log_jacobian
+    if sample.windows:
+        log_likelihood -= sample.windows.counts @ np.log(p_inside(sample.windows, best)[:, 0])
     population = reported(draws, logged=sample.logged)
     return Resampled(
         problem,
         converged=converged,
         draws=Draws({name: values[None] for name, values in population.items()}),
-        log_likelihood=float(counts @ log_density) + sample.log_jacobian,
+        log_likelihood=float(log_likelihood),
         notes=notes,
     )
 
@@ -167,16 +176,36 @@ def _uncertainty(
         cluster = _stretches(sample, best, origins.place)
         in_runs = "stretches of trials, since rapid responses come in runs"
         resampled = in_runs if cluster.any() else "trials"
-    has_few = len(sample.x) < _FEW_TRIALS * model.components
+    has_few = len(sample.is_scored) < _FEW_TRIALS * model.components
+    points = _points(sample, best)
     draws = {}
     if cluster.any() or not has_few:
-        source = f"{REPLICATES:,} resamples of {resampled}"
-        draws[source] = _replicates(model, sample, best, cluster, generator)
+        replicates = _replicates(model, sample, points, best, cluster, generator)
+        draws[f"{REPLICATES:,} resamples of {resampled}"] = replicates
+        if sample.windows and not has_few and _is_unsure_of_losses(sample.windows, replicates):
+            source = f"{_POSTERIOR}, since resampling is too sure of trials that may be missing"
+            draws[source] = ensemble.draw(model, sample, points, replicates, generator)
     if has_few:
-        source = "the posterior under wide priors, since resampling so few trials would be too sure"
-        draws[source] = gibbs.draw(model, sample, best, REPLICATES, generator)
+        drawn = gibbs.draw(model, sample, best, REPLICATES, generator)
+        if sample.windows:
+            drawn = ensemble.draw(model, sample, points, drawn, generator)
+        draws[f"{_POSTERIOR}, since resampling so few trials would be too sure"] = drawn
     widest = max(draws, key=lambda source: draws[source].weights[0].std())
     return draws[widest], widest
+
+
+def _points(sample: Sample, best: Components) -> Points:
+    """EM takes more steps on truncated times, so those get fewer bins if they can."""
+    if sample.windows is None:
+        return sample.coarse
+    points = sample.binned(FEWEST_POINTS)
+    is_fine = (np.abs(points.x - best.means) < best.sds).sum(1).min() >= _LEAST_POINTS
+    return points if is_fine else sample.coarse
+
+
+def _is_unsure_of_losses(windows: Windows, draws: Components) -> bool:
+    kept = np.average(p_inside(windows, draws), axis=0, weights=windows.counts)
+    return bool(np.ptp(np.quantile(kept, [0.025, 0.975])) > _UNSURE)
 
 
 def _stretches(
@@ -199,20 +228,32 @@ def _stretches(
 def _replicates(
     model: Mixture,
     sample: Sample,
+    points: Points,
     best: Components,
     cluster: Int[np.ndarray, " trials"],
     generator: np.random.Generator,
 ) -> Components:
-    """The estimate, and then those of resampled clusters, or of trials if there is only one."""
+    """The estimate, and then those of resampled clusters, or of trials if there is only one.
+
+    Each trial keeps its window, given which it is a draw from the truncated distribution.
+    """
     sizes = np.bincount(cluster)
+    point = sample.place_in(points)
+    windows = sample.windows
     if len(sizes) > 1:
-        counts = _of_people(sample, cluster, generator)
+        clusters = min(len(sizes), _MOST_CLUSTERS)
+        drawn = _tallies(generator.integers(clusters, size=(REPLICATES, clusters)), clusters)
+        counts = _of_clusters(drawn, cluster, point)
+        if windows:
+            seen = np.vstack([windows.counts, _of_clusters(drawn, cluster, sample.window)])
+            windows = windows._replace(counts=seen)
         wider = widening(sizes)
     else:
-        counts = _of_trials(sample, generator)
+        counts = _of_trials(points, point, generator)
         wider = 1.0
-    points = sample.coarse._replace(counts=np.vstack([sample.coarse.counts, counts]))
-    (refitted,) = climb(model, [Climb(points, best, sample.least_sd)], **_ROUGH)
+    points = points._replace(counts=np.vstack([points.counts, counts]))
+    job = Climb(points, windows and sample.penalised(windows), best, sample.least_sd)
+    (refitted,) = climb(model, [job], **ROUGH)
     centre = best.parameters(model)
     fixed = model.fixed
     links = {parameter.name: parameter.link for parameter in model.parameters}
@@ -245,24 +286,26 @@ def _with_unseen(
     return Link(1.0).inverse(odds)
 
 
-def _of_people(
-    sample: Sample, person: Int[np.ndarray, " trials"], generator: np.random.Generator
-) -> Float[np.ndarray, "resamples points"]:
-    clusters = min(person.max() + 1, _MOST_CLUSTERS)
-    points = len(sample.coarse.x)
-    counts = np.bincount(person % clusters * points + sample.point, minlength=clusters * points)
-    drawn = generator.integers(clusters, size=(REPLICATES, clusters))
-    return _tallies(drawn, clusters) @ counts.reshape(clusters, -1).astype(float)
+def _of_clusters(
+    drawn: Float[np.ndarray, "resamples clusters"],
+    cluster: Int[np.ndarray, " trials"],
+    place: Int[np.ndarray, " trials"],
+) -> Float[np.ndarray, "resamples places"]:
+    """How many trials each resample has in each place, from how often it has each cluster."""
+    clusters = drawn.shape[1]
+    places = place.max() + 1
+    counts = np.bincount(cluster % clusters * places + place, minlength=clusters * places)
+    return drawn @ counts.reshape(clusters, -1).astype(float)
 
 
 def _of_trials(
-    sample: Sample, generator: np.random.Generator
+    points: Points, point: Int[np.ndarray, " trials"], generator: np.random.Generator
 ) -> Float[np.ndarray, "resamples points"]:
-    n = len(sample.x)
-    counts = sample.coarse.counts
+    n = len(point)
+    counts = points.counts
     if n > 8 * len(counts):
         return generator.multinomial(n, counts / n, REPLICATES).astype(float)
-    return _tallies(np.sort(sample.point)[generator.integers(n, size=(REPLICATES, n))], len(counts))
+    return _tallies(np.sort(point)[generator.integers(n, size=(REPLICATES, n))], len(counts))
 
 
 def _tallies(

@@ -9,17 +9,24 @@ import pandas as pd
 from jaxbeh.arguments import checked, names
 from jaxbeh.core.model import Model
 from jaxbeh.core.response import Columns, Stored
+from jaxbeh.data.groups import split
 from jaxbeh.data.numbers import numbers
 from jaxbeh.data.table import Table
 from jaxbeh.design.declaration import number, require_distinct
 from jaxbeh.errors import DataError, ModelError, count
+from jaxbeh.mixture.cuts import with_plausible_fast_cuts
 from jaxbeh.mixture.model import Mixture
-from jaxbeh.mixture.order import person_columns
+from jaxbeh.mixture.order import conditions, person_columns
 from jaxbeh.mixture.trials import MixtureTrials, since_display
+from jaxbeh.mixture.windows import pooled_cuts
+from jaxbeh.responses.times import reading
+from jaxbeh.responses.times.cuts import Cuts, Margin, observed_cuts, stored_cuts
 from jaxbeh.responses.times.response import Time
-from jaxbeh.responses.times.timing import recorded
+from jaxbeh.responses.times.timing import recorded, timing_of
 
 _SLOW = 30  # Seconds. A larger cutoff or cycle, beyond all the times, was meant in milliseconds.
+# Two frames. A slow component can be narrow, and all that shows of it may be near the cut.
+MARGIN = Margin(seconds=0.035, of_range=0.06)
 
 
 class MixtureTime(Time):
@@ -34,11 +41,14 @@ class MixtureTime(Time):
         trial: str | Sequence[str] | None = None,
         **options: Any,
     ) -> None:
-        super().__init__(model, **{"truncation": None, **options})
+        # A trim of the whole time puts no limit on the time since the latest display.
+        if cycle is not None and str(options.get("truncation", "observed")) == "observed":
+            options["truncation"] = None
+        super().__init__(model, **options)
         self.cycle = None if cycle is None else number("cycle", cycle, above=0)
         self.trial = names(trial)
         # A normal component has some mass below 0, so leaving out anticipations would bias it.
-        self.keeps_negative_times = not (self.cycle or model.is_logged or self.truncation)
+        self.keeps_negative_times = not (self.cycle or model.is_logged or self.stated_window)
 
     def check(self, model: Model) -> None:
         super().check(model)
@@ -96,10 +106,23 @@ class MixtureTime(Time):
         return table
 
     def settled(self, model: Model, table: Table, by: Sequence[str]) -> tuple[Table, Stored]:
-        table, _ = super().settled(model, table, by)
+        table, stored = super().settled(model, table, by)
         if self.trial:
             table = self._numbered(cast(Mixture, model), table, by)
-        return table, {"scores": pd.DataFrame({"place": table.places})}
+        return table, {**stored, "scores": pd.DataFrame({"place": table.places})}
+
+    def find_cuts(self, model: Model, table: Table, by: Sequence[str]) -> tuple[Cuts, str]:
+        """People have their own upper cuts only if they have their own parameters."""
+        mixture = cast(Mixture, model)
+        rt = timing_of(self, table.frame).typical
+        sets = reading.trimmed_apart(self, model, table, by)
+        personal = observed_cuts(rt, sets.codes, MARGIN)
+        pooled = pooled_cuts(personal, rt, conditions(mixture, table.frame, by))
+        cuts = with_plausible_fast_cuts(mixture, rt, pooled, split(table.frame, by))
+        which = "fastest and slowest times" if np.isfinite(cuts.low).any() else "slowest times"
+        if model.groupings and not mixture.shares_cuts:
+            return cuts._replace(high=personal.high), which
+        return cuts, which
 
     def _numbered(self, model: Mixture, table: Table, by: Sequence[str]) -> Table:
         name = self.trial[-1]
@@ -116,7 +139,8 @@ class MixtureTime(Time):
         return table
 
     def observed_trials(self, model: Model, stored: Stored, by: Sequence[str]) -> MixtureTrials:
-        return MixtureTrials(model, stored["data"], by, stored["scores"]["place"].to_numpy())
+        places = stored["scores"]["place"].to_numpy()
+        return MixtureTrials(model, stored["data"], by, places, cuts=stored_cuts(stored))
 
     def planned_trials(
         self, model: Model, design: Table, given: Mapping[str, Any]

@@ -20,9 +20,11 @@ from jaxbeh.design.priors import CONTAMINANT
 from jaxbeh.inference.mle.peaks import find_peaks
 from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.mixture import maxima
+from jaxbeh.mixture.expectation import Windows
 from jaxbeh.mixture.model import Mixture
 from jaxbeh.mixture.samples import MOST_POINTS, Sample
 from jaxbeh.mixture.trials import MixtureTrials
+from jaxbeh.mixture.windows import padded
 from jaxbeh.numerics import precision
 from jaxbeh.numerics.logarithm import log, log_add_exp
 from jaxbeh.numerics.normal import log_tails, tail
@@ -33,6 +35,7 @@ _FAR = 1e6  # SDs, beyond which a cut is none.
 _LEAST_KEPT = 0.6  # Of a rival. Cut any shorter, it could take any rising shape.
 _LENGTH = MOST_POINTS // 2
 _LOG_ROOT_2PI = math.log(2 * math.pi) / 2
+_ROUNDING = 1e-6  # Of a difference between two probabilities.
 _SHARE = 0.02  # The contaminant's, at the start.
 # For each rival: a location, and the logarithms of a scale and a shape, on standardised times.
 _STARTS = np.array(
@@ -83,26 +86,39 @@ class _Points(NamedTuple):
     lognormal: Any  # Whether the rival is that.
     top: Float[Any, ""]  # Where it is cut off.
     log_odds: Float[Any, ""]  # Of the contaminant, where its share is fixed.
+    windows: Float[Any, "3 windows"] | None  # The fields of `Windows`, with standardised ends.
 
 
-def _of_points(theta: Float[Array, " theta"], points: _Points) -> Float[Array, " length"]:
-    terms = _terms(jnp.append(points.z, points.top), theta[0], theta[1], theta[2], points.lognormal)
-    below = jax.scipy.special.ndtr(terms.score[-1]) - jnp.exp(terms.log_excess[-1])
-    of_rival = terms.log_density[:-1] - jnp.log(jnp.maximum(below, _LEAST_KEPT))
+def _of_points(theta: Float[Array, " theta"], points: _Points) -> Float[Array, " terms"]:
+    """The log likelihood of each point, and then what each window adds."""
+    ends = points.top[None] if points.windows is None else points.windows[:2].ravel()
+    terms = _terms(jnp.append(points.z, ends), theta[0], theta[1], theta[2], points.lognormal)
+    n = len(points.z)
+    below = jax.scipy.special.ndtr(terms.score[n:]) - jnp.exp(terms.log_excess[n:])
+    of_rival = terms.log_density[:n]
+    if points.windows is None:
+        of_rival -= jnp.log(jnp.maximum(below, _LEAST_KEPT))
     odds = theta[3] if len(theta) > 3 else points.log_odds
-    return points.counts * (
-        log_add_exp(of_rival, points.contaminant + odds) - jax.nn.softplus(odds)
-    )
+    log_prob = log_add_exp(of_rival, points.contaminant + odds) - jax.nn.softplus(odds)
+    if points.windows is None:
+        return points.counts * log_prob
+    _, _, counts = points.windows
+    low, high = jnp.split(below, 2)
+    share = jax.nn.sigmoid(odds)
+    kept = jnp.maximum((1 - share) * (high - low) + share, _ROUNDING)
+    return jnp.append(points.counts * log_prob, -counts * jnp.log(kept))
 
 
 def _views(model: Mixture, sample: Sample) -> list[tuple[Float[np.ndarray, " points"], float]]:
-    """The times and where they end: as they are, and with a cut.
+    """The times and where they end: as they are, and with a cut unless they have their own.
 
     The cut is a deadline at the slowest time. On a cycle, it opens the circle where that is
     emptiest, so that one peak at the cycle's end does not count as two.
     """
     x, counts, _ = sample.coarse
     times = np.exp(x) if sample.logged else x
+    if sample.windows:
+        return [(times, np.inf)]
     if model.cycle:
         heights, edges = np.histogram(times, 20, (0, model.cycle), weights=counts)
         start = edges[(heights + np.roll(heights, 1)).argmin()]
@@ -124,6 +140,7 @@ def of_samples(model: Mixture, samples: Sequence[Sample]) -> Float[np.ndarray, "
     share = model.fixed.get("contaminant", _SHARE)
     with np.errstate(divide="ignore"):
         odds = np.log(share) - np.log1p(-share)
+    width = max(len(x.windows.low) if x.windows else 0 for x in samples)
     chunks = []
     ends = [0]
     penalties = []
@@ -134,21 +151,42 @@ def of_samples(model: Mixture, samples: Sequence[Sample]) -> Float[np.ndarray, "
             centre, scale = _centre_and_scale(times, counts)
             contaminant = sample.contaminant.log_density(times) + np.log(scale)
             rows = [(times - centre) / scale, counts, contaminant]
-            padded = np.pad(rows, ((0, 0), (0, -len(times) % _LENGTH)))
-            parts = np.hsplit(padded, padded.shape[1] // _LENGTH)
+            parts = _in_parts(np.array(rows), _standardised(sample, centre, scale), width)
             top = min((top - centre) / scale, _FAR)
             for lognormal in False, True:
-                chunks += [_Points._make([*part, lognormal, top, odds]) for part in parts]
+                chunks += [_Points(*part, lognormal, top, odds, seen) for part, seen in parts]
                 ends.append(len(chunks))
                 penalties.append(
                     (3 + is_estimated + _CUT * cut) * np.log(n) + 2 * n * np.log(scale)
                 )
-    starts = np.tile(_STARTS, (2 * len(samples), 1, 1))
+    starts = np.tile(_STARTS, (len(penalties) // 2, 1, 1))
     if is_estimated:
         starts = np.insert(starts, 3, odds, axis=2)
     with precision.scope():
         heights = _highest(chunks, np.column_stack([ends[:-1], ends[1:]]), starts)
-    return (penalties - 2 * heights).reshape(-1, 2, 2).min(1)
+    return (penalties - 2 * heights).reshape(len(samples), -1, 2).min(1)
+
+
+def _standardised(sample: Sample, centre: float, scale: float) -> Windows | None:
+    if sample.windows is None:
+        return None
+    ends = np.array(sample.windows[:2])
+    low, high = ((np.exp(ends) if sample.logged else ends) - centre) / scale
+    return sample.penalised(sample.windows)._replace(low=low, high=high)
+
+
+def _in_parts(
+    points: Float[np.ndarray, "3 points"], windows: Windows | None, width: int
+) -> list[tuple[Float[np.ndarray, "3 length"], Float[np.ndarray, "3 width"] | None]]:
+    """Some of the points for each chunk. The first has the windows, and the rest padding."""
+    parts = -(-points.shape[1] // _LENGTH)
+    of_windows = [None] * parts
+    if windows:
+        fields = np.array(padded(windows, parts * width))
+        fields[:2] = fields[:2].clip(-_FAR, _FAR)
+        of_windows = np.hsplit(fields, parts)
+    points = np.pad(points, ((0, 0), (0, parts * _LENGTH - points.shape[1])))
+    return list(zip(np.hsplit(points, parts), of_windows, strict=True))
 
 
 def _highest(
@@ -157,9 +195,12 @@ def _highest(
     """Log likelihoods at the maxima."""
     is_estimated = starts.shape[2] > 3
     chunks = chunks + chunks[:1] * (round_up(len(chunks), least=32) - len(chunks))
-    stacked = jax.device_put(_Points._make(map(np.array, zip(*chunks, strict=True))))
+    stacked = jax.device_put(jax.tree.map(lambda *each: np.array(each), *chunks))
+    real = stacked.counts > 0
+    if stacked.windows is not None:
+        real = jnp.hstack([real, stacked.windows[:, 2] > 0])
     priors = (Penalty(CONTAMINANT, jnp.eye(4)[3], (0.0, 1.0, 1.0)),) if is_estimated else ()
-    objective = Objective(_of_points, stacked, stacked.counts > 0, priors)
+    objective = Objective(_of_points, stacked, real, priors)
     fits = np.arange(len(starts))
     peaks = find_peaks(Searcher(objective, spans, starts[:, 0]), fits, starts).point
     best = fits, peaks.loss.argmin(1)

@@ -4,13 +4,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float, Int
 
 from jaxbeh.core.model import Model
 from jaxbeh.errors import DataError, count
 from jaxbeh.mixture.contaminant import Cauchy, Pile, Uniform, find_pile
+from jaxbeh.mixture.expectation import Windows
+from jaxbeh.mixture.windows import kept_power
+from jaxbeh.responses.times.cuts import Cuts
 
 MOST_POINTS = 512
+FEWEST_POINTS = 128
 _TRIALS_PER_COMPONENT = 5
 _FLOOR = 0.05  # Of a robust SD.
 
@@ -21,15 +26,20 @@ class Points(NamedTuple):
     contaminant: Float[np.ndarray, " points"]  # Its log density of `x`.
 
 
-def pile_in(model: Model, times: Float[np.ndarray, " trials"]) -> Pile | None:
-    """Any timeouts among the times. Bounds make equal times that are none."""
-    return None if model.cycle or model.rt_bounds else find_pile(times)
+def pile_in(model: Model, times: Float[np.ndarray, " trials"], cuts: Cuts | None) -> Pile | None:
+    """Any timeouts among the times that are scored. Bounds make equal times that are none."""
+    return None if model.cycle or model.rt_bounds or cuts else find_pile(times)
 
 
 class Sample:
-    """`x` is what the components are normal in: the times, or their logarithms."""
+    """The times that are scored. `x` is what the components are normal in: those, or their logs."""
 
-    def __init__(self, model: Model, times: Float[np.ndarray, " trials"]) -> None:
+    def __init__(
+        self, model: Model, responses: Float[np.ndarray, " responses"], cuts: Cuts | None = None
+    ) -> None:
+        self.is_scored = cuts.keep(responses) if cuts else np.ones(len(responses), dtype=bool)
+        self._cuts = cuts and cuts.take(np.flatnonzero(self.is_scored))
+        times = responses[self.is_scored]
         self.times = times
         self.logged = model.is_logged
         self.x = np.log(times) if self.logged else times
@@ -38,16 +48,48 @@ class Sample:
         n = len(times)
         needed = _TRIALS_PER_COMPONENT * model.components
         wanted = count(model.components, "component")
+        inside = " between the fastest and the slowest" if n < len(responses) else ""
         if n < needed:
-            raise DataError(f"There are too few trials: {n}, where {wanted} need {needed} or more.")
+            raise DataError(
+                f"There are too few trials{inside}: {n}, where {wanted} need {needed} or more."
+            )
         if len(self._firsts) == 1:
-            raise DataError(f"The times are all equal ({times[0]:g} s), so they have no spread.")
+            raise DataError(
+                f"The times{inside} are all equal ({times[0]:g} s), so they have no spread."
+            )
         if len(self._firsts) <= 2 * model.components:
             raise DataError(
-                f"There are only {len(self._firsts)} different times, too few for {wanted}."
+                f"There are only {len(self._firsts)} different times{inside}, too few for {wanted}."
             )
-        self.pile = pile_in(model, times)
-        self.contaminant = Uniform(model.cycle) if model.cycle else Cauchy.suiting(times, self.pile)
+        self.pile = pile_in(model, times, cuts)
+        self.contaminant = (
+            Uniform(model.cycle) if model.cycle else Cauchy.suiting(responses, self.pile)
+        )
+        self.kept_power = kept_power(model, n)
+
+    @cached_property
+    def window(self) -> Int[np.ndarray, " trials"]:
+        """Each trial's place in `windows`."""
+        low, high = (pd.factorize(end)[0] for end in self._cuts or ())
+        return pd.factorize(low * (high.max() + 1) + high)[0]
+
+    @cached_property
+    def windows(self) -> Windows | None:
+        """Those that the cuts make, in the units of `x`."""
+        if self._cuts is None:
+            return None
+        counts = np.bincount(self.window)
+        examples = np.empty(len(counts), dtype=int)
+        examples[self.window] = np.arange(len(self.x))
+        low, high = self._cuts.take(examples)
+        if self.logged:
+            with np.errstate(divide="ignore"):
+                low, high = np.log([np.maximum(low, 0), high])
+        return Windows(low, high, counts.astype(float))
+
+    def penalised(self, windows: Windows) -> Windows:
+        """With the prior of `kept_power`."""
+        return windows._replace(counts=windows.counts * self.kept_power)
 
     def quantile(self, shares: np.ndarray | list[float]) -> Float[np.ndarray, " n"]:
         return self.sorted[(np.asarray(shares) * (len(self.x) - 1)).round().astype(int)]
@@ -92,23 +134,26 @@ class Sample:
 
     @cached_property
     def coarse(self) -> Points:
+        return self.binned(MOST_POINTS)
+
+    def binned(self, most: int) -> Points:
         """`exact`, or if that is long, the means of bins that are fine in both peaks and tails."""
-        if len(self._bins) == len(self._firsts):
+        bins = self._bins(most)
+        if len(bins) == len(self._firsts):
             return self.exact
-        counts = np.diff(self._bins, append=len(self.x)).astype(float)
-        x = np.add.reduceat(self.sorted, self._bins) / counts
+        counts = np.diff(bins, append=len(self.x)).astype(float)
+        x = np.add.reduceat(self.sorted, bins) / counts
         return Points(x, counts, self.contaminant_log_density(x))
 
-    @property
-    def point(self) -> Int[np.ndarray, " trials"]:
-        """Each trial's place in `coarse`."""
-        return np.searchsorted(self.sorted[self._bins], self.x, side="right") - 1
+    def place_in(self, points: Points) -> Int[np.ndarray, " trials"]:
+        """Each trial's, among some that are `binned`."""
+        bins = (points.counts.cumsum() - points.counts).astype(int)
+        return np.searchsorted(self.sorted[bins], self.x, side="right") - 1
 
-    @cached_property
-    def _bins(self) -> Int[np.ndarray, " points"]:
-        if len(self._firsts) <= MOST_POINTS:
+    def _bins(self, most: int) -> Int[np.ndarray, " points"]:
+        if len(self._firsts) <= most:
             return self._firsts
-        shares = np.arange(MOST_POINTS // 2) / (MOST_POINTS // 2)
+        shares = np.arange(most // 2) / (most // 2)
         (median,) = self.quantile([0.5])
         piled = len(self.x) - self.pile.trials if self.pile else 0
         low, high = np.arcsinh((self.sorted[[0, -1]] - median) / self.spread)

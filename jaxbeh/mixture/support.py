@@ -18,6 +18,8 @@ from jaxbeh.mixture.trials import MixtureTrials
 
 _RIVALS = ["bic_ex_gaussian", "bic_shifted_lognormal"]
 _CLEAR = 10  # A difference in BIC.
+# Between cuts, EM moves a spare component for thousands of steps that hardly change the BIC.
+_ON_A_RIDGE = {"tolerance": 1e-3, "max_steps": 90.0}
 
 
 def table(trials: MixtureTrials, groups: Groups) -> pd.DataFrame:
@@ -26,7 +28,7 @@ def table(trials: MixtureTrials, groups: Groups) -> pd.DataFrame:
     Conditions that differ in speed would pass for components, so each is fitted apart.
     """
     model = trials.mixture
-    plain = trials.under(model.plain())
+    plain = trials.with_pooled_cuts().under(model.plain())
     problems = []
     for rows in conditions(model, trials.frame, groups.by).members():
         problem = MixtureProblem(plain.subset(rows), rows=rows)
@@ -50,7 +52,8 @@ def _bics(model: Mixture, problems: Sequence[MixtureProblem]) -> pd.DataFrame:
     samples = [problem.sample for problem in exact]
     fitted = {}
     if exact:
-        each = find_peaks(model, samples), find_peaks(richer, samples)
+        stopping = _ON_A_RIDGE if samples[0].windows else {}
+        each = find_peaks(model, samples), find_peaks(richer, samples, **stopping)
         each_fit = zip(*each, rivals.of_samples(model, samples), strict=True)
         fitted = dict(zip(exact, each_fit, strict=True))
     rows = []
@@ -60,7 +63,7 @@ def _bics(model: Mixture, problems: Sequence[MixtureProblem]) -> pd.DataFrame:
             with_more.sample = problem.sample
             fitted[problem] = problem.peaks, with_more.peaks, rivals.of_trials(problem.trials)
         peaks, richer_peaks, of_rivals = fitted[problem]
-        n = len(problem.rows)
+        n = problem.trials.is_scored.sum()
         vote = n if peaks.components.take(0).apart else -n
         rows.append([_bic(problem, peaks), _bic(problem, richer_peaks), *of_rivals, vote])
     bics = pd.DataFrame(rows, columns=["bic", "bic_one_more", *_RIVALS, "apart"], dtype=float)
@@ -72,7 +75,7 @@ def _bics(model: Mixture, problems: Sequence[MixtureProblem]) -> pd.DataFrame:
 def _bic(problem: MixtureProblem, peaks: Peaks) -> float:
     size = 3 * len(peaks.components.means) - 1 + (problem.model.contaminant == "estimate")
     log_likelihood = peaks.log_likelihood[0] + problem.sample.log_jacobian
-    return size * np.log(len(problem.rows)) - 2 * log_likelihood
+    return size * np.log(problem.trials.is_scored.sum()) - 2 * log_likelihood
 
 
 def _best_rival(bics: pd.DataFrame) -> pd.Series:

@@ -16,8 +16,11 @@ from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.classification import responsibilities
 from jaxbeh.mixture.contaminant import Cauchy, Uniform
 from jaxbeh.mixture.model import Mixture
+from jaxbeh.mixture.order import conditions
 from jaxbeh.mixture.samples import pile_in
+from jaxbeh.mixture.windows import pooled_cuts
 from jaxbeh.responses.times import simulation
+from jaxbeh.responses.times.cuts import Cuts
 from jaxbeh.responses.times.timing import Seconds, Timing, deadlines, timing_of
 from jaxbeh.responses.times.trials import TimedTrials
 
@@ -43,9 +46,10 @@ class MixtureTrials(TimedTrials):
         by: Sequence[str],
         places: Int[np.ndarray, " trials"],
         *,
+        cuts: Cuts | None = None,
         is_observed: bool = True,
     ) -> None:
-        super().__init__(model, frame, by, is_observed=is_observed)
+        super().__init__(model, frame, by, cuts=cuts, is_observed=is_observed)
         self.places = places  # Among the person's rows, before any was left out.
 
     @property
@@ -53,11 +57,19 @@ class MixtureTrials(TimedTrials):
         return cast(Mixture, self.model)
 
     def subset(self, rows: Int[np.ndarray, " some"]) -> Self:
-        return type(self)(self.model, self.frame.iloc[rows], self.by, self.places[rows])
+        frame = self.frame.iloc[rows]
+        return type(self)(self.model, frame, self.by, self.places[rows], cuts=self._cuts_of(rows))
 
     def under(self, model: Model) -> Self:
         """The same trials, for another model that reads them alike."""
-        return type(self)(model, self.frame, self.by, self.places)
+        return type(self)(model, self.frame, self.by, self.places, cuts=self.cuts)
+
+    def with_pooled_cuts(self) -> Self:
+        """For a fit that ignores how people differ, if each has their own cuts."""
+        if self.cuts is None or not self.model.groupings:
+            return self
+        cuts = pooled_cuts(self.cuts, self.rt, conditions(self.mixture, self.frame, self.by))
+        return type(self)(self.model, self.frame, self.by, self.places, cuts=cuts)
 
     @cached_property
     def timing(self) -> Timing:
@@ -67,13 +79,21 @@ class MixtureTrials(TimedTrials):
         rt = since_display(timing.lower, self.model.cycle)
         return Timing(rt, rt, timing.deadline)
 
+    @property
+    def stated_limits(self) -> tuple[float, float]:
+        """A normal component has some mass below 0, which only a truncation takes away."""
+        if self.response.stated_window is None:
+            return -np.inf, np.inf
+        low, high = self.response.stated_window
+        return max(low, _JUST_AFTER_ZERO), high
+
     @cached_property
     def window(self) -> tuple[Seconds, Seconds]:
-        """A normal component has some mass below 0, which only a truncation takes away."""
-        low, high = super().window
-        if not self.is_truncated:
-            return np.full(len(low), -np.inf), high
-        return np.maximum(low, _JUST_AFTER_ZERO), high
+        if self.cuts is None:
+            low, high = self.stated_limits
+            return np.full(len(self.frame), low), np.full(len(self.frame), high)
+        least = _JUST_AFTER_ZERO if self.mixture.is_logged else -np.inf
+        return np.maximum(self.cuts.low, least), self.cuts.high
 
     @property
     def answered_times(self) -> Float[np.ndarray, " some"]:
@@ -88,7 +108,7 @@ class MixtureTrials(TimedTrials):
         each = []
         for rows in groups.members():
             times = _seen(self.rt[rows])
-            each.append(Cauchy.suiting(times, pile_in(self.model, times)))
+            each.append(Cauchy.suiting(times, pile_in(self.model, times, self.cuts)))
         return each[0] if len(each) == 1 else Cauchy(*np.transpose(each)).take(groups.codes)
 
     def draw(

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from jaxbeh.errors import count, listing
-from jaxbeh.mixture.model import Mixture
+from jaxbeh.mixture.model import POOLING, Mixture
+from jaxbeh.responses.times.cuts import Cuts
 from jaxbeh.responses.times.fit import on_observation
 from jaxbeh.results import methods
 
@@ -19,23 +21,40 @@ def on_likelihood(model: Mixture) -> str:
     return f"{times} were modelled as a mixture of {components} (after Parsons, 2020)."
 
 
-def on_model(model: Mixture, method: str, *, has_people: bool) -> list[str]:
+def on_model(model: Mixture, method: str, cuts: Cuts | None, *, has_people: bool) -> list[str]:
     """What follows `on_likelihood`. `has_people` is whether a fit holds several."""
     scales = "to the logit of a weight, a mean and the log of an SD"
     if model.links:
         linked = listing((f"{x.name} {name}" for name, x in model.links.items()), quoted=False)
         scales = f"to {linked}, and otherwise {scales}"
     said = methods.on_formulas(model.formulas, scales)
-    if has_people and method in ("em", "mle"):
+    if has_people and method in POOLING:
         said.append("People's trials were pooled, and each person was scored by the common fit.")
     elif has_people:
         said += methods.on_people(model.subject, model.personal, model.correlate)
     said += methods.on_fixed(model.held, ["contaminant"])
     said += methods.on_limits(x for x in model.parameters if x.name in model.links)
     said += methods.on_ties(model.pooled() if method == "mle" else model)
+    if cuts:
+        said.append(_on_cuts(cuts, is_pooled=has_people and method in POOLING))
     cauchy = "with Cauchy times about the median, cut off at 0 unless some time was negative"
     words = "uniform over the cycle" if model.cycle else cauchy
     return said + on_observation(model.response, words, has_cuts=False)  # pyright: ignore
+
+
+def _on_cuts(cuts: Cuts, *, is_pooled: bool) -> str:
+    upper = "just under each person's slowest time"
+    if is_pooled:
+        upper = "near the lower quartile of people's slowest times"
+    is_cut = np.isfinite(cuts.low)
+    lower = ""
+    if is_cut.any():
+        lower = ", and at the fastest time"
+        lower += "" if is_cut.all() else " wherever the fit made a trim there plausible"
+    return (
+        "Since trials may have been trimmed or timed out, the components were truncated in each "
+        f"condition {upper}{lower}. Trials beyond these cuts were classified, but not scored."
+    )
 
 
 def on_estimation(method: str, notes: Sequence[str], *, has_people: bool) -> str:

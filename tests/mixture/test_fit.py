@@ -9,6 +9,8 @@ import jaxbeh as jb
 from benchmarks.mixture_study import CHAPTER, SKEWED, chapter, table, with_strays
 from jaxbeh.cli import main as cli
 
+PLAIN = {"contaminant": 0, "truncation": None}
+
 
 def rows(fit):
     return fit.summary().set_index("parameter")
@@ -37,7 +39,7 @@ def test_the_reference_optima_are_reached(real, reference, row):
     true = pd.read_csv(reference / "mixture_fits.csv").iloc[row]
     logged = true["variable"] == "log(rt)"
     column, family = ("rt", "lognormal") if logged else (true["variable"], "normal")
-    model = jb.Mixture(rt=column, family=family, contaminant=0)
+    model = jb.Mixture(rt=column, family=family, **PLAIN)
     jacobian = np.log(pd.read_csv(real / true["file"])[column]).sum() * logged
     for seed in range(1 + 2 * logged):
         fit = jb.fit(model, real / true["file"], rt_unit="s", seed=seed)
@@ -117,11 +119,12 @@ def test_formulas_tell_speed_from_weight(people, pooled, tmp_path):
 def test_skew_is_not_a_mixture_and_the_rivals_are_at_their_maxima():
     g = generator(1)
     skewed = with_strays(g, np.vstack([draw(g, (2, 200)) for draw in SKEWED.values()]))
-    fit = jb.fit(jb.Mixture(), table(np.vstack([skewed, chapter(g, (2, 200))])), by="subject")
+    mixed = table(chapter(g, (2, 500))).eval("subject = subject + 8")
+    fit = jb.fit(jb.Mixture(), pd.concat([table(skewed), mixed]), by="subject")
     assert fit.support()["supported"].tolist() == [False] * 8 + [True] * 2
     assert not fit.supported and "only skew for subject 0, 1" in fit.notes[0]
     times = SKEWED["ex-Gaussian"](g, 200)
-    found = jb.fit(jb.Mixture(contaminant=0), table(times)).support().iloc[0]
+    found = jb.fit(jb.Mixture(**PLAIN), table(times)).support().iloc[0]
     for name, rival in (
         ("ex_gaussian", scipy.stats.exponnorm),
         ("shifted_lognormal", scipy.stats.lognorm),
@@ -133,7 +136,8 @@ def test_skew_is_not_a_mixture_and_the_rivals_are_at_their_maxima():
 def test_a_stray_and_screen_frames_leave_the_means_sound():
     times = chapter(generator(2), (12, 200))
     rough = np.hstack([np.round(np.round(times * 60) / 60, 4), np.full((12, 1), 3.0)])
-    clean, fit = (jb.fit(jb.Mixture(), table(x), by="subject") for x in (times, rough))
+    model = jb.Mixture(truncation=None)
+    clean, fit = (jb.fit(model, table(x), by="subject") for x in (times, rough))
     means = [
         x.summary().query("parameter in ['mean[1]', 'mean[2]']")["estimate"] for x in (clean, fit)
     ]
@@ -143,10 +147,10 @@ def test_a_stray_and_screen_frames_leave_the_means_sound():
 
 
 @pytest.mark.parametrize("contaminant", ["estimate", 0])
-@pytest.mark.parametrize("centre, sd", [(0, 1), (0.5, 0.1)])
+@pytest.mark.parametrize("centre, sd", [(7, 1), (0.7, 0.1)])
 def test_copies_of_one_time_leave_no_zero_sd(contaminant, centre, sd):
-    times = np.append(generator().normal(centre, sd, 100), [10.0] * 10)
-    fit = jb.fit(jb.Mixture(contaminant=contaminant), table(times))
+    times = np.append(generator().normal(centre, sd, 100), [centre / 7] * 10)
+    fit = jb.fit(jb.Mixture(contaminant=contaminant, truncation=None), table(times))
     assert np.isfinite(rows(fit)[["estimate", "lower", "upper"]]).all(axis=None)
     assert rows(fit)["estimate"][["sd[1]", "sd[2]"]].min() > 0.02 * sd
     assert np.isfinite(fit.trials()[["log_ratio", "p_rapid"]]).all(axis=None)
@@ -164,7 +168,7 @@ def test_three_narrow_components_far_apart_keep_their_sds():
 
 def test_a_fixed_mean_is_held_and_the_rest_is_a_maximum():
     times = chapter(generator(), 200)
-    fit = jb.fit(jb.Mixture(contaminant=0, fixed={"mean[1]": 0.3, "weight": 0.5}), table(times))
+    fit = jb.fit(jb.Mixture(fixed={"mean[1]": 0.3, "weight": 0.5}, **PLAIN), table(times))
 
     def loss(p):
         return -np.log(scipy.stats.norm.pdf(times[:, None], [0.3, p[0]], p[1:]).mean(1)).sum()
@@ -176,7 +180,7 @@ def test_a_fixed_mean_is_held_and_the_rest_is_a_maximum():
 @pytest.mark.slow
 def test_tied_sds_are_the_maximum_with_one_sd():
     times = chapter(generator(), 300)
-    fit = jb.fit(jb.Mixture(contaminant=0, tied={"sd[2]": "sd[1]"}), table(times))
+    fit = jb.fit(jb.Mixture(tied={"sd[2]": "sd[1]"}, **PLAIN), table(times))
 
     def loss(p):
         return -np.log(stats.norm.pdf(times[:, None], p[1:3], p[3]) @ [p[0], 1 - p[0]]).sum()
@@ -192,7 +196,7 @@ def test_interrupted_search_fits_the_time_since_the_display():
     times = chapter(generator(), 200).clip(0.01, 0.99).round(3)
     displays = generator().integers(4, size=200)
     fit = jb.fit(jb.Mixture(cycle=1, contaminant=0), table(1000 * (times + displays)))
-    plain = jb.fit(jb.Mixture(contaminant=0), table(times[displays > 0]))
+    plain = jb.fit(jb.Mixture(**PLAIN), table(times[displays > 0]))
     pd.testing.assert_frame_equal(fit.summary(), plain.summary())
     assert f"Left out {(displays == 0).sum()} rows with a response to the first" in str(fit)
     assert jb.simulate(fit.model, CHAPTER, 200)["rt"].median() > 1.5
@@ -267,11 +271,15 @@ def test_a_deadline_is_not_a_component(slowest):
 
 def test_timeouts_are_contaminants():
     times = chapter(generator(), 194)
-    clean, fit = (jb.fit(jb.Mixture(), table(x)) for x in (times, np.append(times, [3.0] * 6)))
+    late = np.append(times, 3 + np.arange(6) / 1000)
+    model = jb.Mixture(truncation=None)
+    clean, fit = (jb.fit(model, table(x)) for x in (times, late))
     np.testing.assert_allclose(
         *(rows(x)["estimate"][list(CHAPTER)] for x in (clean, fit)), atol=0.01
     )
-    assert fit.trials()["is_contaminant"][-6:].all() and "pile up at 3 s" in str(fit)
+    assert fit.trials()["is_contaminant"][-6:].all() and "pile up at 3.00" in str(fit)
+    cut = jb.fit(jb.Mixture(), table(late))
+    assert cut.trials()["is_contaminant"][-6:].all() and "serve only as cuts" in str(cut)
 
 
 def test_rare_fast_guesses_ask_for_another_component():
@@ -300,7 +308,7 @@ def test_a_few_trials_get_the_posterior_s_interval():
     """With the classes plain to see, the weight's posterior is a beta distribution."""
     generator = np.random.default_rng(0)
     times = np.append(generator.normal(0.2, 0.01, 5), generator.normal(0.8, 0.05, 35))
-    fit = jb.fit(jb.Mixture(contaminant=0), pd.DataFrame({"rt": generator.permutation(times)}))
+    fit = jb.fit(jb.Mixture(**PLAIN), pd.DataFrame({"rt": generator.permutation(times)}))
     limits = fit.summary().set_index("parameter").loc["weight[1]", ["lower", "upper"]]
     np.testing.assert_allclose(limits.astype(float), stats.beta(7, 37).interval(0.95), atol=0.02)
 

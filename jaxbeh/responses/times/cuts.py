@@ -29,6 +29,13 @@ _PILE = 1e-3  # The p value at which the slowest times are too close together fo
 _LEAST = 10
 
 
+class Margin(NamedTuple):
+    """How far the upper cut lies under the slowest time: the lesser of these two."""
+
+    seconds: float = MARGIN
+    of_range: float = _MOST_MARGIN
+
+
 class Cuts(NamedTuple):
     """Each trial's window. A response outside its window only sets the cuts."""
 
@@ -57,6 +64,10 @@ class CutSets(NamedTuple):
 
     codes: Int[np.ndarray, " trials"]
     columns: tuple[str, ...]  # Those that tell the sets apart.
+
+    @property
+    def of_each(self) -> str:
+        return f" of each {'/'.join(self.columns)}" if self.columns else ""
 
 
 def cut_sets(
@@ -95,12 +106,12 @@ def cut_sets(
     return CutSets(pd.factorize(codes)[0], tuple(columns))
 
 
-def observed_cuts(rt: Seconds, sets: Int[np.ndarray, " trials"]) -> Cuts:
+def observed_cuts(rt: Seconds, sets: Int[np.ndarray, " trials"], usual: Margin) -> Cuts:
     """A set with too few different times to spare any has the whole line for its window."""
     times = pd.Series(rt).groupby(sets)
     fastest = times.min().to_numpy()
     slowest = times.max().to_numpy()
-    margin = np.minimum(MARGIN, _MOST_MARGIN * (slowest - fastest))
+    margin = np.minimum(usual.seconds, usual.of_range * (slowest - fastest))
     margin = np.where(_has_pile(slowest[sets] - rt, margin[sets], sets), 2 * margin, margin)
     # A time stands for all that round to it, so a cut lies half way between two ticks.
     tick = _clock_tick(rt)

@@ -13,7 +13,7 @@ from jaxbeh.data.groups import split
 from jaxbeh.data.people import unnamed_people
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, ModelError, count, listing
-from jaxbeh.responses.times.cuts import CutSets, cut_sets, observed_cuts
+from jaxbeh.responses.times.cuts import CutSets, cut_sets
 from jaxbeh.responses.times.timing import (
     BOUNDED,
     UNANSWERED,
@@ -155,14 +155,12 @@ def with_cuts(
     is_censored = (timing.kind == UNANSWERED) & np.isfinite(timing.deadline)
     if not response.has_observed_cuts or is_censored.any() or (timing.kind == BOUNDED).any():
         return table, {}
-    sets = trimmed_apart(response, model, table, by)
-    cuts = observed_cuts(timing.typical, sets.codes)
+    cuts, which = response.find_cuts(model, table, by)
     given = int((~cuts.keep(timing.typical)).sum())
     if not given:
         return table, {}
-    of_each = f" of each {'/'.join(sets.columns)}" if sets.columns else ""
     said = (
-        f"The fastest and slowest times{of_each} ({count(given, 'trial')}) serve only as cuts, so "
+        f"The {which} ({count(given, 'trial')}) serve only as cuts, so "
         "trimming or a time limit does not bias the fit. If no trial is missing, truncation=None "
         "gives narrower intervals."
     )

@@ -20,7 +20,8 @@ from jaxbeh.design.links import Link
 from jaxbeh.design.parameter import Parameter
 from jaxbeh.errors import ModelError
 from jaxbeh.responses.times import reading
-from jaxbeh.responses.times.cuts import stored_cuts
+from jaxbeh.responses.times.cuts import Cuts, Margin, observed_cuts, stored_cuts
+from jaxbeh.responses.times.timing import timing_of
 from jaxbeh.responses.times.trials import TimedTrials
 
 Truncation = Literal["observed"] | Sequence[float | None] | None
@@ -189,6 +190,12 @@ class Time(Response):
         table = reading.without_silent_people(self, table, model.people)
         table = reading.note_censoring(self, table, "censored at the deadline")
         return reading.with_cuts(self, model, table, by)
+
+    def find_cuts(self, model: Model, table: Table, by: Sequence[str]) -> tuple[Cuts, str]:
+        """Those of `truncation="observed"`, and which times set them, in the words of a note."""
+        sets = reading.trimmed_apart(self, model, table, by)
+        cuts = observed_cuts(timing_of(self, table.frame).typical, sets.codes, Margin())
+        return cuts, f"fastest and slowest times{sets.of_each}"
 
     def observed_trials(self, model: Model, stored: Stored, by: Sequence[str]) -> TimedTrials:
         return TimedTrials(model, stored["data"], by, cuts=stored_cuts(stored))
