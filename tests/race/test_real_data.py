@@ -91,7 +91,7 @@ def test_a_limit_at_a_cliff_is_finite_and_so_is_the_near_one_of_a_runaway(real):
 def test_drifts_that_would_run_to_millions_are_finite(real):
     where = {"subject": list(range(12))}
     data = real / "molter2022_three_gambles.csv"
-    fit = jb.fit(jb.RDM(contaminant=0), data, by="subject", where=where)
+    fit = jb.fit(jb.RDM(contaminant=0, truncation=None), data, by="subject", where=where)
     assert fit.converged
     assert (fit.cells().query("parameter == 'v'")["upper"] < 20).all()
 

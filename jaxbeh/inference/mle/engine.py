@@ -4,10 +4,8 @@ With no group effects, every group of a problem is fitted at once. With them, se
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
@@ -23,14 +21,13 @@ from jaxbeh.design.reported import Reported
 from jaxbeh.errors import listing
 from jaxbeh.inference.engine import group_by_group, unfittable
 from jaxbeh.inference.mle import marginal, maxima
-from jaxbeh.inference.mle.peaks import polish
+from jaxbeh.inference.mle.held import held_by_weak_prior
 from jaxbeh.inference.mle.quantity import Quantity, on_link_scale
 from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.numerics.trees import take
 
 _MOST_STARTS = 8  # Of more candidates than this, only the likeliest few are searched from.
 _LIKELIEST = 4
-_HELD = 1.0  # The weak prior holds an estimate whose penalty would, without it, rise by this much.
 _ON_HELD = (
     f"The weak prior holds the estimates{WHERE}: the likelihood alone is higher at "
     "implausibly large values. So the prior, and not the data, sets their size and their far "
@@ -78,13 +75,14 @@ def maximise(problem: Problem, *, with_limits: bool = True) -> list[Estimate]:
         wanted[:, 1:] = False
     is_at_pole = partial(ridges.is_at_pole, problem)
     starts = likeliest_starts(problem, groups)
-    best = maxima.estimate(searcher_of(problem), starts, on_link_scale(rows), wanted, is_at_pole)
+    searcher = searcher_of(problem)
+    best = maxima.estimate(searcher, starts, on_link_scale(rows), wanted, is_at_pole)
 
     runaway = ridges.runaway(problem, best.theta) * best.converged[:, None]
     drift = runaway @ rows.T * wanted
     limits = best.intervals.opened(drift < -1e-6, drift > 1e-6)
     at_pole = is_at_pole(groups, best.theta)
-    is_held = _held_by_weak_prior(problem, best)
+    is_held = held_by_weak_prior(searcher, best)
     log_likelihoods, p_contaminant = _scores(problem, best.theta)
 
     estimates = []
@@ -108,34 +106,6 @@ def maximise(problem: Problem, *, with_limits: bool = True) -> list[Estimate]:
             )
         )
     return estimates
-
-
-def _held_by_weak_prior(problem: Problem, best: maxima.Maxima) -> Bool[np.ndarray, " groups"]:
-    """Whether a search without it leads from the estimate to far less plausible values."""
-    is_held = np.zeros(len(best.theta), dtype=bool)
-    weak_prior = problem.penalised.weak_prior
-    if weak_prior is None:
-        return is_held
-    # With no weight in place of no prior, the search need not be compiled again.
-    weightless = replace(weak_prior, weights=jax.device_put(0 * np.asarray(weak_prior.weights)))
-    flat = searcher_of(problem, replace(problem.penalised, weak_prior=weightless))
-    penalised = searcher_of(problem)
-
-    def penalty(
-        groups: Int[np.ndarray, " some"], theta: Float[np.ndarray, "some theta"]
-    ) -> Float[np.ndarray, " some"]:
-        return penalised.run(groups, theta).point.loss - flat.run(groups, theta).point.loss
-
-    groups = np.flatnonzero(best.converged)
-    if not len(groups):
-        return is_held
-    at_estimate = penalty(groups, best.theta[groups])
-    is_penalised = at_estimate > 0
-    groups = groups[is_penalised]
-    if len(groups):
-        plain_maximum = polish(flat, groups, best.theta[groups]).point.theta
-        is_held[groups] = penalty(groups, plain_maximum) - at_estimate[is_penalised] > _HELD
-    return is_held
 
 
 def _scores(

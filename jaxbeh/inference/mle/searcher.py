@@ -73,6 +73,10 @@ class Searcher:
         # Searches are dealt out in turn, so that a short batch still reaches every device.
         self._dealt = np.arange(self._batch_size).reshape(-1, device_count).T.ravel()
 
+    def of(self, objective: Objective) -> "Searcher":
+        """For another objective on the same chunks."""
+        return Searcher(objective, self.spans, self.centres, cost=self._cost)
+
     def run(
         self,
         group: Int[np.ndarray, " searches"],
