@@ -82,7 +82,10 @@ def test_flat_is_saved_alone_or_among_other_priors():
     assert jb.RDM(priors={"k": dist.LogNormal(0, 1)}).has_weak_prior
     released = jb.RDM(priors={"k": dist.LogNormal(0, 1)}).to_plain()
     header = {"format": 1, "model": "RDM", "method": "mle", "arguments": released}
-    assert migrated(header, {})["arguments"]["priors"] == mixed.to_plain()["priors"]
+    assert (
+        migrated(header, {"data": pd.DataFrame()})["arguments"]["priors"]
+        == mixed.to_plain()["priors"]
+    )
     with pytest.raises(jb.ModelError, match="cannot be 'flatt'"):
         jb.RDM(priors="flatt")
 

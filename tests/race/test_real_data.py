@@ -14,7 +14,8 @@ pytestmark = pytest.mark.slow
 
 def test_forstmann_reaches_the_reference_maxima(real, reference):
     expected = pd.read_csv(reference / "forstmann_mle.csv")
-    fit = jb.fit(study.model(contaminant=0), real / "forstmann.csv", by="subject")
+    published = study.model(contaminant=0, truncation=None, priors="flat")
+    fit = jb.fit(published, real / "forstmann.csv", by="subject")
     assert fit.converged
     assert fit.overview()[["subject", "n"]].equals(expected[["subject", "n"]])
     np.testing.assert_allclose(
