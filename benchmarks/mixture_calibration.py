@@ -1,4 +1,4 @@
-"""How often `supported` is true, intervals cover, and the previous-trial test rejects."""
+"""With times taken as whole: how often `supported` is true, intervals cover, and a test rejects."""
 
 import numpy as np
 import pandas as pd
@@ -30,14 +30,14 @@ def support(generator):
         kinds |= {"5% timeouts": np.minimum(clean, deadline)}
         for kind, times in kinds.items():
             data = table(times).dropna()
-            unfitted = MixtureTrials(jb.Mixture(), data, ["subject"], np.arange(len(data)))
+            unfitted = MixtureTrials(jb.Mixture(truncation=None), data, ["subject"], np.arange(len(data)))
             found = judge(unfitted, split(data, ["subject"]))  # `fit.support()` alone.
             print(f"{name}, {kind}: supported {found['supported'].mean():.1%}", flush=True)
 
 
 def by_person(generator):
     for trials in 200, 120, 60:
-        fit = jb.fit(jb.Mixture(), table(chapter(generator, (SAMPLES, trials))), by="subject")
+        fit = jb.fit(jb.Mixture(truncation=None), table(chapter(generator, (SAMPLES, trials))), by="subject")
         print(f"{trials} trials: covered", covered(fit.summary()), flush=True)
 
 
@@ -46,7 +46,7 @@ def in_runs(generator):
     rapid = generator.random((SAMPLES, 400)) < CHAPTER["weight[1]"]
     for t in range(1, rapid.shape[1]):
         rapid[:, t] = np.where(generator.random(SAMPLES) < 0.5, rapid[:, t - 1], rapid[:, t])
-    fit = jb.fit(jb.Mixture(), table(chapter(generator, rapid.shape, rapid)), by="subject")
+    fit = jb.fit(jb.Mixture(truncation=None), table(chapter(generator, rapid.shape, rapid)), by="subject")
     print("400 trials in runs: covered", covered(fit.summary()), flush=True)
 
 
@@ -56,7 +56,7 @@ def pooled(generator):
         weights = generator.beta(5.51, 4.49, (SAMPLES * people, 1))
         data = table(chapter(generator, (len(weights), trials), weights))
         data["study"] = data["subject"] // people
-        fit = jb.fit(jb.Mixture(subject="subject"), data, by="study")
+        fit = jb.fit(jb.Mixture(subject="subject", truncation=None), data, by="study")
         rejected = (fit.previous_trial()["p_value"] < 0.05).mean()
         print(f"{people} x {trials}: rejected {rejected:.1%}, covered", covered(fit.summary()))
 
