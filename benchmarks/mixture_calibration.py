@@ -30,14 +30,18 @@ def support(generator):
         kinds |= {"5% timeouts": np.minimum(clean, deadline)}
         for kind, times in kinds.items():
             data = table(times).dropna()
-            unfitted = MixtureTrials(jb.Mixture(truncation=None), data, ["subject"], np.arange(len(data)))
+            unfitted = MixtureTrials(
+                jb.Mixture(truncation=None), data, ["subject"], np.arange(len(data))
+            )
             found = judge(unfitted, split(data, ["subject"]))  # `fit.support()` alone.
             print(f"{name}, {kind}: supported {found['supported'].mean():.1%}", flush=True)
 
 
 def by_person(generator):
     for trials in 200, 120, 60:
-        fit = jb.fit(jb.Mixture(truncation=None), table(chapter(generator, (SAMPLES, trials))), by="subject")
+        fit = jb.fit(
+            jb.Mixture(truncation=None), table(chapter(generator, (SAMPLES, trials))), by="subject"
+        )
         print(f"{trials} trials: covered", covered(fit.summary()), flush=True)
 
 
@@ -46,7 +50,9 @@ def in_runs(generator):
     rapid = generator.random((SAMPLES, 400)) < CHAPTER["weight[1]"]
     for t in range(1, rapid.shape[1]):
         rapid[:, t] = np.where(generator.random(SAMPLES) < 0.5, rapid[:, t - 1], rapid[:, t])
-    fit = jb.fit(jb.Mixture(truncation=None), table(chapter(generator, rapid.shape, rapid)), by="subject")
+    fit = jb.fit(
+        jb.Mixture(truncation=None), table(chapter(generator, rapid.shape, rapid)), by="subject"
+    )
     print("400 trials in runs: covered", covered(fit.summary()), flush=True)
 
 

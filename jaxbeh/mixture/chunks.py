@@ -25,6 +25,7 @@ _FAR = 1e3  # Stands for an infinite cut, in the units of `x`, beyond the slowes
 
 class _RowWindows(NamedTuple):
     ends: Float[Any, "2 rows"]  # In the units of `x`.
+    contaminant: Float[Any, " rows"]  # Its probability of being kept.
     power: Float[Any, ""]  # See `windows.kept_power`.
 
 
@@ -46,8 +47,8 @@ class ExactChunk(Chunk):
             terms.append(self.contaminant + log(share))
         log_prob = apportion(*terms)[0]
         if self.windows is not None:
-            ends, power = self.windows
-            kept = share
+            ends, of_contaminant, power = self.windows
+            kept = share * of_contaminant
             for weight, mean, sd in each:
                 below = jax.scipy.special.ndtr((ends - mean) / sd)
                 kept = kept + (1 - share) * weight * (below[1] - below[0])
@@ -71,7 +72,7 @@ def exact(trials: MixtureTrials, packing: Packing, chunks: TimedChunk) -> ExactC
         ends = np.stack([end[slots[:, 0]] for end in trials.window], axis=1)
         ends = np.log(ends) if model.is_logged else ends
         ends = ends.clip(x.min() - _FAR, x.max() + _FAR)
-        windows = _RowWindows(ends, np.ones(len(slots)))
+        windows = _RowWindows(ends, trials.contaminant_kept[slots[:, 0]], np.ones(len(slots)))
     return ExactChunk(x, contaminant, windows, chunks.inputs, model.components, model.is_logged)
 
 

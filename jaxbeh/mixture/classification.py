@@ -105,8 +105,11 @@ def p_kept(
     lower, high = (end[rows] for end in trials.window)
     upper = np.where(high < trials.timing.deadline[rows], high, np.inf)
     masses = components.log_masses(_on_scale(trials, lower), _on_scale(trials, upper))
-    contaminant = trials.contaminant.take(rows)
-    of_contaminant = 1 if trials.cuts else contaminant.survival(lower) - contaminant.survival(upper)
+    if trials.cuts:
+        of_contaminant = trials.contaminant_kept[rows]
+    else:
+        contaminant = trials.contaminant.take(rows)
+        of_contaminant = contaminant.survival(lower) - contaminant.survival(upper)
     return (1 - components.share) * np.exp(masses).sum(0) + components.share * of_contaminant
 
 

@@ -3,9 +3,6 @@
 It is a Cauchy distribution about the median time, with that median as its scale. It is cut off at 0
 unless some time is negative. Within a cycle of displays it is uniform. Where times pile up at
 their maximum, as timeouts do, and no cut lies under them, it has a spike there too.
-
-The cuts do not truncate it. Rid of its long tail, it would stand in for the skew of real times,
-and take over a tenth of the trials.
 """
 
 import math
@@ -99,6 +96,13 @@ class Cauchy(NamedTuple):
         broad = np.arctan2(self.scale, rt - self.centre) / (math.pi / 2 - self.angle)
         spike = scipy.special.ndtr((self.spike_mean - rt) / self.spike_sd)
         return np.where(rt <= 0, 1, broad + self.spike_weight * (spike - broad))
+
+    def p_kept(self, cut: Seconds, slowest: PerTrial) -> Float[np.ndarray, " trials"]:
+        """Under an upper cut. It loses nothing beyond the `slowest` time of all, or at the fast end.
+
+        Rid of its long tail, it would stand in for the skew of real times, and take a tenth of them.
+        """
+        return 1 - np.maximum(self.survival(cut) - self.survival(slowest), 0)
 
     def sample(self, generator: np.random.Generator, trials: Int[np.ndarray, " some"]) -> Seconds:
         centre, scale, angle, spike_weight, spike_mean, spike_sd = self.take(trials)

@@ -128,12 +128,15 @@ def _log_density(target: _Target, theta: Theta) -> Float[Array, " walkers"]:
     weights = jnp.exp(log_weights + log_share - odds)
 
     x, counts, of_contaminant = target.points
-    terms = [log_term(x[:, None], *one) for one in zip(weights, means, sds, strict=True)]
+    terms = [
+        log_term(jnp.asarray(x)[:, None], *one) for one in zip(weights, means, sds, strict=True)
+    ]
     of_times = counts @ apportion(*terms, of_contaminant[:, None] + log_share)[0]
 
-    low, high, seen = target.windows
+    low, high, seen, contaminant_kept = target.windows
     below = jax.scipy.special.ndtr((jnp.stack([low, high])[..., None, None] - means) / sds)
-    kept = (weights * (below[1] - below[0])).sum(1) + jnp.exp(log_share)
+    kept = (weights * (below[1] - below[0])).sum(1)
+    kept += contaminant_kept[:, None] * jnp.exp(log_share)
     of_windows = seen @ jnp.log(jnp.maximum(kept, jnp.finfo(kept.dtype).eps))
 
     of_means = -(((means - target.median) / (2 * target.spread)) ** 2) / 2

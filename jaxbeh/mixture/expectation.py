@@ -37,6 +37,7 @@ class Windows(NamedTuple):
     low: Any
     high: Any
     counts: Any  # How many of the values were seen through each window.
+    contaminant: Any = 1.0  # The probability that a contaminant is kept.
 
 
 class EMResult(NamedTuple):
@@ -55,7 +56,7 @@ class _Row(NamedTuple):
     x: Float[Array, "chunks length"]
     powers: Float[Array, "chunks 3 length"]  # The counts, times 1, x and x².
     contaminant: Float[Array, "chunks length"] | None  # Its log density.
-    windows: Float[Array, "3 windows"] | None  # The fields of `Windows`.
+    windows: Float[Array, "4 windows"] | None  # The fields of `Windows`.
     start: Float[Array, " size"]
     held: Float[Array, " size"] | None  # 1 or 0.
     # The total count; the contaminants and others that the prior adds; the least SD; the
@@ -92,8 +93,7 @@ def em(
     contaminant
         A further component, for outliers.
     windows
-        For truncated values. The weights are then those before any value was lost. No
-        contaminant is taken to be lost.
+        For truncated values. The weights are then those before any value was lost.
     held
         Shape `(3, components)`: true for each weight, mean and SD that keeps its start.
     tolerance
@@ -175,7 +175,7 @@ def _pose(
         x,
         jnp.stack([counts, counts * x, counts * x * x], axis=1),
         contaminant if contaminated else None,
-        jnp.stack([*ends, windows[2]]) if windows else None,
+        jnp.stack([*ends, *windows[2:]]) if windows else None,
         jnp.concatenate([weights, means - centre, sds, share[None]]),
         held,
         jnp.stack([counts.sum(), a - 1, b - 1, least_sd, tolerance, max_steps]),
@@ -244,22 +244,22 @@ def _step(row: _Row, point: Float[Array, " size"]) -> tuple[Array, Array]:
 
 
 def _lost(
-    windows: Float[Array, "3 windows"], point: Float[Array, " size"]
+    windows: Float[Array, "4 windows"], point: Float[Array, " size"]
 ) -> tuple[Float[Array, "components 3"], Float[Array, ""], Float[Array, ""]]:
     """What is expected of the values that fell outside their windows.
 
-    That is each component's count, sum and sum of squares; the count of them all; and last
+    That is each component's count, sum and sum of squares; the count with contaminants; and last
     the log probability that all the values that were seen would be.
     """
     weights, means, sds, share = _parts(point)
-    low, high, counts = windows
+    low, high, counts, of_contaminant = windows
     weights = weights * (1 - share)
     below = (low - means[:, None]) / sds[:, None]
     above = (high - means[:, None]) / sds[:, None]
     outside = (jax.lax.erfc(-below / _ROOT_2) + jax.lax.erfc(above / _ROOT_2)) / 2
     at_low = jnp.exp(-(below**2) / 2) / _ROOT_2PI
     at_high = jnp.exp(-(above**2) / 2) / _ROOT_2PI
-    kept = (weights[:, None] * (1 - outside)).sum(0) + share
+    kept = (weights[:, None] * (1 - outside)).sum(0) + share * of_contaminant
     kept = jnp.maximum(kept, jnp.finfo(kept.dtype).eps)
     drawn = counts / kept
     # The moments of a standard normal variable, over its two tails.

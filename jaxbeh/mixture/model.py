@@ -239,8 +239,8 @@ class Mixture(Model):
     @property
     def may_hide_times(self) -> bool:
         """Whether any may be censored, or truncated at stated limits."""
-        stated = self.deadline, self.rt_bounds, self.response.stated_window
-        return any(x is not None for x in stated)
+        has_limits = self.truncation not in (None, "observed")
+        return has_limits or self.deadline is not None or self.rt_bounds is not None
 
     def pooled(self, least_sd: float = 0.0) -> Self:
         """As `"em"` and `"mle"` fit it: people are named, but have no effects.

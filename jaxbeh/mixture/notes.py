@@ -121,7 +121,7 @@ def on_intervals(problem: MixtureProblem, method: str) -> list[str]:
 def on_trials(trials: MixtureTrials, method: str) -> list[str]:
     model = trials.mixture
     notes = []
-    if model.response.stated_window and model.components > 1:
+    if trials.response.stated_window and model.components > 1:
         notes.append(
             "The weights include the trials that the truncation took away. Each person's scores "
             "are of those that are left."

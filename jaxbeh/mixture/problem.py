@@ -60,7 +60,7 @@ class MixtureProblem(Problem):
     @property
     def hides_times(self) -> bool:
         """Whether the `sample` is not the whole story."""
-        return bool(self.model.response.stated_window or (self.trials.kind != TIMED).any())
+        return bool(self.trials.response.stated_window or (self.trials.kind != TIMED).any())
 
     @property
     def people(self) -> Groups:

@@ -86,7 +86,7 @@ class _Points(NamedTuple):
     lognormal: Any  # Whether the rival is that.
     top: Float[Any, ""]  # Where it is cut off.
     log_odds: Float[Any, ""]  # Of the contaminant, where its share is fixed.
-    windows: Float[Any, "3 windows"] | None  # The fields of `Windows`, with standardised ends.
+    windows: Float[Any, "4 windows"] | None  # The fields of `Windows`, with standardised ends.
 
 
 def _of_points(theta: Float[Array, " theta"], points: _Points) -> Float[Array, " terms"]:
@@ -102,10 +102,10 @@ def _of_points(theta: Float[Array, " theta"], points: _Points) -> Float[Array, "
     log_prob = log_add_exp(of_rival, points.contaminant + odds) - jax.nn.softplus(odds)
     if points.windows is None:
         return points.counts * log_prob
-    _, _, counts = points.windows
+    _, _, counts, of_contaminant = points.windows
     low, high = jnp.split(below, 2)
     share = jax.nn.sigmoid(odds)
-    kept = jnp.maximum((1 - share) * (high - low) + share, _ROUNDING)
+    kept = jnp.maximum((1 - share) * (high - low) + share * of_contaminant, _ROUNDING)
     return jnp.append(points.counts * log_prob, -counts * jnp.log(kept))
 
 
@@ -154,7 +154,9 @@ def of_samples(model: Mixture, samples: Sequence[Sample]) -> Float[np.ndarray, "
             parts = _in_parts(np.array(rows), _standardised(sample, centre, scale), width)
             top = min((top - centre) / scale, _FAR)
             for lognormal in False, True:
-                chunks += [_Points(*part, lognormal, top, odds, seen) for part, seen in parts]
+                chunks += [
+                    _Points._make([*part, lognormal, top, odds, seen]) for part, seen in parts
+                ]
                 ends.append(len(chunks))
                 penalties.append(
                     (3 + is_estimated + _CUT * cut) * np.log(n) + 2 * n * np.log(scale)
@@ -177,7 +179,7 @@ def _standardised(sample: Sample, centre: float, scale: float) -> Windows | None
 
 def _in_parts(
     points: Float[np.ndarray, "3 points"], windows: Windows | None, width: int
-) -> list[tuple[Float[np.ndarray, "3 length"], Float[np.ndarray, "3 width"] | None]]:
+) -> list[tuple[Float[np.ndarray, "3 length"], Float[np.ndarray, "4 width"] | None]]:
     """Some of the points for each chunk. The first has the windows, and the rest padding."""
     parts = -(-points.shape[1] // _LENGTH)
     of_windows = [None] * parts

@@ -1,7 +1,7 @@
 """One group's times: their scale, their clock, and a few hundred points that stand for them."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -65,6 +65,7 @@ class Sample:
         self.contaminant = (
             Uniform(model.cycle) if model.cycle else Cauchy.suiting(responses, self.pile)
         )
+        self._slowest = responses.max()
         self.kept_power = kept_power(model, n)
 
     @cached_property
@@ -82,10 +83,11 @@ class Sample:
         examples = np.empty(len(counts), dtype=int)
         examples[self.window] = np.arange(len(self.x))
         low, high = self._cuts.take(examples)
+        of_contaminant = cast(Cauchy, self.contaminant).p_kept(high, self._slowest)
         if self.logged:
             with np.errstate(divide="ignore"):
                 low, high = np.log([np.maximum(low, 0), high])
-        return Windows(low, high, counts.astype(float))
+        return Windows(low, high, counts.astype(float), of_contaminant)
 
     def penalised(self, windows: Windows) -> Windows:
         """With the prior of `kept_power`."""

@@ -111,6 +111,12 @@ class MixtureTrials(TimedTrials):
             each.append(Cauchy.suiting(times, pile_in(self.model, times, self.cuts)))
         return each[0] if len(each) == 1 else Cauchy(*np.transpose(each)).take(groups.codes)
 
+    @cached_property
+    def contaminant_kept(self) -> Float[np.ndarray, " trials"]:
+        """The probability that a contaminant escapes each trial's cuts."""
+        slowest = pd.Series(self.rt).groupby(split(self.frame, self.by).codes).transform("max")
+        return cast(Cauchy, self.contaminant).p_kept(self.window[1], slowest.to_numpy())
+
     def draw(
         self,
         rows: Int[np.ndarray, " trials"],

@@ -40,17 +40,17 @@ def kept_power(model: Model, trials: int) -> float:
 
 
 def p_inside(windows: Windows, components: Components) -> Float[np.ndarray, "windows n"]:
-    """For each of `n` mixtures. A contaminant always counts as inside."""
-    low, high, _ = (np.asarray(field)[:, None] for field in windows)
+    """For each of `n` mixtures."""
+    low, high, _, of_contaminant = (np.asarray(field)[:, None] for field in windows)
     each = Components._make(x[..., None, :] for x in components)
     inside = np.exp(each.log_masses(low, high)).sum(0)
-    return (1 - components.share) * inside + components.share
+    return (1 - components.share) * inside + components.share * of_contaminant
 
 
 def padded(windows: Windows, size: int) -> Windows:
     """With more that hold no times, so that like samples share a compiled program."""
     spare = size - len(windows.low)
-    fills = Windows(low=-np.inf, high=np.inf, counts=0.0)
+    fills = Windows(low=-np.inf, high=np.inf, counts=0.0, contaminant=1.0)
     return Windows._make(
         np.concatenate([x, np.full((*x.shape[:-1], spare), fill)], axis=-1)
         for x, fill in zip(windows, fills, strict=True)

@@ -57,7 +57,8 @@ def test_em_finds_the_truncated_maximum(trimmed, fit):
         return (1 - share) * each @ [weight, 1 - weight]
 
     def kept(p):
-        return np.diff(of_components("cdf", window, p))[0] + p[-1]
+        lost = (cauchy.sf(window[1]) - cauchy.sf(trimmed["rt"].max())) / cauchy.sf(0)
+        return np.diff(of_components("cdf", window, p))[0] + p[-1] * (1 - lost)
 
     def log_likelihood(p):
         density = of_components("pdf", times, p) + p[-1] * cauchy.pdf(times) / cauchy.sf(0)
