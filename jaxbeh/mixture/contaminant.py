@@ -98,9 +98,9 @@ class Cauchy(NamedTuple):
         return np.where(rt <= 0, 1, broad + self.spike_weight * (spike - broad))
 
     def p_kept(self, cut: Seconds, slowest: PerTrial) -> Float[np.ndarray, " trials"]:
-        """Under an upper cut. It loses nothing beyond the `slowest` time of all, or at the fast end.
+        """It is lost only between an upper cut and the `slowest` time of all.
 
-        Rid of its long tail, it would stand in for the skew of real times, and take a tenth of them.
+        Rid of its long tail, it would stand in for the skew of real times.
         """
         return 1 - np.maximum(self.survival(cut) - self.survival(slowest), 0)
 
