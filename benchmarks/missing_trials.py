@@ -13,7 +13,7 @@ import jaxbeh as jb
 from jaxbeh.core.preparation import prepare
 from jaxbeh.core.request import Request
 
-COMMON = {"ndt": 0.25, "contaminant": 0.02}
+NDT = 0.25
 MODELS = {
     "race": (jb.RDM, "k", {"v": [1.0, 2.5], "A": 0.5, "k": [1.0, 0.6]}),
     "lba": (jb.LBA, "k", {"v": [1.0, 2.5], "A": 0.8, "k": [0.8, 0.5]}),
@@ -22,13 +22,13 @@ MODELS = {
 FRAME = 1 / 60
 
 
-def whole(name, studies, people, trials, seed):
+def whole(name, studies, people, trials, seed, contaminant=0.02):
     """With times in whole milliseconds. Several people differ about the same population."""
     kind, threshold, true = MODELS[name]
     one = pd.DataFrame({"E": ["accuracy", "speed"] * 2, "S": ["left"] * 2 + ["right"] * 2})
     design = one.iloc[np.resize(np.arange(4), studies * people * trials)].reset_index(drop=True)
     design["study"] = design.index // (people * trials)
-    true = true | COMMON
+    true = true | {"ndt": NDT, "contaminant": contaminant}
     if people == 1:
         model = kind(f"{threshold} ~ E", stimulus="S")
     else:
@@ -92,7 +92,7 @@ def judged(name, model, data):
     """For each cell but the contaminant's: how often it is covered, and its median width."""
     method = "laplace" if model.subject else "mle"
     fit = jb.fit(model, data, by="study", method=method)
-    true = {**MODELS[name][2], "ndt": COMMON["ndt"]}
+    true = {**MODELS[name][2], "ndt": NDT}
     cells = fit.cells()
     cells = cells[cells["parameter"].isin(true)]
     level = cells.groupby(["study", "parameter"]).cumcount()
@@ -112,11 +112,13 @@ def main():
     parser.add_argument("--trials", nargs="+", type=int, default=[200, 1000])
     parser.add_argument("--people", type=int, default=1, help="above 1, there are group effects")
     parser.add_argument("--studies", type=int, default=200)
+    parser.add_argument("--contaminant", type=float, default=0.02, help="their true share")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     for name in options.models:
         for trials in options.trials:
-            model, data = whole(name, options.studies, options.people, trials, options.seed)
+            size = options.studies, options.people, trials
+            model, data = whole(name, *size, options.seed, options.contaminant)
             report(f"{name} {options.people} x {trials}", name, model, data, options.scenarios)
 
 
