@@ -21,7 +21,7 @@ class WeakPrior(eqx.Module):
     """For one group, as an average over its cells. It has no Jacobian, so no link changes it."""
 
     predictors: list[Predictor]
-    weights: Float[Any, " cells"]  # They sum to 1, and are 0 for padding.
+    weights: Float[Any, " cells"]  # They sum to at most 1, and are 0 for padding.
     usual_sizes: dict[str, Float[Any, ""]]  # Of the group's data.
     plausible: Callable[..., Mapping[str, Array]] = eqx.field(static=True)
     waived: tuple[str, ...] = eqx.field(static=True)  # Those with a prior of the user's own.
