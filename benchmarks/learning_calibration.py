@@ -42,7 +42,8 @@ def paper(learners):
             # Times alone give the state no scale or origin, so they are lent the true ones.
             fixed = {"alpha": 2.0, "beta": -0.2} if name == "RT" else {}
             model = jb.Learning(float(expit(-0.3)), *columns, fixed=fixed)
-            curves = jb.fit(model, data, by="learner", method=method, rt_unit="s").curves()
+            unit = {"rt_unit": "s"} if model.rt else {}
+            curves = jb.fit(model, data, by="learner", method=method, **unit).curves()
             errors = ((curves["state"] - data["state"]) ** 2).groupby(data["learner"]).mean()
             rows.append(
                 {

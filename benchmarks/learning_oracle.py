@@ -14,7 +14,7 @@ import jaxbeh as jb
 
 
 def program(correct, y, chance):
-    x0 = numpyro.sample("x0", dist.Normal())
+    x0 = numpyro.sample("x0", dist.Normal(0, 3))
     walk = jnp.cumsum(numpyro.sample("steps", dist.Normal().expand([len(y)])))
     x = numpyro.deterministic("x", x0 + numpyro.sample("sd", dist.HalfNormal(0.5)) * walk)
     flat = dist.ImproperUniform(dist.constraints.real, (), ())

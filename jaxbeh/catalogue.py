@@ -93,6 +93,12 @@ RESPONSES = {
 _CERTAINTY = Flag(
     "certainty", float, "The probability that a learning trial must keep to, 0.975 by default."
 )
+_GROUP_CURVES = Flag(
+    "group_curves",
+    Literal["responses", "fitted"],
+    "What a group's curve is fitted to: its responses, by default. fitted averages the learners' "
+    "own curves, which keeps their pull towards chance.",
+)
 _TRIAL = Flag(
     "trial",
     list[str],
@@ -194,7 +200,7 @@ _MODELS = (
         "learning curves, and find the trial by which each learner is above chance",
         "learning",
         Example({"q": 0.1}, varied="q", options={"chance": 0.5}, trials=60, effect="above_chance"),
-        [_TRIAL, _CERTAINTY],
+        [_TRIAL, _CERTAINTY, _GROUP_CURVES],
         methods=["grid", "em", "mle", "nuts"],
         on_methods=(
             "grid, the default, is exact and integrates the parameters out. em is that of Prerau "

@@ -157,10 +157,13 @@ class Learners(Timed):
         A column of groups of learners, whose curves are compared in groups.csv and the report.
     learner
         With --between: the column that names a learner who has several runs.
+    average
+        With --between: average each learner's runs, in place of a curve for each phase.
     """
 
     between: str | None = None
     learner: list[str] | None = None
+    average: bool = False
 
     def fit(self, declare: Declare, files: Sequence[Path], method: str | None) -> "jb.Fit":
         if not self.between:
@@ -169,7 +172,7 @@ class Learners(Timed):
         # A misspelt column should not wait for the fit.
         jb.read(files, columns=[self.between, *(learner or ())], **self.reading())
         curves: Any = super().fit(declare, files, method)
-        return curves.with_groups(self.between, learner=learner)
+        return curves.with_groups(self.between, learner=learner, average=self.average or None)
 
 
 def _conditions(given: Sequence[str]) -> dict[str, Any]:

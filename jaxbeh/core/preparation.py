@@ -16,6 +16,7 @@ from jaxbeh.core.trials import Trials
 from jaxbeh.data.accuracy import require_accuracy
 from jaxbeh.data.groups import split
 from jaxbeh.data.order import in_runs
+from jaxbeh.data.phases import require_one_phase
 from jaxbeh.data.screens import require_trials_only
 from jaxbeh.data.table import Table
 from jaxbeh.design.matrix import check_predictors
@@ -95,6 +96,8 @@ def _in_runs(model: Model, dynamics: Dynamics, table: Table, by: Sequence[str]) 
     """With each trial's place fixed before any is left out."""
     runs = names([*by, *model.people, *dynamics.run])
     table = require_trials_only(table.drop_gaps([*runs, *dynamics.trial]))
+    used = [*model.predictors, *model.grouping_columns, *model.response.roles.values()]
+    require_one_phase(table.frame, dynamics.trial, runs, used, dynamics.run_options)
     return in_runs(table, dynamics.trial, runs, dynamics.run_options)
 
 

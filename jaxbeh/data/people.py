@@ -163,6 +163,10 @@ def kind_of(name: object) -> Name | None:
     return next((kind for kind, words in _NAMES.items() if re.fullmatch(words, letters)), None)
 
 
+def is_named_like_a_counter(name: object) -> bool:
+    return bool(_COUNTER.fullmatch(_letters(name)))
+
+
 def is_between(frame: pd.DataFrame, column: str, people: str) -> bool:
     """Whether the column has several values, but each person has only one of them."""
     return frame[column].nunique() > 1 and not _differs(frame[column], _codes(frame, [people]))
@@ -253,7 +257,7 @@ class _Rows:
     @cached_property
     def counters(self) -> dict[str, pd.Series]:
         """The columns that number the trials, as numbers."""
-        named = (name for name in self.names if _COUNTER.fullmatch(_letters(name)))
+        named = (name for name in self.names if is_named_like_a_counter(name))
         parsed = {name: pd.Series(numbers.parse(self.column(name))[0]) for name in named}
         return {name: values for name, values in parsed.items() if values.nunique() > 2}
 

@@ -44,8 +44,9 @@ if TYPE_CHECKING:
 
 _CAPTIONS = {
     "overview": (
-        "Every run's curve, with their mean; and each run's probability of being above chance, "
-        "sorted by learning trial, which the dots mark."
+        "Every run's curve, and each phase's group curve with its 95% band and the observed means "
+        "as dots; and each run's probability of being above chance, sorted by learning trial, "
+        "which the dots mark."
     ),
     "curves": (
         "Medians and 95% bands with the raw responses, for up to 6 runs. Vertical lines mark the "
@@ -154,18 +155,19 @@ class LearningRaceFit(FormulaFit):
         runs = self._linked.runs
         labels = group_labels(runs.keys) or [""]
         wanted = group_label(group)
-        shown = []
-        for label, rows in zip(labels, runs.members(), strict=True):
+        shown = {}
+        for i, (label, rows) in enumerate(zip(labels, runs.members(), strict=True)):
             is_wanted = group is None or f"{label}/".startswith(f"{wanted}/")
             if is_wanted and self._usable[self._groups.codes[rows[0]]]:
-                shown.append(self._learner(label, rows, with_gaps=kind == "overview"))
+                shown[i] = self._learner(label, rows, with_gaps=kind == "overview")
         if not shown:
             raise ModelError(f"No fitted run is called {wanted!r}. {suggest(wanted, labels)}")
         model = self.model
         as_curve = Learning(0.5, model.correct, model.rt, model.trial, model.certainty)
+        plotted = list(shown.values())
         if kind == "overview":
-            return plots.plot_overview(as_curve, shown)
-        return plots.plot_curves(as_curve, shown[:_MOST_SHOWN])
+            return plots.plot_overview(as_curve, plotted, runs.keys.iloc[list(shown)], runs.by)
+        return plots.plot_curves(as_curve, plotted[:_MOST_SHOWN])
 
     def _learner(self, label: str, rows: np.ndarray, *, with_gaps: bool) -> "PlottedRun":
         """`with_gaps` gives it a row for each place, as a plot that counts trials by rows needs."""
@@ -175,7 +177,8 @@ class LearningRaceFit(FormulaFit):
         if with_gaps:
             places = self._linked.places[rows]
             curves = curves.set_axis(places).reindex(range(1, places[-1] + 1))
-            curves = curves.astype(float).interpolate(limit_area="inside").bfill()
+            curves = curves.astype(float)
+            curves[CURVES] = curves[CURVES].interpolate(limit_area="inside").bfill()
         correct = curves["observed_correct"]
         curves = curves.assign(
             n_correct=correct.fillna(0), n_answered=1 * correct.notna(), chance=0.5

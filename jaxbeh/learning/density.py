@@ -1,8 +1,8 @@
 """The joint density of one learner's data, states and parameters, as the grid and NUTS need it.
 
-The default priors are `x_0 ~ N(0, 1)`, `sqrt(q) ~ HalfNormal(0.5)`, `N(0, 0.5²)` on the coupling
-`beta sqrt(q / r)`, and flat ones on `alpha` and `log r`. Here `log_sd` is the log of `sqrt(q)`, and
-`p` holds `n` values of each parameter.
+The default priors are `sqrt(q) ~ HalfNormal(0.5)`, `N(0, 0.5²)` on the coupling `beta sqrt(q / r)`,
+and flat ones on `alpha` and `log r`. Here `log_sd` is the log of `sqrt(q)`, and `p` holds `n`
+values of each parameter.
 """
 
 from collections.abc import Mapping
@@ -14,6 +14,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from jaxbeh.learning import chain
 from jaxbeh.learning.chain import NormalChain, Sites, StatePrior, Tally
 from jaxbeh.learning.likelihood import Parameters, Run
+from jaxbeh.learning.model import StartPrior
 
 _NO_VARIANCE = 1e-12  # That of a fixed x_0, and the least q.
 _IMPOSSIBLE = -1e4  # The log density outside a prior's support.
@@ -21,7 +22,8 @@ _IMPOSSIBLE = -1e4  # The log density outside a prior's support.
 
 class Assumptions(NamedTuple):
     fixed: Parameters  # NaN where free.
-    priors: Mapping[str, Any]  # In place of the default ones. That of x0 is normal.
+    start: StartPrior
+    priors: Mapping[str, Any]  # In place of the other default ones.
     level: Float[Any, ""]  # What was taken from the log times and from alpha.
 
 
@@ -76,14 +78,14 @@ class Joint(NamedTuple):
         return Parameters(
             rho=self.unless_fixed("rho", 1.0),
             q=q,
-            x0=self.unless_fixed("x0", getattr(self.assumptions.priors.get("x0"), "loc", 0.0)),
+            x0=self.unless_fixed("x0", self.assumptions.start.mean),
             alpha=self.unless_fixed("alpha", 0 * q),
             beta=self.unless_fixed("beta", coupling * jnp.sqrt(r / q)),
             r=r,
         )
 
     def state_prior(self, p: Parameters) -> StatePrior:
-        variance = getattr(self.assumptions.priors.get("x0"), "scale", 1.0) ** 2
+        variance = self.assumptions.start.sd**2
         return StatePrior(p.rho, p.q, p.x0, jnp.where(self.is_free("x0"), variance, _NO_VARIANCE))
 
     def log_prior_ratio(self, p: Parameters, log_sd: Array, coupling: Array) -> Array:

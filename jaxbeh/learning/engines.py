@@ -20,9 +20,7 @@ Job = Callable[[int], Any]  # It takes a learner's group.
 
 def on_grid(problems: Sequence[Problem], request: Request) -> list[Estimate]:
     (problem,) = cast(Sequence[LearningProblem], problems)
-    fit_one = partial(integrated.on_grid, problem)
-    gives_above_chance = integrated.is_plain(problem.model)
-    return _each_learner(problem, fit_one, unfittable(problem), gives_above_chance)
+    return _each_learner(problem, partial(integrated.on_grid, problem), unfittable(problem))
 
 
 def by_em(problems: Sequence[Problem], request: Request) -> list[Estimate]:
@@ -46,23 +44,16 @@ def with_curves(estimates: Sequence[Estimate]) -> list[LearnerEstimate]:
 
 
 def _each_learner(
-    problem: LearningProblem,
-    fit_one: Job,
-    skipped: dict[int, Estimate],
-    gives_above_chance: bool = False,
+    problem: LearningProblem, fit_one: Job, skipped: dict[int, Estimate]
 ) -> list[Estimate]:
     groups = [group for group in range(len(problem.groups)) if group not in skipped]
-    jobs = [fit_one]
-    if not gives_above_chance:
-        jobs.append(lambda group: integrated.above_chance(problem.learners[group]))
+    jobs = [fit_one, lambda group: integrated.above_chance(problem.learners[group])]
     results = _on_every_core(problem, jobs, groups)
     estimates = dict(skipped)
     for group in groups:
         estimate: LearnerEstimate = results[0, group]
-        if not gives_above_chance:
-            curves = cast(Curves, estimate.curves)._replace(p_above_chance=results[1, group])
-            estimate = replace(estimate, curves=curves)
-        estimates[group] = estimate
+        curves = cast(Curves, estimate.curves)._replace(p_above_chance=results[1, group])
+        estimates[group] = replace(estimate, curves=curves)
     return [estimates[group] for group in range(len(problem.groups))]
 
 

@@ -32,7 +32,7 @@ class Curves(NamedTuple):
     state: Float[np.ndarray, "3 steps"]  # At each of `LEVELS`.
     log_rt: Float[np.ndarray, "3 steps"] | None  # The same, if times were used.
     p_improved: Float[np.ndarray, " steps"]
-    p_above_chance: Float[np.ndarray, " steps"] | None = None  # Most methods leave it to the grid.
+    p_above_chance: Float[np.ndarray, " steps"] | None = None  # Added after any method.
     accuracy_mode: Float[np.ndarray, " steps"] | None = None
     rt_mode: Float[np.ndarray, " steps"] | None = None
 

@@ -31,6 +31,7 @@ from jaxbeh.learning import (
     tables,
     write_up,
 )
+from jaxbeh.learning.bands import Observed, by_run
 from jaxbeh.learning.estimate import LearnerEstimate
 from jaxbeh.learning.events import (
     CURVES,
@@ -46,6 +47,7 @@ from jaxbeh.learning.model import Learning
 from jaxbeh.learning.prediction import about_curves
 from jaxbeh.learning.trials import LearningTrials
 from jaxbeh.numerics import precision
+from jaxbeh.numerics.trees import take
 from jaxbeh.results.check.summaries import Replicated, Rows
 from jaxbeh.results.criteria import Observations
 from jaxbeh.results.fit import Fit
@@ -61,12 +63,14 @@ _PLOTTED_TRIALS = 50  # In the plot of pairs.
 _PLOTTED_LEARNERS = 6
 _CAPTIONS = {
     "groups": (
-        "Each group's mean curve and their difference, with 95% intervals over learners on each "
-        "trial; and the share above chance by each trial, with those who never were censored."
+        "Each group's mean curve and their difference, with 95% intervals on each trial and the "
+        "observed means as dots; and the share above chance by each trial, with those who never "
+        "were censored."
     ),
     "overview": (
-        "Every learner's curve, with their mean; and each learner's probability of being above "
-        "chance (without answers: improved), sorted by learning trial, which the dots mark."
+        "Every learner's curve, and each phase's group curve with its 95% band and the observed "
+        "means as dots; and each learner's probability of being above chance (without answers: "
+        "improved), sorted by learning trial, which the dots mark."
     ),
     "curves": (
         f"Medians and 95% bands with the raw responses, for up to {_PLOTTED_LEARNERS} learners. "
@@ -172,7 +176,7 @@ class LearningFit(Fit):
             shown["groups"] = self._tables["groups"].copy()
         return shown
 
-    def with_groups(self, between: str, **options: Any) -> Self:
+    def with_groups(self, between: str | None = None, **options: Any) -> Self:
         """A copy whose tables, plots and report have this `contrast`, by default of accuracy."""
         quantity = "accuracy" if self.model.correct else "rt"
         options = {"between": between, "quantity": quantity, **options}
@@ -193,32 +197,35 @@ class LearningFit(Fit):
     def contrast(
         self,
         quantity: str,
-        between: str,
+        between: str | None = None,
         within: str | Sequence[str] | None = None,
         *,
         average: bool = False,
         learner: str | Sequence[str] | None = None,
     ) -> pd.DataFrame:
-        """Each group's mean curve, and each pair's difference, with t intervals over learners.
+        """Each group's mean curve, and each pair's difference, with the learner as the unit.
 
         Parameters
         ----------
         quantity
-            `"accuracy"`, `"rt"`, `"state"`, `"p_above_chance"` or `"p_improved"`.
+            `"accuracy"`, `"rt"` (a geometric mean) or `"state"`, which are fitted to the group's
+            responses; or the mean of `"p_above_chance"` or `"p_improved"`.
         between, within
             Columns that are constant within each `by` group: the one to compare, and any to keep
-            apart.
+            apart. A phase is kept apart without being named, as is another `by` column whose
+            values learners share. Without `between`, everyone is one group.
         average
-            Makes no difference, since the curves are always averaged.
+            Average each learner's runs, and keep apart only what `within` names.
         learner
-            The column or columns that name a learner who has several runs. Those are averaged
-            first, and learners who are in both levels are compared with themselves.
+            The column or columns that name a learner who has several runs, if their names do not
+            show it. Learners who are in both levels are compared with themselves.
 
         Returns
         -------
         A row for each `contrast` (a level, or a difference) and `trial` (counted from 1), with `n`
-        learners, `estimate`, `lower` and `upper`; and `above_chance`, the share who are so by that
-        trial, with its limits. Those who never are count as censored at their last trial.
+        learners, `estimate`, `lower` and `upper`; `above_chance`, the share who are so by that
+        trial, with its limits; and the `observed` mean accuracy or time. Those who never are above
+        chance count as censored at their last trial.
         """
         quantity = f"p_{quantity}" if quantity in EVENTS else quantity
         curves = self._tables["curves"]
@@ -226,17 +233,28 @@ class LearningFit(Fit):
         known = [name for name in medians if curves[name].notna().any()]
         if quantity not in known:
             raise ModelError(f"The fit has no curve {quantity!r}. {suggest(quantity, known)}")
-        lengths = self._groups.sizes
-        values = np.full((len(lengths), lengths.max()), np.nan)
-        column = curves[quantity].to_numpy()
-        for row, members in zip(values, self._members, strict=True):
-            row[: len(members)] = column[members]
+        traits = self._traits()
+        asked = groups.comparison(traits, between, within, learner)
+        values = by_run(curves[quantity].to_numpy(), self._members)
         runs = groups.FittedRuns(
-            values, lengths, self._events("above_chance"), np.arange(len(values))
+            values, self._groups.sizes, self._events("above_chance"), np.arange(len(values))
         )
-        converged = self._tables["overview"]["converged"].to_numpy()
+        is_usable = self._tables["overview"]["converged"].to_numpy()
+        from_responses = False
+        if quantity in ("accuracy", "rt") or (quantity == "state" and self.model.correct):
+            observed = Observed.of(self._steps.values, self._members, quantity)
+            runs = runs._replace(observed=observed)
+            from_responses = self.model.group_curves == "responses"
+            if from_responses:  # Then it does not matter how a learner's own fit went.
+                is_usable = np.isfinite(observed.values).sum(1) > 0
         rows = groups.contrast(
-            runs, self._traits(), converged, self.by, quantity, between, within, learner
+            take(runs, is_usable),
+            traits.loc[is_usable],
+            self.by,
+            quantity,
+            asked,
+            average=average,
+            from_responses=from_responses,
         )
         if not self.model.correct:
             rows = rows._replace(values=rows.values.drop(columns=groups.SHARES))
@@ -310,7 +328,9 @@ class LearningFit(Fit):
             return plots.plot_groups(self._tables["groups"], list(self._tables["data"].columns))
         numbers = self._numbers(group)
         if kind == "overview":
-            return plots.plot_overview(self.model, self._plotted(numbers))
+            return plots.plot_overview(
+                self.model, self._plotted(numbers), self._traits().iloc[numbers], self.by
+            )
         if kind == "curves":
             return plots.plot_curves(self.model, self._plotted(numbers[:_PLOTTED_LEARNERS]))
         (run,) = self._plotted(numbers[:1])

@@ -1,8 +1,8 @@
 """Accuracy alone on one fixed grid: slower than the grid that follows the state, but sure.
 
 After a long streak the state has a hard edge on one side and a long tail on the other, which no
-normal distribution can follow. This grid is fine near chance and coarse far from it. The priors are
-the default ones.
+normal distribution can follow. This grid is fine near chance and coarse far from it. The prior of
+`q` is the default one.
 
 A sudden change can put the state where the earlier trials gave it under 1e-30. So every step is a
 sum of positive terms: the rounding of an eigenbasis or an FFT would let it leap there for 1e-16.
@@ -19,6 +19,7 @@ from scipy.sparse import csr_array
 from jaxbeh.learning.estimate import LEVELS
 from jaxbeh.learning.learners import Learner
 from jaxbeh.learning.likelihood import log_binomial
+from jaxbeh.learning.model import StartPrior
 
 _FINEST = 0.0125  # Spacings at 0.
 _COARSEST = 0.05
@@ -50,13 +51,15 @@ class _Grid(NamedTuple):
     log_scale: float  # What that leaves out.
 
     @classmethod
-    def of(cls, learner: Learner, spacing: float, most_sd: float) -> "_Grid":
-        reach = 10 + 6 * min(most_sd, 1.5) * learner.length**0.5
+    def of(cls, learner: Learner, prior: StartPrior, spacing: float, most_sd: float) -> "_Grid":
+        reach = (
+            max(10, abs(prior.mean) + 5 * prior.sd) + 6 * min(most_sd, 1.5) * learner.length**0.5
+        )
         each_side = int(_BEND / spacing * np.arcsinh(reach / _BEND))
         places = np.arange(-2 * each_side, 2 * each_side + 1) * spacing / 2
         edges = _BEND * np.sinh(places[::2] / _BEND)
         x = _BEND * np.sinh(places[1::2] / _BEND)
-        start = np.diff(edges) * np.exp(-x * x / 2)
+        start = np.diff(edges) * np.exp(-(((x - prior.mean) / prior.sd) ** 2) / 2)
         run = learner.run
         log_odds = run.offset[:, None] + x
         log_probs = run.correct[:, None] * log_odds - run.total[:, None] * np.logaddexp(0, log_odds)
@@ -110,7 +113,7 @@ def resolves(learner: Learner) -> bool:
     return _sharpest(learner) >= _FINEST
 
 
-def _sd_posterior(learner: Learner) -> _SDPosterior:
+def _sd_posterior(learner: Learner, prior: StartPrior) -> _SDPosterior:
     """Zooms in on the posterior of `u = asinh(sqrt(q) / unit)`, which a long run makes narrow."""
     # A walk with smaller steps than this is too slow for the answers to show.
     unit = (learner.length * learner.run.total.sum()) ** -0.5
@@ -123,7 +126,7 @@ def _sd_posterior(learner: Learner) -> _SDPosterior:
     while True:
         tried = np.linspace(low, high, _TRIED_SDS)
         sds = unit * np.sinh(tried)
-        grid = _Grid.of(learner, spacing, sds[-1])
+        grid = _Grid.of(learner, prior, spacing, sds[-1])
         log_likelihoods = np.array([grid.backward(grid.kernel(sd))[1] for sd in sds])
         log_density = log_likelihoods + log_prior(tried)
         kept = np.flatnonzero(log_density > log_density.max() - _NEGLIGIBLE)
@@ -185,8 +188,8 @@ def _forward(grid: _Grid, sd: float) -> Iterator[tuple[Float[np.ndarray, " point
             from_anywhere = from_anywhere @ kept
 
 
-def posterior(learner: Learner) -> FixedGridPosterior:
-    grid, sds, weights, q, log_likelihood = _sd_posterior(learner)
+def posterior(learner: Learner, prior: StartPrior) -> FixedGridPosterior:
+    grid, sds, weights, q, log_likelihood = _sd_posterior(learner, prior)
     below = np.zeros((learner.length + 1, len(grid.edges)))
     p_improved = np.zeros(learner.length + 1)
     for sd, weight in zip(sds, weights, strict=True):
@@ -204,12 +207,14 @@ def posterior(learner: Learner) -> FixedGridPosterior:
     )
 
 
-def pairwise(learner: Learner, chosen: Int[np.ndarray, " some"]) -> Float[np.ndarray, "some some"]:
+def pairwise(
+    learner: Learner, prior: StartPrior, chosen: Int[np.ndarray, " some"]
+) -> Float[np.ndarray, "some some"]:
     """The probability that each column's state exceeds each row's, among paths from the posterior.
 
     Exact sums would take a pass over the run for each row. The paths are the same on every call.
     """
-    grid, sds, weights, _, _ = _sd_posterior(learner)
+    grid, sds, weights, _, _ = _sd_posterior(learner, prior)
     generator = np.random.default_rng(0)
     counts = np.diff(np.round(_PATHS * np.append(0, weights.cumsum()))).astype(int)
     paths = [_paths(grid, sd, n, chosen, generator) for sd, n in zip(sds, counts, strict=True) if n]

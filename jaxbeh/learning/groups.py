@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from jaxbeh.arguments import fold_name, names
 from jaxbeh.data.groups import split
 from jaxbeh.data.labels import levels
 from jaxbeh.errors import ModelError, listing, suggest
+from jaxbeh.learning.bands import Band, Observed, OfFitted, OfResponses
+from jaxbeh.learning.strata import kept_apart, learner_columns
 from jaxbeh.numerics.trees import take
-from jaxbeh.results.contrasts import crossed_columns, difference_name
-from jaxbeh.results.intervals import difference, share_interval, t_interval
+from jaxbeh.results.contrasts import difference_name
+from jaxbeh.results.intervals import difference, share_interval
 from jaxbeh.results.labelled import Labelled
 
 SHARES = ["above_chance", "above_chance_lower", "above_chance_upper"]
@@ -30,41 +32,72 @@ class FittedRuns(NamedTuple):
     length: Int[np.ndarray, " runs"]
     event: Int[np.ndarray, " runs"]  # The trial, from 0, at which it is above chance; or -1.
     learner: Int[np.ndarray, " runs"]
+    observed: Observed | None = None  # If the curves are of something that responses show.
+
+
+class Comparison(NamedTuple):
+    """Columns that are constant within each run."""
+
+    between: list[str]  # One, or none for a single group.
+    within: list[str]
+    learner: list[str] | None  # None if it was not given.
+
+
+def comparison(
+    traits: pd.DataFrame, between: str | None, within: Columns, learner: Columns
+) -> Comparison:
+    """From a user's names. `traits` has each run's constant columns."""
+    return Comparison(
+        _among(traits, between), _among(traits, within), _among(traits, learner) or None
+    )
 
 
 def contrast(
     runs: FittedRuns,
     traits: pd.DataFrame,
-    converged: Bool[np.ndarray, " runs"],
     by: Sequence[str],
     quantity: str,
-    between: str,
-    within: Columns,
-    learner: Columns,
+    asked: Comparison,
+    *,
+    average: bool,
+    from_responses: bool,
 ) -> Labelled:
-    """See `LearningFit.contrast`. `traits` has each run's constant columns."""
-    (between,) = _among(traits, between)
-    within = _among(traits, within)
-    learner = _among(traits, learner)
-    if not learner and (crossed := crossed_columns(traits, by, [between, *within])):
-        raise ModelError(
-            f"The fits are by {listing(crossed)}, so this could count a learner more than "
-            f"once. Name the column of learners, as in learner={crossed[0]!r}."
-        )
-    is_usable = converged & traits[[between, *within, *learner]].notna().all(axis=1).to_numpy()
-    traits = traits.loc[is_usable]
-    runs = take(runs, is_usable)
-    if learner:
+    """See `LearningFit.contrast`."""
+    between, within, learner = asked
+    is_labelled = traits[[*between, *within, *(learner or ())]].notna().all(axis=1).to_numpy()
+    traits = traits.loc[is_labelled]
+    runs = take(runs, is_labelled)
+    level = traits[between[0]] if between else pd.Series("all", traits.index)
+    if between and level.nunique() < 2:
+        raise ModelError(f"No two levels of {between[0]!r} have a fit that converged.")
+    if level.empty:
+        raise ModelError("No learner has a fit that converged.")
+    if learner is None:
+        learner = learner_columns(traits, by, [*between, *within])
+    if learner is None:
+        raise _unclear_learners([name for name in by if name not in (*between, *within)])
+    if not average:
+        within = kept_apart(traits, by, learner, between, within)
+    may_average = bool(asked.learner) or average
+    if learner and not may_average and traits.duplicated([*learner, *between, *within]).any():
+        raise _unclear_learners(names([*learner, *by]))
+    # Paired t intervals leave out whoever lacks a level, so they wait to be asked for.
+    if learner and (from_responses or may_average):
         runs = runs._replace(learner=split(traits, learner).codes)
-    if traits[between].nunique() < 2:
-        raise ModelError(f"No two levels of {between!r} have a fit that converged.")
     strata = split(traits, within)
     parts = []
     for i, members in enumerate(strata.members()):
-        rows = compare(take(runs, members), traits[between].iloc[members], quantity)
+        rows = compare(take(runs, members), level.iloc[members], quantity, from_responses)
         rows.insert(0, "parameter", quantity)
         parts.append(Labelled.of(rows, keys=strata.keys.iloc[[i] * len(rows)]))
     return Labelled.end_to_end(parts)
+
+
+def _unclear_learners(columns: Sequence[str]) -> ModelError:
+    return ModelError(
+        f"The runs differ in {listing(columns)}, so this could count a learner more than once. "
+        f"Name the column of learners, as in learner={columns[0]!r}."
+    )
 
 
 def _among(traits: pd.DataFrame, columns: Columns) -> list[str]:
@@ -78,49 +111,57 @@ def _among(traits: pd.DataFrame, columns: Columns) -> list[str]:
     return [name if name in traits else spellings[fold_name(name)] for name in names(columns)]
 
 
-def compare(runs: FittedRuns, level: pd.Series, quantity: str) -> pd.DataFrame:
+def compare(
+    runs: FittedRuns, level: pd.Series, quantity: str, from_responses: bool = False
+) -> pd.DataFrame:
     """Rows for each level's mean curve, then for each pair's difference."""
     low, high = _RANGES.get(quantity, (0, 1))
-    curves = {}  # For each level, a row per learner.
+    curves = {}
     shares = {}
+    means = {}
     parts = []
     for label in levels(level):
         of_level = take(runs, (level == label).to_numpy())
-        curves[label] = pd.DataFrame(of_level.values).groupby(of_level.learner).mean()
+        observed = of_level.observed
+        if from_responses and observed:
+            curves[label] = OfResponses.of(observed, of_level.learner, quantity)
+        else:
+            curves[label] = OfFitted.of(of_level.values, of_level.learner)
+        if observed and quantity != "state":  # A trial's own log odds are often infinite.
+            means[label] = observed.mean(of_level.learner, quantity)
         shares[label] = _share_above_chance(of_level)
         name = f"{label:g}" if isinstance(label, float) else str(label)
-        parts.append(_rows(name, [curves[label]], shares[label], (low, high)))
+        parts.append(
+            _rows(name, curves[label].band(), means.get(label), shares[label], (low, high))
+        )
     for a, b in itertools.combinations(curves, 2):
-        in_both = curves[a].index.intersection(curves[b].index)
-        if len(in_both):  # They are their own controls, and then the others cannot take part.
-            samples = [curves[b].loc[in_both] - curves[a].loc[in_both]]
-        else:
-            samples = [-curves[a], curves[b]]
+        band = curves[b].less(curves[a])
+        mean = means[b] - means[a] if means else None
         share = difference(shares[a], shares[b])
-        parts.append(_rows(difference_name(a, b), samples, share, (low - high, high - low)))
+        parts.append(_rows(difference_name(a, b), band, mean, share, (low - high, high - low)))
     return pd.concat(parts, ignore_index=True)
 
 
 def _rows(
     name: str,
-    samples: list[pd.DataFrame],
+    band: Band,
+    observed: Float[np.ndarray, " trials"] | None,
     share: Float[np.ndarray, "3 trials"],
     possible: tuple[float, float],
 ) -> pd.DataFrame:
-    """The sum of independent samples' means on each trial, with Welch's interval.
-
-    From a few learners that can pass the `possible` range, so it is cut there.
-    """
-    estimate, lower, upper = t_interval([sample.to_numpy() for sample in samples])
+    """From a few learners a t interval can pass the `possible` range, so it is cut there."""
+    estimate, lower, upper = band.limits
     columns: dict[str, Any] = {
         "contrast": name,
         "trial": np.arange(len(estimate)) + 1,
-        "n": sum(sample.count().to_numpy() for sample in samples),
+        "n": band.n,
         "estimate": estimate,
         "lower": lower.clip(*possible),
         "upper": upper.clip(*possible),
         **dict(zip(SHARES, share, strict=True)),
     }
+    if observed is not None:
+        columns["observed"] = observed
     return pd.DataFrame(columns).loc[np.isfinite(estimate)]
 
 

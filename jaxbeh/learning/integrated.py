@@ -1,18 +1,18 @@
 """The method "grid" for one learner: how many nodes to use, and when to take the fixed grid."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxbeh.core.model import Model
 from jaxbeh.core.notes import WHERE
 from jaxbeh.learning import fixed_grid, grid
 from jaxbeh.learning.density import Assumptions
 from jaxbeh.learning.estimate import LEVELS, Curves, LearnerEstimate, Summary
 from jaxbeh.learning.learners import Learner
 from jaxbeh.learning.likelihood import Parameters, Run
+from jaxbeh.learning.model import NEAR_CHANCE, Learning
 from jaxbeh.learning.problem import LearningProblem
 from jaxbeh.numerics.precision import fetch
 
@@ -22,6 +22,7 @@ _LEAST_EFFECTIVE = 0.2  # Of the nodes. A sound fit has over half.
 _NODES = (61, 251, 1021, 4093)
 _NODES_FOR_MIDDLING_RUNS = 331
 _WIDEST = 20  # A band of states this wide is too coarse at its edge, beside a streak.
+_NARROWEST_START = 0.5  # The least SD of the prior on x0 that the fixed grid is trusted with.
 _PAIRS_AT_ONCE = 25  # Trials to compare are padded to a multiple of this, so that little compiles.
 _FAILED = (
     f"The fit did not converge{WHERE}: the grid could not follow the posterior. Loosen any priors, "
@@ -29,32 +30,36 @@ _FAILED = (
 )
 
 
-def centred(model: Model, learner: Learner) -> tuple[Run, Assumptions]:
+def centred(model: Learning, learner: Learner) -> tuple[Run, Assumptions]:
     """With the mean log time taken out of the times and of `alpha`."""
     level = np.float64(learner.mean_log_time)
     run = learner.padded()
     run = run._replace(y=run.y - level * run.timed)
     fixed = _ALL_FREE._replace(**{name: np.float64(value) for name, value in model.fixed.items()})
-    return run, Assumptions(fixed._replace(alpha=fixed.alpha - level), dict(model.priors), level)
+    fixed = fixed._replace(alpha=fixed.alpha - level)
+    priors = {name: prior for name, prior in model.priors.items() if name != "x0"}
+    return run, Assumptions(fixed, model.start_prior, priors, level)
 
 
-def is_plain(model: Model) -> bool:
-    """Whether it is the very model that `above_chance` uses."""
-    return not (model.rt or model.given_values or model.priors)
+def is_plain(model: Learning) -> bool:
+    """Whether the fixed grid can fit it."""
+    if model.rt or model.given_values or model.priors.keys() - {"x0"}:
+        return False
+    return model.start_prior.sd >= _NARROWEST_START
 
 
 def above_chance(learner: Learner) -> Float[np.ndarray, " steps"]:
-    """From accuracy alone and under the default priors, whatever the model and the method.
+    """From accuracy alone, whatever the model and the method. It is NaN if there is no answer.
 
-    It is NaN if there is no answer.
+    As a test against chance, it has the sceptical prior that the learner starts near chance.
     """
     if not learner.has_answers:
         return np.full(learner.length, np.nan)
-    assumptions = Assumptions(_ALL_FREE, {}, np.float64(0))
+    assumptions = Assumptions(_ALL_FREE, NEAR_CHANCE, {}, np.float64(0))
     nodes = _NODES[0]
     posterior = grid.posterior(learner.padded(), assumptions, n=nodes, timed=False, whole=False)
     if float(posterior.effective) < _LEAST_EFFECTIVE * nodes:
-        return fixed_grid.posterior(learner).p_above_chance[1:]
+        return fixed_grid.posterior(learner, NEAR_CHANCE).p_above_chance[1:]
     return fetch(posterior.p_above_chance)[1 : learner.length + 1]
 
 
@@ -67,7 +72,7 @@ def _usual_nodes(learner: Learner) -> int:
     return _NODES_FOR_MIDDLING_RUNS if learner.padded_length <= 400 else _NODES[1]
 
 
-def _on_nodes(model: Model, learner: Learner) -> tuple[Any, bool]:
+def _on_nodes(model: Learning, learner: Learner) -> tuple[Any, bool]:
     """The `grid.NodePosterior` as NumPy arrays, and whether it converged."""
     run, assumptions = centred(model, learner)
 
@@ -88,7 +93,7 @@ def _needs_fixed_grid(learner: Learner, posterior: grid.NodePosterior, converged
 
 
 def on_grid(problem: LearningProblem, group: int) -> LearnerEstimate:
-    model = problem.model
+    model = cast(Learning, problem.model)
     learner = problem.learners[group]
     posterior, converged = _on_nodes(model, learner)
     if is_plain(model) and _needs_fixed_grid(learner, posterior, converged):
@@ -103,7 +108,6 @@ def on_grid(problem: LearningProblem, group: int) -> LearnerEstimate:
         posterior.state[steps],
         posterior.log_rt[steps] + level if learner.has_times else None,
         posterior.p_improved[steps],
-        posterior.p_above_chance[steps] if is_plain(model) else None,
     )
     log_likelihood = float(posterior.log_likelihood) - learner.run.y.sum()
     return _estimate(problem, group, converged, log_likelihood, curves, parameters)
@@ -111,10 +115,10 @@ def on_grid(problem: LearningProblem, group: int) -> LearnerEstimate:
 
 def _on_fixed_grid(problem: LearningProblem, group: int) -> LearnerEstimate:
     learner = problem.learners[group]
-    posterior = fixed_grid.posterior(learner)
+    posterior = fixed_grid.posterior(learner, cast(Learning, problem.model).start_prior)
     converged = fixed_grid.resolves(learner) and all(np.isfinite(x).all() for x in posterior)
     state = posterior.state
-    curves = Curves(state[:, 1:], None, posterior.p_improved[1:], posterior.p_above_chance[1:])
+    curves = Curves(state[:, 1:], None, posterior.p_improved[1:])
     parameters = {"q": Summary.of(posterior.q), "x0": Summary.of(state[:, 0])}
     return _estimate(problem, group, converged, posterior.log_likelihood, curves, parameters)
 
@@ -148,11 +152,11 @@ def _weighted_summary(
 
 
 def pairwise(
-    model: Model, learner: Learner, chosen: Int[np.ndarray, " some"]
+    model: Learning, learner: Learner, chosen: Int[np.ndarray, " some"]
 ) -> Float[np.ndarray, "some some"]:
     """The probability that each column's state exceeds each row's."""
     if is_plain(model) and _needs_fixed_grid(learner, *_on_nodes(model, learner)):
-        return fixed_grid.pairwise(learner, chosen)
+        return fixed_grid.pairwise(learner, model.start_prior, chosen)
     run, assumptions = centred(model, learner)
     states = np.resize(chosen + 1, -(-len(chosen) // _PAIRS_AT_ONCE) * _PAIRS_AT_ONCE)
     nodes = _usual_nodes(learner)
@@ -160,5 +164,5 @@ def pairwise(
     probabilities = np.asarray(padded)[: len(chosen), : len(chosen)]
     # Holding a state can put the nodes in doubt where the fit itself was not.
     if is_plain(model) and np.isnan(probabilities).any():
-        return fixed_grid.pairwise(learner, chosen)
+        return fixed_grid.pairwise(learner, model.start_prior, chosen)
     return probabilities

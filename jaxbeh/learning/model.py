@@ -5,7 +5,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from jaxbeh.arguments import checked, names
 from jaxbeh.core.likelihood import Likelihood
@@ -33,6 +33,17 @@ _FITS_LEARNERS_APART = (
 )
 
 
+class StartPrior(NamedTuple):
+    """The normal prior of `x0`."""
+
+    mean: float
+    sd: float
+
+
+NEAR_CHANCE = StartPrior(0.0, 1.0)
+ANYWHERE = StartPrior(0.0, 3.0)  # A reversal starts far below chance, and a retest far above it.
+
+
 class Learning(Model):
     """One learner's hidden state over trials, seen through accuracy and time (Prerau et al. 2009).
 
@@ -54,6 +65,9 @@ class Learning(Model):
         The probability that a learning trial must keep to.
     count
         A column of how many trials each row stands for. `correct` then counts the right ones.
+    group_curves
+        What a group's curve is fitted to: its `"responses"`. `"fitted"` averages the learners' own
+        curves instead, which keeps their pull towards chance and gives too narrow a band.
     priors
         NumPyro distributions for `q`, `x0`, `alpha`, `beta` or `r`; under `"mle"`, also `rho`.
         `"flat"` asks for a plain maximum.
@@ -87,11 +101,13 @@ class Learning(Model):
         certainty: float = 0.975,
         *,
         count: str | None = None,
+        group_curves: Literal["responses", "fitted"] = "responses",
         priors: Mapping[str, Any] | Literal["flat"] | None = None,
         fixed: Mapping[str, float] | None = None,
     ) -> None:
         self.trial = names(trial)
         self.certainty = probability("certainty", certainty)
+        self.group_curves = group_curves
         self.likelihood = OF_ANSWERS_AND_TIMES if rt else OF_ANSWERS
         self.dynamics = Autoregression(self.trial)
         super().__init__(
@@ -183,6 +199,15 @@ class Learning(Model):
         return given
 
     @property
+    def start_prior(self) -> StartPrior:
+        """The one that "grid" and "nuts" use."""
+        if "x0" in self.priors:
+            return StartPrior(float(self.priors["x0"].loc), float(self.priors["x0"].scale))
+        if self.correct or "alpha" in (*self.fixed, *self.priors):
+            return ANYWHERE
+        return NEAR_CHANCE  # Times alone give the state no origin, so this only supplies one.
+
+    @property
     def free(self) -> list[str]:
         """The parameters that are not fixed."""
         fixed = self.fixed
@@ -198,6 +223,8 @@ class Learning(Model):
         lines += self.response.printed()
         trial_columns = [("trial", name) for name in self.trial]
         lines.append(on_columns([*self.response.roles.items(), *trial_columns]))
+        if self.group_curves == "fitted":
+            lines.append("Group curves: the mean of the learners' fitted curves")
         lines += [f"Fixed: {name} = {value:g}" for name, value in self.fixed.items()]
         lines += [f"Prior: {text}" for text in each_described(self.priors)]
         return "\n  ".join(lines)

@@ -9,7 +9,6 @@ from jaxbeh.learning.model import Learning
 from jaxbeh.results.notes import on_fixed, on_penalty
 
 _DEFAULT_PRIORS = {
-    "x0": "x0 ~ Normal(0, 1)",
     "q": "sqrt(q) ~ HalfNormal(0.5)",
     "beta": "beta sqrt(q / r) ~ Normal(0, 0.5)",
     "alpha": "alpha flat",
@@ -63,7 +62,8 @@ def on_method(model: Learning, method: str) -> list[str]:
 
 def _on_priors(model: Learning) -> str:
     priors = each_described(model.priors)
-    for name, default in _DEFAULT_PRIORS.items():
+    of_start = "x0 ~ Normal({:g}, {:g})".format(*model.start_prior)
+    for name, default in {"x0": of_start, **_DEFAULT_PRIORS}.items():
         if name in model.free and name not in model.priors:
             priors.append(default)
     if "rho" not in model.declaration.fixed:

@@ -12,8 +12,10 @@ from matplotlib.lines import Line2D
 
 from jaxbeh.columns import restored
 from jaxbeh.data.groups import split
+from jaxbeh.learning.bands import Observed, OfResponses
 from jaxbeh.learning.events import EVENTS
 from jaxbeh.learning.model import Learning
+from jaxbeh.learning.strata import kept_apart, learner_columns
 from jaxbeh.results import style
 from jaxbeh.results.labelled import cell_name
 
@@ -22,6 +24,7 @@ _GUIDE_LINE: Any = {"color": "0.6", "linewidth": 0.8, "linestyle": ":"}
 _EVENT_LINES = {"above_chance": "-", "improved": "--"}
 _MOST_VECTOR_MARKS = 1000
 _MOST_LINES = 100
+_MOST_DOTS = 40
 _MOST_LABELS = 25
 _MOST_STRATA = 6
 
@@ -125,38 +128,76 @@ def plot_pairwise(
     return figure
 
 
-def plot_overview(model: Learning, runs: Sequence[PlottedRun]) -> Figure:
+def plot_overview(
+    model: Learning, runs: Sequence[PlottedRun], traits: pd.DataFrame, by: Sequence[str]
+) -> Figure:
+    """`traits` has each run's constant columns, of which `by` tell the runs apart."""
     figure, (left, right) = style.panels(2, 2, height=3.6)
     kind, event = ("accuracy", "above_chance") if model.correct else ("rt", "improved")
+    _draw_phases(left, runs, traits, by, kind)
     # Those who never have the event come last.
     runs = sorted(runs, key=lambda run: (getattr(run, event) < 0, getattr(run, event)))
-
-    curves = pd.DataFrame([run.curves[kind].to_numpy() for run in runs])
-    trials = np.arange(curves.shape[1]) + 1
-    thinning = -(-len(runs) // _MOST_LINES)
-    lines = curves.to_numpy()[::thinning].T
-    left.plot(trials, lines, color=style.colour(0), linewidth=0.6, alpha=0.3, rasterized=True)
-    left.plot(trials, curves.mean(), color="k", linewidth=1.8)
-    left.set(xlabel="Trial", ylabel=_TITLES[kind])
-    style.title(left, f"One learner in {thinning}, and the mean of all" if thinning > 1 else "")
-
+    trials = max(len(run.curves) for run in runs)
     image = right.imshow(
         pd.DataFrame([run.curves[f"p_{event}"].to_numpy() for run in runs]),
         cmap="viridis",
         vmin=0,
         vmax=1,
         aspect="auto",
-        extent=(0.5, len(trials) + 0.5, len(runs) + 0.5, 0.5),
+        extent=(0.5, trials + 0.5, len(runs) + 0.5, 0.5),
         interpolation="nearest",
     )
     places = np.array([getattr(run, event) for run in runs])
     rows = np.flatnonzero(places >= 0)
-    right.plot(places[rows] + 1, rows + 1, "k.", markersize=4 if thinning == 1 else 1)
+    right.plot(places[rows] + 1, rows + 1, "k.", markersize=4 if len(runs) <= _MOST_LINES else 1)
     if len(runs) <= _MOST_LABELS:
         right.set_yticks(np.arange(len(runs)) + 1, [style.text(run.label, 9) for run in runs])
     right.set_xlabel("Trial")
     figure.colorbar(image, ax=right, label=f"P({event.replace('_', ' ')})", fraction=0.2)
     return figure
+
+
+def _draw_phases(
+    ax: Axes, runs: Sequence[PlottedRun], traits: pd.DataFrame, by: Sequence[str], kind: str
+) -> None:
+    """Every run's curve, and each phase's group curve if it is clear what the phases are."""
+    learner = learner_columns(traits, by, [])
+    strata = split(traits, kept_apart(traits, by, learner, [], []) if learner is not None else [])
+    has_groups = learner is not None and len(strata) <= _MOST_STRATA
+    thinning = -(-len(runs) // _MOST_LINES)
+    for run, stratum in zip(runs[::thinning], strata.codes[::thinning], strict=True):
+        colour = style.colour(stratum if has_groups else 0)
+        trials = np.arange(len(run.curves)) + 1
+        ax.plot(trials, run.curves[kind], color=colour, linewidth=0.6, alpha=0.2, rasterized=True)
+    ax.set(xlabel="Trial", ylabel=_TITLES[kind])
+    style.title(ax, f"The thin lines are one run in {thinning}" if thinning > 1 else "")
+    if not has_groups:
+        return
+    curves = pd.concat([run.curves for run in runs], ignore_index=True)
+    rows = np.split(np.arange(len(curves)), np.cumsum([len(run.curves) for run in runs])[:-1])
+    learners = split(traits, learner or []).codes
+    lines = {}
+    for i, members in enumerate(strata.members()):
+        observed = Observed.of(curves, [rows[member] for member in members], kind)
+        if np.isnan(observed.values).all():
+            continue
+        band = OfResponses.of(observed, learners[members], kind).band()
+        trials = np.arange(len(band.n)) + 1
+        name = style.text(cell_name(strata.keys.astype(object).iloc[i]), 24)
+        lines[name] = _band(ax, trials, pd.DataFrame(band.limits.T), style.colour(i))
+        lines[name].set(linewidth=2.4, zorder=3)
+        _dots(ax, trials, observed.mean(learners[members], kind), style.colour(i))
+    if len(strata) > 1:
+        ax.legend(list(lines.values()), list(lines), fontsize=8, frameon=False)
+
+
+def _dots(ax: Axes, trials: Any, observed: Any, colour: str) -> None:
+    """The observed means, averaged over neighbouring trials if there are many."""
+    points = pd.DataFrame({"trial": np.asarray(trials), "observed": np.asarray(observed)})
+    trials_per_dot = -(-len(points) // _MOST_DOTS)
+    points = points.dropna().groupby(lambda place: place // trials_per_dot).mean()
+    look: Any = {"markersize": 3, "markeredgecolor": "w", "markeredgewidth": 0.3, "zorder": 4}
+    ax.plot(points["trial"], points["observed"], "o", color=colour, **look)
 
 
 def plot_groups(contrast: pd.DataFrame, known: Sequence[str]) -> Figure:
@@ -176,6 +217,8 @@ def plot_groups(contrast: pd.DataFrame, known: Sequence[str]) -> Figure:
         for ax, title in zip(panels, titles, strict=True):
             ax.set(xlabel="Trial", ylabel=title)
         style.title(panels[0], style.text(cell_name(strata.keys.astype(object).iloc[i])))
+    if len(shown) < len(strata):
+        style.title(axes[1], f"The first {len(shown)} of {len(strata)} are shown")
     return figure
 
 
@@ -189,6 +232,8 @@ def _draw_stratum(panels: Sequence[Axes], table: pd.DataFrame) -> None:
         is_level = i < levels
         ax = panels[0] if is_level else panels[1]
         line = _band(ax, rows["trial"], rows[["estimate", "lower", "upper"]], style.colour(i))
+        if "observed" in rows:
+            _dots(ax, rows["trial"], rows["observed"], style.colour(i))
         legends.setdefault(ax, {})[style.text(name, 24)] = line
         if is_level and len(panels) == 3:
             _band(panels[2], rows["trial"], rows.filter(like="above_chance"), style.colour(i))

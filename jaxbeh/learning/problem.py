@@ -21,6 +21,7 @@ from jaxbeh.errors import DataError, ModelError
 from jaxbeh.learning.autoregression import Autoregression
 from jaxbeh.learning.learners import Learner
 from jaxbeh.learning.likelihood import Parameters
+from jaxbeh.learning.model import Learning
 from jaxbeh.learning.trials import LearningTrials
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ class LearningProblem(Problem):
     def program(self, group: int) -> Program:
         from jaxbeh.learning import program  # Here, since NumPyro is slow to import.
 
-        return program.of_learner(self.model, self.learners[group])
+        return program.of_learner(cast(Learning, self.model), self.learners[group])
 
     def priors(self, group: int) -> "SampledPriors":
         """To draw from. The grid and NUTS have the same ones in `density`."""
@@ -78,8 +79,9 @@ class LearningProblem(Problem):
                 "Leave `rt` out, or choose values for jb.simulate."
             )
         super().check()
+        start = cast(Learning, self.model).start_prior
         # With this prior on q, its root is HalfNormal(0.5).
-        defaults = {"q": dist.Gamma(0.5, 2.0), "x0": dist.Normal(0.0, 1.0)}
+        defaults = {"q": dist.Gamma(0.5, 2.0), "x0": dist.Normal(start.mean, start.sd)}
         return SampledPriors.bind(self.coefficients, self.model.priors, defaults)
 
 

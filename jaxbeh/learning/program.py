@@ -14,7 +14,6 @@ from scipy.special import expit
 
 from jaxbeh.core.draws import Draws, Varying
 from jaxbeh.core.estimate import Estimate
-from jaxbeh.core.model import Model
 from jaxbeh.core.program import Program
 from jaxbeh.learning import chain, integrated
 from jaxbeh.learning.chain import Sites
@@ -22,13 +21,14 @@ from jaxbeh.learning.density import Approximation, Joint
 from jaxbeh.learning.estimate import LEVELS, Curves, LearnerEstimate, Summary
 from jaxbeh.learning.learners import Learner
 from jaxbeh.learning.likelihood import Parameters
+from jaxbeh.learning.model import Learning
 from jaxbeh.learning.one_trial import OF_ANSWERS_AND_TIMES
 
 _USUAL_SD = 0.4  # Of a step of the state.
 _STARTING_COUPLINGS = (-0.3, 0.3)
 
 
-def of_learner(model: Model, learner: Learner) -> Program:
+def of_learner(model: Learning, learner: Learner) -> Program:
     run, assumptions = integrated.centred(model, learner)
     joint = Joint.of(run, assumptions, timed=learner.has_times)
     r = run.y[run.timed > 0].var() + 1e-6 if learner.has_times else 1.0
@@ -90,7 +90,7 @@ def _stand_ins(joint: Joint, r: Float[Array, " 1"]) -> Sites:
     return chain.settle(improve, start, len(joint.timed)).sites
 
 
-def _named(model: Model, learner: Learner, sites: Mapping[str, np.ndarray]) -> Draws:
+def _named(model: Learning, learner: Learner, sites: Mapping[str, np.ndarray]) -> Draws:
     x = sites["x"]
     q, alpha, beta, r = np.moveaxis(sites["p"], 2, 0)
     parameters = {"q": q, "x0": x[..., 0]}
@@ -103,7 +103,7 @@ def _named(model: Model, learner: Learner, sites: Mapping[str, np.ndarray]) -> D
     return Draws(free or {"last_state": x[..., learner.length]}, {"state": states})
 
 
-def _scored(model: Model, learner: Learner, estimate: Estimate) -> LearnerEstimate:
+def _scored(model: Learning, learner: Learner, estimate: Estimate) -> LearnerEstimate:
     population = estimate.draws.population
     free = {name: population[name].reshape(-1, 1) for name in model.free if name in population}
     p = Parameters(**model.fixed, **free)

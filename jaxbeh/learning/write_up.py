@@ -16,6 +16,15 @@ _ESTIMATION = {
         f"(2009), with {methods.PROFILE}. {_AS_KNOWN}"
     ),
 }
+_GROUP_CURVES = {
+    "responses": (
+        "Each group's curve was fitted to its mean responses on each trial, as a random walk in "
+        "the log odds of a correct answer or in log time. Groups were compared trial by trial, "
+        "with t intervals that allow for differences between learners and for the bias of "
+        "smoothing."
+    ),
+    "fitted": "Groups' mean curves were compared trial by trial, with t intervals over learners.",
+}
 
 
 def on_model(model: Learning, method: str) -> list[str]:
@@ -28,9 +37,15 @@ def on_model(model: Learning, method: str) -> list[str]:
     fitted = model.fitted_by(method)
     is_random_walk = fitted.is_bayesian and fitted.fixed["rho"] == 1
     process = "random walk" if is_random_walk else "first-order autoregression"
+    on_start = []
+    if fitted.is_bayesian and "x0" in fitted.free:
+        on_start.append(
+            "Its start had a normal prior with mean {:g} and SD {:g}.".format(*model.start_prior)
+        )
     return [
         "Learning was modelled with a state-space model (Prerau et al., 2009). A hidden state x "
         f"follows a Gaussian {process} over trials; {' and '.join(measures)}.",
+        *on_start,
         *methods.on_fixed(model.fixed),
     ]
 
@@ -41,14 +56,12 @@ def on_estimation(model: Learning, method: str, *, compares_groups: bool) -> lis
     if model.correct:
         sentences.append(
             "A learner was above chance from the first trial at which the posterior probability "
-            f"of that, given the answers alone and jaxbeh's default priors, {stayed}."
+            f"of that, given the answers alone and a N(0, 1) prior on x at the start, {stayed}."
         )
     sentences.append(
         "A learner had improved from the first trial at which the probability that x exceeded its "
         f"starting value {stayed}."
     )
     if compares_groups:
-        sentences.append(
-            "Groups' mean curves were compared trial by trial, with t intervals over learners."
-        )
+        sentences.append(_GROUP_CURVES[model.group_curves])
     return sentences

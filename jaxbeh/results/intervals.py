@@ -38,11 +38,18 @@ def share_interval(p: Any, n: Any) -> Float[np.ndarray, "3 *batch"]:
 
 
 def difference(
-    first: Float[np.ndarray, "3 *batch"], second: Float[np.ndarray, "3 *batch"]
+    first: Float[np.ndarray, "3 *batch"],
+    second: Float[np.ndarray, "3 *batch"],
+    correlation: float | Float[np.ndarray, " *batch"] = 0.0,
 ) -> Float[np.ndarray, "3 *batch"]:
-    """`second - first`, if independent. Each side is combined apart (Zou and Donner 2008)."""
+    """`second - first`. Each side is combined apart (Zou and Donner 2008)."""
+
+    def combined(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        shared = 2 * correlation * x * y if np.any(correlation) else 0  # A limit may be infinite.
+        return np.sqrt(np.maximum(x**2 + y**2 - shared, 0))
+
     a, a_lower, a_upper = first
     b, b_lower, b_upper = second
-    below = np.hypot(b - b_lower, a_upper - a)
-    above = np.hypot(b_upper - b, a - a_lower)
+    below = combined(b - b_lower, a_upper - a)
+    above = combined(b_upper - b, a - a_lower)
     return np.array([b - a, b - a - below, b - a + above])

@@ -19,6 +19,9 @@ def migrated(header: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> d
         arguments = _with_whole_times(header, arguments)
         arguments = _with_flat_priors(header, arguments)
         arguments = with_effects_spelled_out(header, arguments, tables)
+        if header["model"] == "Learning":
+            arguments = _with_learners_near_chance(header, arguments)
+            header = _with_runs_averaged(header)
     return {**header, "arguments": arguments}
 
 
@@ -34,3 +37,21 @@ def _with_flat_priors(header: Mapping[str, Any], arguments: dict[str, Any]) -> d
     if header["method"] == "mle" and header["model"] in ("RDM", "LBA", "Wiener", "LearningRace"):
         return {**arguments, "priors": with_flat(arguments["priors"])}
     return arguments
+
+
+def _with_learners_near_chance(
+    header: Mapping[str, Any], arguments: dict[str, Any]
+) -> dict[str, Any]:
+    """The start had a standard normal prior, and a group's curve was the mean of its learners'."""
+    priors = dict(arguments["priors"])
+    if header["method"] in ("grid", "nuts") and "x0" not in arguments["fixed"]:
+        priors.setdefault("x0", {"distribution": "Normal", "loc": 0.0, "scale": 1.0})
+    return {**arguments, "priors": priors, "group_curves": "fitted"}
+
+
+def _with_runs_averaged(header: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Saved group curves kept apart only what `within` named."""
+    call = header.get("call", {})
+    if "learner" not in call.get("groups", {}):
+        return header
+    return {**header, "call": {**call, "groups": {**call["groups"], "average": True}}}

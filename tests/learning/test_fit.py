@@ -108,22 +108,27 @@ def test_extreme_runs_and_constant_times(method):
     "answers", [[1] * 100, [0] * 100, [0] * 30 + [1] * 70, [1] * 50 + [0] * 50]
 )
 def test_long_streaks_agree_with_a_wide_uniform_grid(answers):
-    x, total = np.arange(-70, 70, 0.1) + 0.05, 0
+    x = np.arange(-70, 70, 0.1) + 0.05
+    starts = stats.norm.pdf(x, 0, np.array([[3], [1]]))  # Of the curves, and of `p_above_chance`.
+    total = np.zeros((2, len(answers), len(x)))
     terms = special.expit(np.outer(2 * np.array(answers) - 1, x))
     for sd in np.arange(0.05, 3, 0.1):
         kernel = stats.norm.pdf(np.arange(-180, 181) / 10, 0, sd)
         kernel /= kernel.sum()
-        ahead, behind = [stats.norm.pdf(x)], [np.ones(len(x))]
-        for first, last in zip(terms, terms[::-1], strict=True):
-            ahead.append(np.convolve(ahead[-1], kernel, "same") * first)
-            behind.append(np.convolve(behind[-1] * last, kernel, "same"))
-        total += np.array(ahead[1:]) * behind[-2::-1] * np.exp(-2 * sd**2)
-    below = total.cumsum(1) / total.sum(1, keepdims=True)
+        for start, masses in zip(starts, total, strict=True):
+            ahead, behind = [start], [np.ones(len(x))]
+            for first, last in zip(terms, terms[::-1], strict=True):
+                ahead.append(np.convolve(ahead[-1], kernel, "same") * first)
+                behind.append(np.convolve(behind[-1] * last, kernel, "same"))
+            masses += np.array(ahead[1:]) * behind[-2::-1] * np.exp(-2 * sd**2)
+    below, below_if_sceptical = total.cumsum(2) / total.sum(2, keepdims=True)
     state = [np.interp([0.5, 0.025, 0.975], row, x + 0.05) for row in below]
     fit = jb.fit(jb.Learning(0.5), pd.DataFrame({"correct": answers}))
     bands = fit.curves()[["accuracy", "accuracy_lower", "accuracy_upper"]]
     assert fit.converged
-    np.testing.assert_allclose(fit.curves()["p_above_chance"], 1 - below[:, 699], atol=0.005)
+    np.testing.assert_allclose(
+        fit.curves()["p_above_chance"], 1 - below_if_sceptical[:, 699], atol=0.005
+    )
     np.testing.assert_allclose(bands, special.expit(state), atol=0.015)
 
 
@@ -154,7 +159,7 @@ def test_no_number_comes_from_doubted_nodes(monkeypatch):
     for sd in sds:
         kernel = stats.norm.pdf(x - x[:, None], 0, sd)
         moves = kernel / kernel[90].sum() * terms[:, None]
-        ahead, behind = [stats.norm.pdf(x) / 10], [np.ones(len(x))]
+        ahead, behind = [stats.norm.pdf(x, 0, 3) / 10], [np.ones(len(x))]
         for first, last in zip(moves, moves[::-1], strict=True):
             ahead, behind = [*ahead, ahead[-1] @ first], [last @ behind[0], *behind]
         start.append(ahead[0] * behind[0])
@@ -187,6 +192,7 @@ def test_blocks_too_sharp_for_the_fixed_grid_do_not_converge(monkeypatch):
     assert not jb.fit(jb.Learning(0.5, count="of"), blocks).converged
 
 
+@pytest.mark.slow
 def test_the_fixed_grid_does_not_leap_at_a_sudden_change(monkeypatch):
     """The earlier blocks give the state at the change far less than the rounding of a double."""
     model = jb.Learning(0.5, "right", count="of")
@@ -338,9 +344,10 @@ def animals():
     )
 
 
-def test_groups_are_compared_with_the_learner_as_the_unit(animals):
+def test_fitted_curves_are_averaged_with_the_learner_as_the_unit(animals):
     animals = animals[(animals["learner"] != 8)]
-    fit = jb.fit(jb.Learning(0.5), animals, by="learner")
+    model = jb.Learning(0.5, group_curves="fitted")
+    fit = jb.fit(model, animals, by="learner")
     table = fit.contrast("accuracy", "lesion").query("trial == 45").set_index("contrast")
     at = fit.curves().query("trial == 45")["accuracy"].to_numpy()
     exact = stats.ttest_ind(at[:8], at[8:], equal_var=False).confidence_interval()
@@ -354,9 +361,7 @@ def test_groups_are_compared_with_the_learner_as_the_unit(animals):
     halves = animals.assign(pair=animals["learner"] % 4, half=animals["learner"] // 4).query(
         "half < 2"
     )
-    paired = jb.fit(jb.Learning(0.5), halves, by=["pair", "half"]).contrast(
-        "accuracy", "half", learner="pair"
-    )
+    paired = jb.fit(model, halves, by=["pair", "half"]).contrast("accuracy", "half", learner="pair")
     row = paired.query("contrast == '1 - 0' and trial == 45")[["lower", "upper"]].to_numpy()[0]
     np.testing.assert_allclose(row, stats.ttest_rel(at[4:8], at[:4]).confidence_interval())
 
@@ -404,7 +409,7 @@ def test_prior_predictive_answers_follow_the_default_priors(run):
     drawn = jb.prior_predictive(jb.Learning(0.25), run[:10], repeats=1500)
     q, x0 = (np.array(drawn.attrs["parameters"][name]) for name in ("q", "x0"))
     assert stats.kstest(np.sqrt(q), stats.halfnorm(scale=0.5).cdf).pvalue > 0.001
-    assert stats.kstest(x0, "norm").pvalue > 0.001
+    assert stats.kstest(x0, stats.norm(scale=3).cdf).pvalue > 0.001
     # After ten steps the state is normal, given q.
     z = stats.norm.ppf(np.linspace(0.005, 0.995, 100))[:, None]
     expected = special.expit(special.logit(0.25) + x0 + z * np.sqrt(10 * q)).mean(0)
