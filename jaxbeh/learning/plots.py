@@ -181,10 +181,12 @@ def _draw_phases(
         observed = Observed.of(curves, [rows[member] for member in members], kind)
         if np.isnan(observed.values).all():
             continue
-        band = OfResponses.of(observed, learners[members], kind).band()
-        trials = np.arange(len(band.n)) + 1
+        band = runs[members[0]].curves[[kind, f"{kind}_lower", f"{kind}_upper"]]
+        if len(members) > 1:
+            band = pd.DataFrame(OfResponses.of(observed, learners[members], kind).band().limits.T)
+        trials = np.arange(len(band)) + 1
         name = style.text(cell_name(strata.keys.astype(object).iloc[i]), 24)
-        lines[name] = _band(ax, trials, pd.DataFrame(band.limits.T), style.colour(i))
+        lines[name] = _band(ax, trials, band, style.colour(i))
         lines[name].set(linewidth=2.4, zorder=3)
         _dots(ax, trials, observed.mean(learners[members], kind), style.colour(i))
     if len(strata) > 1:
