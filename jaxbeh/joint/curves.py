@@ -13,11 +13,11 @@ from scipy.special import ndtr, ndtri
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.problem import Problem
 from jaxbeh.design.structure import Effects
-from jaxbeh.dynamics.hidden_state import HiddenStateChunk
 from jaxbeh.inference.nuts import importance
 from jaxbeh.inference.nuts.engine import target_without_effects
 from jaxbeh.inference.nuts.mode import find_mode
 from jaxbeh.joint.likelihood import drift
+from jaxbeh.joint.states import smoothed
 from jaxbeh.learning.events import CURVES
 from jaxbeh.race.wald import wald_log_prob, wald_log_survival
 
@@ -68,7 +68,7 @@ def curves(
         trials = packing.trials[i]
         values = problem.structure.at_draws(draws, trials)
         values = {name: x[..., 0] for name, x in values.items()}
-        mean, sd = jax.device_get(_states(chunk, values))
+        mean, sd = jax.device_get(smoothed(chunk, values))
         steps, lanes = chunk.is_real.shape
         x0 = np.tile(values["x0"][:, :lanes], steps)
         x = mean + sd * generator.permutation(evenly_normal)[:, None]
@@ -79,14 +79,6 @@ def curves(
         real = packing.real[i]
         parts.append(pd.DataFrame(np.vstack([*bands, *shares]).T[real], trials[real], CURVES))
     return pd.concat(parts)
-
-
-@jax.jit
-def _states(
-    chunk: HiddenStateChunk, values: dict[str, Float[Any, "draws rows"]]
-) -> tuple[Float[Array, "draws rows"], Float[Array, "draws rows"]]:
-    with_options = {name: x[:, None] for name, x in values.items()}
-    return jax.lax.map(chunk.states, with_options, batch_size=20)
 
 
 @jax.jit

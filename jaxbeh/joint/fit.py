@@ -5,12 +5,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool
 
 from jaxbeh.arguments import names
 from jaxbeh.columns import beside
-from jaxbeh.core.draws import standard_error
-from jaxbeh.core.simulation import fitted_values
 from jaxbeh.data.groups import group_label, group_labels
 from jaxbeh.design.declaration import probability
 from jaxbeh.design.values import with_repeats
@@ -18,6 +16,7 @@ from jaxbeh.dynamics.hidden_state import HiddenStateTrials
 from jaxbeh.errors import ModelError, suggest
 from jaxbeh.inference.progress import progress
 from jaxbeh.inference.threads import in_threads
+from jaxbeh.joint.states import fitted_values_and_states
 from jaxbeh.learning.events import (
     CURVES,
     EVENTS,
@@ -111,30 +110,22 @@ class LearningRaceFit(FormulaFit):
         return super().highlights() | {"Learning trials": in_words(self.learning_trials())}
 
     def predict(self, repeats: int = 1, seed: int | None = None) -> pd.DataFrame:
-        """New answers and times, with each trial's state drawn apart from its band."""
+        """New answers and times. Each trial's state is drawn apart, given its run's data."""
         generator = self._generator(repeats, seed)
-        rows = np.flatnonzero(self._curves["state"].notna())
-        every = np.tile(rows, repeats)
-        x = self._states(every, generator)
-        values = fitted_values(self._estimates, rows, repeats, generator)
-        return with_repeats(self._linked.draw_at(x, every, values, generator), repeats)
-
-    def _states(
-        self, rows: Int[np.ndarray, " trials"], generator: np.random.Generator
-    ) -> Float[np.ndarray, " trials"]:
-        band = self._curves[["state", "state_lower", "state_upper"]]
-        state, lower, upper = band.to_numpy()[rows].T
-        return generator.normal(state, standard_error(lower, upper))
+        rows = self._usable_rows
+        values, x = fitted_values_and_states(self._estimates, rows, repeats, generator)
+        drawn = self._linked.draw_at(x, np.tile(rows, repeats), values, generator)
+        return with_repeats(drawn, repeats)
 
     def _replicated(
         self, groups: Bool[np.ndarray, " groups"], generator: np.random.Generator
     ) -> Replicated:
         trials = cast(TimedTrials, self._linked.unlinked)
-        usable = self._usable_rows_of(groups)
-        with_curves = usable[self._curves["state"].notna().to_numpy()[usable]]
-        rows = summaries.rows_to_check(trials, with_curves, generator)
-        values = fitted_values(self._estimates, rows.simulated, rows.repeats, generator)
-        values = self._linked.moved(values, self._states(rows.repeated, generator))
+        rows = summaries.rows_to_check(trials, self._usable_rows_of(groups), generator)
+        values, x = fitted_values_and_states(
+            self._estimates, rows.simulated, rows.repeats, generator
+        )
+        values = self._linked.moved(values, x)
         won, rt = simulation.draw(trials, rows.repeated, values, generator, insist=False)
         whole = summaries.replicated(trials, rows, won, rt, generator)
         return whole._replace(predictors=with_stretches(whole.predictors, self._linked.places))
