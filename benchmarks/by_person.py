@@ -148,14 +148,16 @@ def random_halves(case, folder, seeds):
 def report(name, case, parameters, studies, method):
     """All the studies are in one fit, so that those of like size share compiled programs."""
     start = time.process_time()
-    formulas = with_terms(case.formulas, parameters, "condition")
+    method = method or case.method
+    is_apart = method in ("em", "moments")  # They take no formulas, so each condition has a fit.
+    formulas = with_terms(case.formulas, [] if is_apart else parameters, "condition")
     model = getattr(jb, case.model)(*formulas, subject="subject", **case.options)
     data = pd.concat([x.assign(study=i) for i, x in enumerate(studies)], ignore_index=True)
-    method = method or case.method
-    fit = jb.fit(model, data, by="study", method=method)
-    converged = fit.overview().set_index("study")["converged"]
+    fit = jb.fit(model, data, by=["study", "condition"] if is_apart else "study", method=method)
+    converged = fit.overview().groupby("study")["converged"].all()
     for parameter in parameters:
-        rows = fit.contrast(parameter, "condition").groupby("study").tail(1).set_index("study")
+        rows = fit.contrast(parameter, "condition", within="study" if is_apart else None)
+        rows = rows.groupby("study").tail(1).set_index("study")  # Of drifts, the matching one.
         rows = rows[converged.loc[rows.index]].dropna(subset=["lower", "upper"])
         found = (rows["lower"] > 0) | (rows["upper"] < 0)
         print(
