@@ -24,7 +24,8 @@ def emptied(table: Table, rt: str, errors_may_be_timeouts: bool) -> Table:
     table = _empty(table, rt, _codes(times), "0 and -1 are codes for that")
     marker, timed_out = timeouts(table.frame, rt)
     table = _empty(table, rt, timed_out, f"{marker!r} says so")
-    for value in spikes(table.frame[rt].to_numpy()):
+    vouched_for = pd.to_numeric(list(table.wanted.recode.get(rt, {}).values()), errors="coerce")
+    for value in np.setdiff1d(spikes(table.frame[rt].to_numpy()), vouched_for):
         why = f"{value:g} is far commoner than the clock explains, as a code or a time limit is"
         table = _empty(table, rt, times == value, why)
     return _without_signs(table, rt, errors_may_be_timeouts)

@@ -106,3 +106,11 @@ def test_a_code_stands_out_from_any_clock_and_nothing_else_does(tick):
         assert not any(spikes(times) for times in samples)
         limited = np.where(samples[0] > np.quantile(samples[0], 0.9), 9999, samples[0])
         assert spikes(limited) == ([9999] if len(np.unique(limited)) >= 20 else [])
+
+
+def test_a_code_is_no_response_unless_the_user_vouches_for_it():
+    rt = np.random.default_rng(0).lognormal(6.4, 0.3, 200).round()
+    table = pd.DataFrame({"rt": np.where(rt > 900, 9999, rt)})
+    read = jb.read(table, rt="rt")
+    assert read["rt"].isna().tolist() == (rt > 900).tolist()
+    assert jb.read(table, rt="rt", recode={"rt": {9999: 9999}})["rt"].max() == 9.999
