@@ -12,4 +12,4 @@ if __name__ == "__main__":
     design = study.design(1, 804)[:800].drop(columns="subject")
     for kind, true in TRUE.items():
         true = true | {"ndt": 0.25, "contaminant": 0.02}
-        print(jb.recover(kind(stimulus="S"), true, design, repeats=400), flush=True)
+        print(jb.recover(kind(stimulus="S", **study.PLAIN), true, design, repeats=400), flush=True)

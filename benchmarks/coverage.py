@@ -19,7 +19,7 @@ def covered(table, truth, names):
 
 def coverage(share, contaminant):
     data, truth = study.simulate(PEOPLE, TRIALS, contaminant=share)
-    fit = jb.fit(study.model(contaminant=contaminant), data, by="subject")
+    fit = jb.fit(study.model(contaminant=contaminant, **study.PLAIN), data, by="subject")
     # A true share of 0 is on the bound, which the prior keeps every interval away from.
     result = covered(fit.cells(), truth if share else truth[:, :-1], CELLS)
     log = np.log(truth[:, :-1])

@@ -46,7 +46,7 @@ def scipy_fits(race):
 def main(path=None, rounds=3):
     jax.config.update("jax_enable_x64", True)
     data = jb.read(path, rt="rt") if path else study.simulate(19, 832)[0]
-    model = study.model(contaminant=0, truncation=None, priors="flat")
+    model = study.model(contaminant=0, **study.PLAIN)
     race = problems.bound(model, data, ["subject"])
     jobs = {
         "SciPy, maxima": lambda: scipy_fits(race),

@@ -10,7 +10,7 @@ import jaxbeh as jb
 from jaxbeh.data.table import Table
 
 TRUE = {"v": 1.5, "A": 0.5, "k": 1.0, "ndt": 0.3, "q": 0.03, "x0": 0.3, "share": 0.4}
-MODEL = jb.LearningRace(trial="trial", run="block")
+MODEL = jb.LearningRace(trial="trial", run="block", truncation=None, priors="flat")
 ROWS = pd.MultiIndex.from_product([[1, 2, 3], range(1, 81)], names=["block", "trial"])
 DESIGN = ROWS.to_frame(index=False)
 

@@ -17,7 +17,7 @@ jax.config.update("jax_enable_x64", True)
 print("trials each  finite limits  under 94%  under 90%  noted as rough")
 for trials in (800, 300, 120):
     data, _ = study.simulate(40, trials, contaminant=0.02)
-    race = problems.bound(study.model(), data, ["subject"])
+    race = problems.bound(study.model(**study.PLAIN), data, ["subject"])
     is_at_pole = partial(ridges.is_at_pole, race)
     searcher, (groups, _, size) = searcher_of(race), race.starts.shape
     cells = on_link_scale(np.eye(size))

@@ -8,7 +8,7 @@ from benchmarks import study, timing
 TRUE, REPEATS = {"v": [1.2, 3.5], "A": 0.5, "k": [1.0, 0.9, 0.6], "ndt": 0.25}, 500
 
 if __name__ == "__main__":
-    model, design = study.model(), study.design(1, 804)[:800].drop(columns="subject")
+    model, design = study.model(**study.PLAIN), study.design(1, 804)[:800].drop(columns="subject")
     data = jb.simulate(model, TRUE, pd.concat(design.assign(id=i) for i in range(REPEATS)))
     jobs = {
         "by": lambda: jb.fit(model, data, by="id"),

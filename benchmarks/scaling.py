@@ -15,7 +15,7 @@ for people, trials in [(19, 800), (500, 800), (1, 100_000), (1, 1_000_000)]:
     seconds = []
     for _ in range(2):
         start = time.perf_counter()
-        converged = jb.fit(study.model(), data, by="subject").converged
+        converged = jb.fit(study.model(**study.PLAIN), data, by="subject").converged
         seconds.append(time.perf_counter() - start)
     print(
         f"{people:>7,} {trials:>12,} {seconds[0]:>8.1f} {seconds[1]:>9.2f} "

@@ -5,6 +5,8 @@ import pandas as pd
 
 import jaxbeh as jb
 
+PLAIN = {"truncation": None, "priors": "flat"}  # The likelihood of whole data, with no weak prior.
+
 
 def model(**options):
     return jb.RDM("v ~ match", "k ~ E", choice="R", stimulus="S", **options)

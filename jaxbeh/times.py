@@ -16,6 +16,7 @@ from jaxbeh.numerics.logarithm import log, log_add_exp
 from jaxbeh.numerics.normal import log_tails, tail
 from jaxbeh.race.lnr import LOGNORMAL
 from jaxbeh.race.parameters import NDT
+from jaxbeh.race.rdm_model import rdm_plausible
 from jaxbeh.race.wald import wald_log_prob, wald_log_survival
 
 
@@ -39,6 +40,7 @@ def _exgaussian_sample(key: PRNGKeyArray, mu: Array, sigma: Array, tau: Array) -
     return normal + tau * jax.random.exponential(second, mu.shape)
 
 
+_MOST = {"mu": 6, "sigma": 2, "tau": 3}  # What is plausible of an ex-Gaussian, in usual times.
 _EXGAUSSIAN = Likelihood(
     _exgaussian,
     response="time",
@@ -50,11 +52,7 @@ _EXGAUSSIAN = Likelihood(
     sample=_exgaussian_sample,
     log_survival=_exgaussian_survival,
     starts=lambda t: {"mu": t.decision, "sigma": t.spread * t.variety, "tau": t.spread},
-    plausible=lambda usual_time, mu, sigma, tau: {
-        "mu": mu / (6 * usual_time),
-        "sigma": sigma / (2 * usual_time),
-        "tau": tau / (3 * usual_time),
-    },
+    plausible=lambda usual_time, **x: {name: x[name] / (_MOST[name] * usual_time) for name in x},
     name="Ex-Gaussian times",
     description="an ex-Gaussian distribution: N(mu, sigma²) plus an exponential with mean tau",
 )
@@ -83,10 +81,7 @@ _WALD = Likelihood(
     sample=lambda key, v, k, ndt: ndt + k * k * jax.random.wald(key, 1 / (v * k)),
     log_survival=lambda rt, v, k, ndt: wald_log_survival(rt - ndt, v, 0.0, k),
     starts=lambda t: {"v": t.decision**0.5 / t.spread, "k": t.decision**1.5 / t.spread},
-    plausible=lambda usual_time, v, k, ndt: {
-        "v": v * usual_time**0.5 / 15,
-        "k": k / (30 * usual_time**0.5),
-    },
+    plausible=lambda usual_time, v, k, ndt: rdm_plausible(usual_time, v, 0 * k, k),
     name="Shifted Wald times",
     description="a Wald decision time: that which a diffusion with drift v takes to reach k",
 )

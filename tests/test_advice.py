@@ -138,7 +138,7 @@ def test_a_fit_in_place_of_parameters_leads_to_predict(scores):
         ("subject", lambda model, data: jb.SDT(subject=1)),
         ("stimulus", lambda model, data: jb.RDM(stimulus=data["cond"])),
         ("fixed", lambda model, data: jb.Mixture(fixed=[0.3])),
-        ("priors", lambda model, data: jb.RDM(priors="wide")),
+        ("priors", lambda model, data: jb.RDM(priors=3)),
         ("parameters", lambda model, data: jb.simulate(model, [0, 1], 5)),
         ("design", lambda model, data: jb.recover(model, {"mu": 0, "sigma": 1}, 0)),
         ("effect", lambda model, data: jb.power(model, {}, effect=0.5, trials=20)),

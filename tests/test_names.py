@@ -106,7 +106,7 @@ CASES = {
         {"method": "mle"},
     ),
     "race that learns": Case(
-        lambda x: jb.LearningRace(f"k ~ {product(x)}", run=x["R"], **RACE),
+        lambda x: jb.LearningRace(f"k ~ {product(x)}", run=x["R"], truncation=None, **RACE),
         "BR",
         "k",
         {"v": 2, "k": 1, "ndt": 0.2, "q": 0.01},

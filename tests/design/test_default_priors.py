@@ -28,7 +28,9 @@ def data():
 
 def prior_of_coefficients(formula, data, **options):
     """The mean and SD of each of mu's, whose prior in a condition has an SD of 1."""
-    problem = problems.bound(jb.Times(formula, family="lognormal", **options), data)
+    problem = problems.bound(
+        jb.Times(formula, family="lognormal", **options), data.drop(columns="id")
+    )
     table, linear = problem.coefficients.free()
     loadings = (linear.rows @ problem.priors(0).to_theta.rows)[table["block"] == "mu"]
     names = table["parameter"][table["block"] == "mu"]

@@ -8,7 +8,7 @@ from scipy import optimize, stats
 import jaxbeh as jb
 
 LIMITS = ["estimate", "lower", "upper"]
-LINEAR = {"correct": "correct", "links": {"v": "identity"}, "fixed": {"A": 0}}
+LINEAR = {"correct": "correct", "links": {"v": "identity"}, "fixed": {"A": 0}, "truncation": None}
 COHERENCES = pd.DataFrame({"coh": [0, 0.1, 0.2, 0.5] * 250})
 
 

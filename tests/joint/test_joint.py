@@ -25,7 +25,7 @@ def learner():
 @pytest.mark.slow
 def test_the_filter_and_smoother_follow_an_exact_grid(double, learner):
     """To within the error that docs/calibration.md states for the filter."""
-    model = jb.LearningRace(trial="trial", run="block", contaminant=0, fixed=TRUE)
+    model = jb.LearningRace(trial="trial", run="block", contaminant=0, truncation=None, fixed=TRUE)
     bound = problems.bound(model, learner)
     seen = learner.dropna()
     found = curves.curves(
@@ -106,7 +106,9 @@ def test_the_command_follows_a_learner(learner, tmp_path, monkeypatch):
 def test_real_people_get_their_highest_true_peak(real):
     """The heights are the best of twelve starts. With any q, the filter takes person 4 to 20."""
     fit = jb.fit(
-        jb.LearningRace(run="block"), real / "fontanesi2019.csv", where={"subject": [4, 13]}
+        jb.LearningRace(run="block", truncation=None),
+        real / "fontanesi2019.csv",
+        where={"subject": [4, 13]},
     )
     assert fit.converged
     np.testing.assert_allclose(fit.overview()["log_likelihood"], [-259.79, -241.05], atol=0.01)
@@ -126,7 +128,9 @@ def test_without_steps_a_deadline_censors_as_in_the_plain_race(double, learner):
 @pytest.mark.slow
 def test_with_group_effects_the_gradient_is_each_person_s_own(double):
     """A run's later trials depend on its earlier ones' parameters, and so must the slopes."""
-    model = jb.LearningRace("k ~ (1 | id)", "q ~ (1 | id)", run="block", contaminant=0)
+    model = jb.LearningRace(
+        "k ~ (1 | id)", "q ~ (1 | id)", run="block", contaminant=0, truncation=None
+    )
     design = pd.MultiIndex.from_product([range(3), [1, 2], range(30)], names=["id", "block", "t"])
     data = jb.simulate(model, TRUE | {"sd": 0.2}, design.to_frame(index=False))
     problem = problems.bound(model, data)

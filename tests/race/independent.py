@@ -29,10 +29,11 @@ def drop_when_held(person, estimate):
     """How far the penalised likelihood falls when `weights @ x` is held at a value."""
     likelihood = log_likelihood(person)
     most_plausible_A = 1.5 * np.sqrt(person["rt"].median() - 0.75 * person["rt"].quantile(0.01))
+    strength = 1.5 * min(1, 100 / len(person))
 
     def log_prior(x):
         excess = jnp.maximum(x[2] / most_plausible_A - 1, 0)
-        return jnp.log(x[7] * (1 - x[7]) ** 50) - 1.5 * (jnp.sqrt(1 + excess**2) - 1)
+        return jnp.log(x[7] * (1 - x[7]) ** 50) - strength * (jnp.sqrt(1 + excess**2) - 1)
 
     loss = jax.jit(jax.value_and_grad(lambda x: -likelihood(x) - log_prior(x)))
     scale = np.array([0.2, 0.2, 0.2, 0.1, 0.1, 0.1, 0.02, 0.005]) / 5

@@ -114,7 +114,9 @@ def test_the_truth_comes_back_when_the_slowest_trials_miss_a_deadline():
     trials = jb.simulate(model, true, design)
     assert trials["rt"].isna().mean() == pytest.approx(0.15, abs=0.03)
     fit, deleted = jb.fit(model, trials), jb.fit(jb.RDM(**options), trials)
-    assert errors(fit, [1.2, 2.5]).max() < 2.5 and errors(deleted, [1.2, 2.5]).min() > 5
+    as_if_whole = jb.fit(jb.RDM(truncation=None, **options), trials)
+    assert errors(fit, [1.2, 2.5]).max() < 2.5 and errors(deleted, [1.2, 2.5]).max() < 2.5
+    assert errors(as_if_whole, [1.2, 2.5]).min() > 5
     missed = trials["rt"].isna().sum()
     assert f"{missed} trials are censored" in str(fit) and f"Left out {missed} rows" in str(deleted)
     assert fit.predict(5)["rt"].isna().mean() == pytest.approx(missed / 6000, abs=0.01)

@@ -10,7 +10,7 @@ from scipy import optimize, stats
 import jaxbeh as jb
 from benchmarks import missing_trials
 from jaxbeh.data.spikes import spikes
-from jaxbeh.responses.times.cuts import cut_sets, observed_cuts
+from jaxbeh.responses.times.cuts import Margin, cut_sets, observed_cuts
 
 PLAIN = {"family": "lognormal", "contaminant": 0, "fixed": {"ndt": 0.0}, "priors": "flat"}
 
@@ -89,7 +89,7 @@ def test_no_extreme_time_is_scored_and_no_cut_lies_on_a_tick(people, trials, tic
     frame["load"] = generator.choice(3, len(frame), p=[0.6, 0.35, 0.05])
     rt = np.ceil(generator.lognormal(-0.5, 0.5, len(frame)) / tick) * tick
     sets = cut_sets(frame, rt, (), ["id"], ["load"]).codes
-    cuts = observed_cuts(rt, sets)
+    cuts = observed_cuts(rt, sets, Margin())
     assert np.bincount(sets).min() >= min(10, len(frame))
     is_cut = np.isfinite(cuts.high)
     times = pd.Series(rt).groupby(sets)

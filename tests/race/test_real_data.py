@@ -31,10 +31,10 @@ def test_forstmann_reaches_the_reference_maxima(real, reference):
 
 def test_two_stray_trials_move_nothing_but_the_stray_share(real):
     clean = pd.read_csv(real / "forstmann.csv")
-    strays = [clean.groupby("subject").head(1).assign(rt=rt) for rt in (0.05, 600)]
-    before, after = (
-        jb.fit(study.model(), x, by="subject") for x in (clean, pd.concat([clean, *strays]))
-    )
+    firsts = clean.groupby("subject").head(1)
+    strays = [firsts.assign(rt=rt) for rt in (0.05, 600 + np.arange(len(firsts)))]
+    model = study.model(truncation=None)  # Otherwise they would move the cuts too.
+    before, after = (jb.fit(model, x, by="subject") for x in (clean, pd.concat([clean, *strays])))
     summary = before.summary()
     moves = (after.summary()["estimate"] - summary["estimate"]).abs() / summary["se"]
     assert (moves[summary["parameter"] != "contaminant"] < 0.5).all()
@@ -79,7 +79,7 @@ def test_no_random_start_beats_the_default_ones(double, real, file, model, subje
 
 
 def test_a_limit_at_a_cliff_is_finite_and_so_is_the_near_one_of_a_runaway(real):
-    options = {"choice": "R", "stimulus": "S", "priors": "flat"}
+    options = {"choice": "R", "stimulus": "S", "priors": "flat", "truncation": None}
     fit = partial(jb.fit, data=real / "forstmann.csv", where={"subject": "hsft"})
     ndt = fit(jb.LBA("k ~ E", **options)).summary().set_index("parameter").loc["ndt"]
     assert ndt["estimate"] <= ndt["upper"] < 0.275

@@ -32,6 +32,7 @@ def test_the_posterior_lies_about_the_maximum(posterior, fit, tmp_path):
 
 def test_the_posterior_matches_quadrature_under_a_bounded_prior(double):
     options = {"contaminant": 0, "fixed": {"A": 0.5, "k": 0.8, "v_Intercept": 0.0}, "correct": "ok"}
+    options["truncation"] = None
     data = jb.simulate(jb.RDM(**options), {"v_match[True]": 1.0, "ndt": 0.3}, 30)
     priors = {"v_match[True]": dist.Normal(0.5, 0.3), "ndt": dist.Uniform(0.25, 0.32)}
     found = jb.fit(jb.RDM(**options, priors=priors), data, method="nuts", draws=3000).summary()

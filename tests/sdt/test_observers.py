@@ -180,7 +180,9 @@ def test_tied_conditions_are_fitted_as_one(people):
     data["hits"] = generator.binomial(80, skill)
     data["false_alarms"] = generator.binomial(80, generator.uniform(0.1, 0.4, people).repeat(3))
     data = data.assign(n_signal=80, n_noise=80, late=data["cue"] > "a")
-    tied = jb.SDT("d ~ cue", tied={"d_cue[c]": "d_cue[b]"}, variance="equal")
-    fits = [jb.fit(x, data, method="mle") for x in (tied, jb.SDT("d ~ late", variance="equal"))]
+    effects = " + (1 | subject)" if people > 1 else ""
+    tied = jb.SDT(f"d ~ cue{effects}", tied={"d_cue[c]": "d_cue[b]"}, variance="equal")
+    as_one = jb.SDT(f"d ~ late{effects}", variance="equal")
+    fits = [jb.fit(x, data, method="mle") for x in (tied, as_one)]
     ours, merged = (x.summary().query("parameter != 'mu_d'")[["estimate", "lower"]] for x in fits)
     np.testing.assert_allclose(ours, merged, atol=1e-3)

@@ -38,7 +38,10 @@ class Margin(NamedTuple):
 def compared(replicated: Replicated) -> Labelled:
     """The values have `COLUMNS`, and what is needed to put a misfit into words."""
     people = replicated.people
-    predictors = replicated.predictors.drop(columns=list(people.by), errors="ignore")
+    predictors = replicated.predictors
+    # The stretches of a run may have the name of a column of the user's.
+    alike = [x for x in people.by if x in predictors and _is_constant(predictors[x], people)]
+    predictors = predictors.drop(columns=alike)
     conditions = conditions_of(predictors, most=48, most_numbers=12, parts=5)
     pair = people.codes * len(conditions) + conditions.codes
     finest, pairs = pd.factorize(pair[replicated.row], sort=True)
@@ -60,6 +63,10 @@ def compared(replicated: Replicated) -> Labelled:
         keys=_labels(people, rows.pop("person").to_numpy()),
         conditions=_labels(conditions, rows.pop("condition").to_numpy()),
     )
+
+
+def _is_constant(column: pd.Series, people: Groups) -> bool:
+    return bool(column.groupby(people.codes).nunique().max() <= 1)
 
 
 def _margins(
