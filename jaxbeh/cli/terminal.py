@@ -9,13 +9,15 @@ from collections.abc import Sequence
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _ARGUMENT = re.compile(
     r"(?<![\w-])(rt_unit|negative_rt|encoding|decimal|method|rt|variance|family|by|subject"
-    r"|accumulator)='([\w.,-]+)'"
+    r"|accumulator|priors)='([\w.,-]+)'"
 )
+_FLAGS = {"pool=True": "--pool", "truncation=None": "--truncation none"}
 
 
 def as_flags(message: str) -> str:
     """With the library's `method='nuts'` as `--method nuts`."""
-    message = message.replace("pool=True", "--pool")
+    for argument, flag in _FLAGS.items():
+        message = message.replace(argument, flag)
     return _ARGUMENT.sub(lambda found: f"--{found[1].replace('_', '-')} {found[2]}", message)
 
 

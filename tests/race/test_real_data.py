@@ -33,8 +33,9 @@ def test_two_stray_trials_move_nothing_but_the_stray_share(real):
     clean = pd.read_csv(real / "forstmann.csv")
     firsts = clean.groupby("subject").head(1)
     strays = [firsts.assign(rt=rt) for rt in (0.05, 600 + np.arange(len(firsts)))]
+    with_strays = pd.concat([clean, pd.concat(strays).sort_index(kind="stable")])
     model = study.model(truncation=None)  # Otherwise they would move the cuts too.
-    before, after = (jb.fit(model, x, by="subject") for x in (clean, pd.concat([clean, *strays])))
+    before, after = (jb.fit(model, x, by="subject") for x in (clean, with_strays))
     summary = before.summary()
     moves = (after.summary()["estimate"] - summary["estimate"]).abs() / summary["se"]
     assert (moves[summary["parameter"] != "contaminant"] < 0.5).all()
