@@ -1,12 +1,13 @@
 """Whether the lognormal race's and the skewed times' parameters come back, with 2% contaminants."""
 
 import jaxbeh as jb
+from benchmarks.study import PLAIN
 
 CASES = [
-    (jb.LNR(correct="correct"), {"m": [-0.2, -0.9], "s": 0.6, "ndt": 0.25}),
-    (jb.Times(family="exgaussian"), {"mu": 0.4, "sigma": 0.05, "tau": 0.15}),
-    (jb.Times(family="lognormal"), {"mu": -1.0, "sigma": 0.5, "ndt": 0.2}),
-    (jb.Times(family="wald"), {"v": 3.0, "k": 1.1, "ndt": 0.2}),
+    (jb.LNR(correct="correct", **PLAIN), {"m": [-0.2, -0.9], "s": 0.6, "ndt": 0.25}),
+    (jb.Times(family="exgaussian", **PLAIN), {"mu": 0.4, "sigma": 0.05, "tau": 0.15}),
+    (jb.Times(family="lognormal", **PLAIN), {"mu": -1.0, "sigma": 0.5, "ndt": 0.2}),
+    (jb.Times(family="wald", **PLAIN), {"v": 3.0, "k": 1.1, "ndt": 0.2}),
 ]
 
 if __name__ == "__main__":
