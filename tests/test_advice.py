@@ -32,6 +32,7 @@ def estimates(fit):
         (3, {"weight[1]": 0.25, "weight[2]": 0.35, "weight[3]": 0.4}, [0.25, 0.35, 0.4]),
     ],
 )
+@pytest.mark.slow
 def test_em_holds_weights_and_finds_the_maximum_given_them(times, components, fixed, weights):
     model = jb.Mixture(components=components, fixed=fixed, contaminant=0)
     by_em = jb.fit(model, times)

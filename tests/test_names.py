@@ -244,6 +244,7 @@ def race(*formulas, data, by="B"):
     return jb.fit(jb.RDM(*formulas, **RACE), data, by=by, pool=True)
 
 
+@pytest.mark.slow
 def test_match_can_mean_the_variable_or_a_column(tmp_path):
     plain = race("k ~ P", data=trials())
     data = trials().assign(match=lambda x: x["P"])

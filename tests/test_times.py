@@ -59,6 +59,7 @@ def test_the_censored_maximum_is_scipy_s(family):
     assert fit.overview()["log_likelihood"][0] == pytest.approx(height, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_selection_on_accuracy_cannot_silently_remove_the_timeouts():
     data = jb.simulate(jb.Times(deadline=0.7), TRUE["exgaussian"], 3000)
     data["correct"] = data["rt"].notna() * (data.index % 5 > 0) * 1

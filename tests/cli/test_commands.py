@@ -110,6 +110,7 @@ def test_sdt_reads_key_names_only_when_told(counts, sampled, tmp_path, monkeypat
     assert cli.main([*flags, "--yes", "z", "--draws", "20"]) == 3
 
 
+@pytest.mark.slow
 def test_flags_reach_the_model_and_failure_exits_3_after_writing(rdm, trials):
     options = "--choices right,left --fixed A=0 --contaminant 0 --max-ndt 0.4 --where age=young"
     assert rdm(*FLAGS, *options.split(), data=trials[:783]) == 3

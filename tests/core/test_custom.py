@@ -38,6 +38,7 @@ def test_the_maximum_and_its_profile_are_those_of_least_squares(normal, tmp_path
         bare.contrast("mu", "g")
 
 
+@pytest.mark.slow
 def test_nuts_and_the_flat_density_give_the_conjugate_posterior(normal):
     model, variance = jb.Custom(normal, fixed={"sigma": 3.0}), 1 / (60 / 9 + 1 / 4)
     mean = variance * DATA["y"].sum() / 9

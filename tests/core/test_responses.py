@@ -54,6 +54,7 @@ BOUNDS = replace(RACE, parameters={"m": dist.Normal(), "s": dist.LogNormal()})
 
 
 @pytest.mark.parametrize(("shape", "scale"), [(2.2, 0.4), (1.1, 3.0), (30.0, 0.5)])
+@pytest.mark.slow
 def test_a_density_alone_gets_censoring_truncation_and_a_contaminant(double, shape, scale):
     fixed = {"shape": shape, "scale": scale, "ndt": 0.2}
     options = {"deadline": 0.72, "truncation": (0.3, None), "rt_bounds": ("from", "to")}

@@ -72,6 +72,7 @@ def test_a_maximum_at_a_bound_and_a_group_with_none(double):
     assert np.isnan(found.theta[1]).all()
 
 
+@pytest.mark.slow
 def test_similar_data_trace_the_likelihood_once(double):
     jax.clear_caches()
     traces.clear()

@@ -171,6 +171,7 @@ def test_the_conditional_form_is_exact_for_a_normal_likelihood(q):
     np.testing.assert_allclose(height + log_weight, evidence, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_straightened_guess_is_an_exact_change_of_variables(double):
     generator, scale = np.random.default_rng(0), np.array([[0.7, 0, 0], [0.2, 0.5, 0], [0, 0.1, 1]])
     root = generator.normal(size=(3, 3))
@@ -187,6 +188,7 @@ def test_a_straightened_guess_is_an_exact_change_of_variables(double):
     assert np.isclose(effects, unbent)[:, 0].tolist() == [False, True, False]
 
 
+@pytest.mark.slow
 def test_priors_flatten_alike_in_every_process():
     """Otherwise the command's cache of compiled programs would miss."""
     code = (

@@ -103,6 +103,7 @@ def test_the_command_follows_a_learner(learner, tmp_path, monkeypatch):
     assert len(found) == 3 and found["improved"].between(10, 70).all()
 
 
+@pytest.mark.slow
 def test_real_people_get_their_highest_true_peak(real):
     """The heights are the best of twelve starts. With any q, the filter takes person 4 to 20."""
     fit = jb.fit(

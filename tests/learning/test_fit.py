@@ -64,6 +64,7 @@ def test_the_default_and_nuts_agree_with_an_independent_sampler(run, default):
     assert gap.abs().max() < 0.1
 
 
+@pytest.mark.slow
 def test_above_chance_is_exact_for_trials_and_blocks_under_every_method(run, default):
     exact = dense(run["correct"].fillna(0), run["correct"].notna() * 1, 0.5)
     for fit in (default, jb.fit(jb.Learning(0.5), run), jb.fit(BOTH, run, method="em")):
@@ -227,6 +228,7 @@ def test_people_who_were_not_named_are_not_run_together(run, default):
     np.testing.assert_allclose(fit.curves()["state"], np.tile(default.curves()["state"], 2))
 
 
+@pytest.mark.slow
 def test_every_parameter_fixed_smooths_with_them(run, double):
     fixed = {"rho": 0.98, "q": 0.05, "x0": -0.2, "alpha": -0.1, "beta": -0.2, "r": 0.07}
     exact = jb.learning.smooth(

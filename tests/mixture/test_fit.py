@@ -202,6 +202,7 @@ def test_interrupted_search_fits_the_time_since_the_display():
     assert jb.simulate(fit.model, CHAPTER, 200)["rt"].median() > 1.5
 
 
+@pytest.mark.slow
 def test_the_previous_trial_is_truly_adjacent_and_within_people():
     g = generator()
     sticky = (g.random((20, 100)) < 0.3).cumsum(1) % 2

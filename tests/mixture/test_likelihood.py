@@ -80,6 +80,7 @@ def test_em_finds_each_row_s_maximum_and_skips_gaps(double):
         assert loss(ours) - scipy.optimize.minimize(loss, ours, method="Nelder-Mead").fun < 1e-7
 
 
+@pytest.mark.slow
 def test_em_has_the_derivative_of_its_maximum_and_runs_in_single_precision():
     times = chapter(np.random.default_rng(1), 200)
     single = mixture.em(times + 100, CHAPTER[0], CHAPTER[1] + 100, CHAPTER[2])

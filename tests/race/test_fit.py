@@ -67,6 +67,7 @@ def test_three_choices_with_a_contaminant_sum_to_one(double):
     assert total == pytest.approx(1, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_choice_never_made_has_its_drift_at_the_bound():
     true = {"v": [4, 3, 3.5], "A": 0.6, "k": 1.0, "ndt": 0.2}
     data = jb.simulate(jb.RDM(choices=["a", "c", "d"]), true, 600)
@@ -78,6 +79,7 @@ def test_a_choice_never_made_has_its_drift_at_the_bound():
     assert (row["lower"], row["se"]) == (-np.inf, np.inf)
 
 
+@pytest.mark.slow
 def test_standard_errors_beside_a_bound_are_those_with_it_held():
     true = {"v": [3, 2, 1.2], "A": 0.5, "k": 0.5, "ndt": 0.2}
     data = jb.simulate(jb.RDM(choices=[1, 2, 3]), true, 400, seed=3)
@@ -138,6 +140,7 @@ def test_contrast_coding_changes_coefficients_but_not_cells(fit, trials):
     np.testing.assert_allclose(intercept, mean, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_numeric_predictor_in_awkward_units_is_recovered():
     design = pd.DataFrame({"onset": 1e6 + np.linspace(0, 4e4, 3000), "S": ["a", "b"] * 1500})
     model = jb.RDM("k ~ onset", stimulus="S", contaminant=0)
@@ -174,6 +177,7 @@ def test_each_option_changes_the_fit_and_its_predictions(
         assert any(note.startswith("ndt is at its upper bound of 0.1") for note in changed.notes)
 
 
+@pytest.mark.slow
 def test_one_coefficient_can_be_fixed(trials):
     fit = jb.fit(study.model(fixed={"k_E[speed]": -0.5}), trials.query("subject == 0"))
     accuracy, _, speed = cell(fit, "k")[["estimate", "lower", "upper"]].to_numpy()
@@ -228,6 +232,7 @@ def test_without_it_that_group_is_at_infinity_and_stays_out_of_contrasts(trials,
     assert mixed.plot("estimates").axes[0].get_ylim()[1] < 10
 
 
+@pytest.mark.slow
 def test_notes_name_a_lost_person_and_a_model_that_cannot_prefer_a_response(trials):
     data = trials.assign(rt=trials["rt"].mask(trials["subject"] > 0))
     notes = " ".join(jb.fit(jb.RDM("v ~ E", choice="R"), data, by="subject").notes)

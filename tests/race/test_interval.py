@@ -124,6 +124,7 @@ def test_the_choices_share_the_fall_in_survival():
     )
 
 
+@pytest.mark.slow
 def test_slopes_in_the_limits_are_the_densities_there():
     arguments = lower, upper, choice, v, A, k, ndt = awkward(5)
     log_p = rdm_log_interval(*arguments)

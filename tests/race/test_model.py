@@ -96,6 +96,7 @@ def test_a_design_that_cannot_be_estimated_names_its_terms(trials, formula, opti
         jb.fit(jb.RDM(formula, choice="R", stimulus="S", **options), data, by="subject")
 
 
+@pytest.mark.slow
 def test_every_row_left_out_is_counted(trials):
     data = trials.copy()
     data.loc[[0, 1], "rt"], data.loc[2, "rt"], data.loc[3, "rt"] = np.nan, 0, -0.2

@@ -52,6 +52,7 @@ def test_a_contrast_that_makes_no_sense_is_refused(fit, arguments, message):
         fit.contrast(*arguments)
 
 
+@pytest.mark.slow
 def test_nobody_is_counted_twice(trials):
     data = trials.assign(day=trials.index % 780 // 390)
     fit = jb.fit(study.model(fixed={"A": 0.5}), data, by=["subject", "day"])

@@ -133,6 +133,7 @@ def test_simulation_follows_each_parameter():
         jb.simulate(model, {k: x for k, x in true.items() if k != "sigma_c"}, cells[:8])
 
 
+@pytest.mark.slow
 def test_a_group_slope_does_not_depend_on_its_predictor_s_origin_or_unit():
     model = jb.SDT("c ~ x + (x | subject)", variance="equal")
     cells = design(12, 3).assign(x=np.resize([0.1, 0.5, 0.9], 36), n_signal=50, n_noise=50)

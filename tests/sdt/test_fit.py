@@ -47,6 +47,7 @@ def test_a_ridge_gets_no_limits_from_a_normal_approximation(counts, maximised, t
     assert maximised.cells()["lower"].notna().all()
 
 
+@pytest.mark.slow
 def test_an_sd_at_its_bound_still_leaves_people_uncertain():
     alike = sdt_study.simulate(40, 60, mu_d=1.5, sigma_d=0, sigma_s=1, seed=0)
     fit = jb.fit(jb.SDT(variance="equal"), alike, method="mle")
@@ -121,6 +122,7 @@ def test_a_perfect_person_and_one_with_no_signal_trials(counts, sampled):
     np.testing.assert_allclose(only.subjects()["d"][2:], sampled.subjects()["d"][2:], atol=0.08)
 
 
+@pytest.mark.slow
 def test_moments_recover_the_truth_and_the_correction_undoes_a_correlation():
     plain = rows(jb.fit(jb.SDT(), sdt_study.simulate(4000, 300, mu_d=1, mu_c=0), method="moments"))
     np.testing.assert_allclose(plain["estimate"][TOP], [1, 0, 1.5, 0.6, 0.4], atol=0.05)
@@ -137,6 +139,7 @@ def test_moments_recover_the_truth_and_the_correction_undoes_a_correlation():
     assert not any("signal varies" in note for note in biased.notes)
 
 
+@pytest.mark.slow
 def test_priors_and_fixed_values_take_effect(counts):
     model = jb.SDT(priors={"sigma_s": dist.Uniform(2, 2.1)}, fixed={"sigma_c": 0.5})
     fit = jb.fit(model, counts)
