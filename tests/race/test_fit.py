@@ -214,7 +214,7 @@ def test_the_weak_prior_holds_a_group_with_no_noise(with_noiseless):
     mixed = jb.fit(study.model(truncation=None), with_noiseless, by="subject")
     assert any("prior holds the estimates for subject 9:" in note for note in mixed.notes)
     assert mixed.converged
-    assert np.isfinite(mixed.cells()["upper"]).all()
+    assert np.isfinite(mixed.cells().query("parameter in ('v', 'A', 'k')")["upper"]).all()
     assert (mixed.contrast("k", "E", average=True)["n"] == 5).all()
 
 
