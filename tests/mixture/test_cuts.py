@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, stats
+from scipy import stats
 
 import jaxbeh as jb
 from benchmarks.mixture_study import CHAPTER, SKEWED, chapter, table
+from tests.mixture.test_censoring import maximum
 
 NAMES = list(CHAPTER)
 
@@ -19,18 +20,6 @@ def window_and_scored(fit):
     (window,) = fit._tables["cuts"].drop_duplicates().to_numpy()
     rt = fit.trials()["rt"].to_numpy()
     return window, rt[(rt > window[0]) & (rt < window[1])]
-
-
-def maximum(log_likelihood, start):
-    options = {"xatol": 1e-7, "fatol": 1e-9, "maxfev": 10_000}
-    with np.errstate(invalid="ignore", divide="ignore"):
-        best = optimize.minimize(
-            lambda p: np.nan_to_num(-log_likelihood(p), nan=1e12),
-            start,
-            method="Nelder-Mead",
-            options=options,
-        )
-    return best.x, -best.fun
 
 
 @pytest.fixture(scope="module")

@@ -27,6 +27,9 @@ _PILE = 1e-3  # The p value at which the slowest times are too close together fo
 # Fewer responses than these share their cuts with the person's other conditions, or with other
 # people's. A trim at the mean + 2.5 SD can take nothing from fewer than nine trials.
 _LEAST = 10
+# A set is cut only if its window keeps so many responses, and one in so many of them.
+_FEWEST_INSIDE = 5
+_ONE_IN = 5
 
 
 class Margin(NamedTuple):
@@ -118,7 +121,7 @@ def observed_cuts(rt: Seconds, sets: Int[np.ndarray, " trials"], usual: Margin) 
     low = fastest + tick / 2
     high = slowest - (np.floor(margin / tick + 1e-6) + 0.5) * tick
     inside = np.bincount(sets, (rt > low[sets]) & (rt < high[sets]))
-    is_cut = (inside >= _LEAST / 2) & (inside >= times.count().to_numpy() / 5)
+    is_cut = (inside >= _FEWEST_INSIDE) & (inside >= times.count().to_numpy() / _ONE_IN)
     return Cuts(np.where(is_cut, low, -np.inf)[sets], np.where(is_cut, high, np.inf)[sets])
 
 

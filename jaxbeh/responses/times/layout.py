@@ -65,7 +65,8 @@ def _cells(trials: "TimedTrials", groups: Groups) -> Groups:
     is_silent = np.arange(trials.design.options) == trials.silent
     options = (4 * condition + 2 * trials.offered + is_silent)[everyone, trials.order(everyone)]
     marks = [groups.codes, trials.kind, trials.timing.deadline, *options, *trials.inputs.values()]
-    marks += trials.window if trials.cuts else ()
+    if trials.cuts is not None:
+        marks += trials.window
     marks += [x for x in (trials.winning_bound, trials.towards) if x is not None]
     keys = pd.DataFrame(dict(enumerate(marks)))
     return split(keys, list(keys))

@@ -155,12 +155,12 @@ def with_cuts(
     is_censored = (timing.kind == UNANSWERED) & np.isfinite(timing.deadline)
     if not response.has_observed_cuts or is_censored.any() or (timing.kind == BOUNDED).any():
         return table, {}
-    cuts, which = response.find_cuts(model, table, by)
-    given = int((~cuts.keep(timing.typical)).sum())
-    if not given:
+    cuts, which_times = response.find_cuts(model, table, by)
+    unscored = int((~cuts.keep(timing.typical)).sum())
+    if not unscored:
         return table, {}
     said = (
-        f"The {which} ({count(given, 'trial')}) serve only as cuts, so "
+        f"The {which_times} ({count(unscored, 'trial')}) serve only as cuts, so "
         "trimming or a time limit does not bias the fit. If no trial is missing, truncation=None "
         "gives narrower intervals."
     )
