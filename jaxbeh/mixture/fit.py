@@ -14,7 +14,6 @@ from jaxbeh.columns import apart, beside
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.preparation import Prepared, observed_trials
 from jaxbeh.core.request import Request
-from jaxbeh.core.simulation import fitted_values
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.errors import ModelError
 from jaxbeh.mixture import classification, notes, order, scores, support, tables, write_up
@@ -23,7 +22,7 @@ from jaxbeh.mixture.model import POOLING
 from jaxbeh.mixture.problem import MixtureProblem
 from jaxbeh.mixture.resampling import Resampled
 from jaxbeh.mixture.trials import MixtureTrials, since_display
-from jaxbeh.responses.times import simulation, summaries
+from jaxbeh.responses.times import summaries
 from jaxbeh.results import comparisons, contrasts
 from jaxbeh.results.check.summaries import Replicated
 from jaxbeh.results.criteria import Observations
@@ -237,8 +236,7 @@ class MixtureFit(FormulaFit):
     ) -> Replicated:
         trials = self._trials
         rows = summaries.rows_to_check(trials, self._usable_rows_of(groups), generator)
-        values = fitted_values(self._estimates, rows.simulated, rows.repeats, generator)
-        won, rt = simulation.draw(trials, rows.repeated, values, generator, insist=False)
+        won, rt = summaries.simulated(trials, self._estimates, rows, generator)
         if self.model.cycle:
             rt = since_display(rt, self.model.cycle)
         replicated = summaries.replicated(trials, rows, won, rt, generator)

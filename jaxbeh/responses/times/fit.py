@@ -88,8 +88,7 @@ class TimeFit(FormulaFit):
     ) -> Replicated:
         trials = self._timed
         rows = summaries.rows_to_check(trials, self._usable_rows_of(groups), generator)
-        values = fitted_values(self._estimates, rows.simulated, rows.repeats, generator)
-        won, rt = simulation.draw(trials, rows.repeated, values, generator, insist=False)
+        won, rt = summaries.simulated(trials, self._estimates, rows, generator)
         return summaries.replicated(trials, rows, won, rt, generator)
 
     def _on_likelihood(self) -> list[str]:

@@ -1,11 +1,16 @@
 """What is checked of a model of times: how common each response is, and how fast."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from jaxtyping import Bool, Int
 
 from jaxbeh.arguments import names
+from jaxbeh.core.estimate import Estimate
+from jaxbeh.core.simulation import fitted_values
 from jaxbeh.data.groups import split
 from jaxbeh.errors import quote
+from jaxbeh.responses.times import simulation
 from jaxbeh.responses.times.timing import BOUNDED, Seconds, deadlines
 from jaxbeh.responses.times.trials import TimedTrials
 from jaxbeh.results.check.summaries import Percentiles, Replicated, Rows, Share
@@ -18,6 +23,14 @@ def rows_to_check(
 ) -> Rows:
     """A time that only sets a cut is no draw from the model, which never predicts it."""
     return Rows.chosen(rows[trials.is_scored[rows]], generator)
+
+
+def simulated(
+    trials: TimedTrials, estimates: Sequence[Estimate], rows: Rows, generator: np.random.Generator
+) -> tuple[Int[np.ndarray, " repeated"], Seconds]:
+    """The option and the time of each repeat of the rows, drawn from the fit."""
+    values = fitted_values(estimates, rows.simulated, rows.repeats, generator)
+    return simulation.draw(trials, rows.repeated, values, generator, insist=False)
 
 
 def replicated(
