@@ -4,6 +4,7 @@ from typing import Any
 
 import lazy_loader
 
+from jaxbeh import system as _system  # noqa: F401  It notes the time.
 from jaxbeh.catalogue import MODELS as _MODELS
 
 _from_stub, _, _in_stub = lazy_loader.attach_stub(__name__, __file__)

@@ -1,3 +1,7 @@
+import os
+import shutil
+import tempfile
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -6,9 +10,41 @@ from hypothesis import settings
 
 import jaxbeh as jb
 from benchmarks import normal_likelihood, sdt_study, study
+from jaxbeh.inference import progress
+from jaxbeh.programs import executables
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """The tests, their workers and their commands keep compiled programs in a folder apart."""
+    progress.QUIET_SECONDS = 3600  # What a test prints must not depend on the machine's speed.
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    folder = tempfile.mkdtemp(prefix="jaxbeh-tests-")
+    config.add_cleanup(partial(shutil.rmtree, folder, ignore_errors=True))
+    settings = {
+        "jax_compilation_cache_dir": folder,
+        "jax_persistent_cache_min_compile_time_secs": 1e9,
+    }
+    for name, value in settings.items():
+        os.environ[name.upper()] = str(value)
+        jax.config.update(name, value)
+
+
+@pytest.fixture
+def made_programs(monkeypatch):
+    """The name of each program that is loaded or compiled during the test."""
+    names = []
+    load_or_compile = executables.load_or_compile
+
+    def recorded(signature, arrays):
+        names.append(signature.function.__name__)
+        return load_or_compile(signature, arrays)
+
+    monkeypatch.setattr(executables, "load_or_compile", recorded)
+    return names
 
 
 @pytest.fixture

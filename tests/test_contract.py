@@ -272,7 +272,6 @@ def test_the_manual_has_every_model_and_step_and_a_reason_for_each_gap():
     ],
 )
 def test_contract(name, step, tmp_path, monkeypatch):
-    monkeypatch.setattr("jaxbeh.cli.process.cache_compilations", lambda: None)
     if documented().get((name, step), "✓") == "✓":
         STEPS[step](name, tmp_path)
     else:

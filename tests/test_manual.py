@@ -45,7 +45,6 @@ def run(arguments):
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxbeh.cli.process.cache_compilations", lambda: None)
 
 
 @pytest.fixture(scope="module")

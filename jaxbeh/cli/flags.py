@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import jaxbeh as jb
-from jaxbeh.cli import process
 from jaxbeh.errors import ModelError
 
 Labels = Annotated[list[str] | None, Parameter(consume_multiple=True)]
@@ -115,7 +114,6 @@ class Common(Reading):
     plots: Literal["svg", "pdf", "png"] | None = None
 
     def fit(self, declare: Declare, files: Sequence[Path], method: str | None) -> "jb.Fit":
-        process.cache_compilations()
         from jaxbeh.cli.output import require_folder
 
         model = declare(self.fixed)

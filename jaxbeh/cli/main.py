@@ -92,7 +92,6 @@ def demo(
     out
         The folder for the trials and the results.
     """
-    process.cache_compilations()
     from jaxbeh.cli.demo import run_demo
 
     return run_demo(model, seed, out)

@@ -12,6 +12,7 @@ from jaxbeh.cli.terminal import show, show_notes
 from jaxbeh.cli.writing import Writing
 from jaxbeh.data.reading import paths
 from jaxbeh.errors import DataError
+from jaxbeh.inference.progress import working
 from jaxbeh.results import calls, storage
 from jaxbeh.results.display import as_text
 from jaxbeh.results.files import as_csv
@@ -53,7 +54,7 @@ def write_fit(
     find_earlier = partial(_earlier_result, inputs=paths(fit._call["data"]))
     pictures = {f"plot-{kind}.{plots}": kind for kind in fit.captions()} if plots else {}
     later = [*pictures, "report.html"]
-    with Writing(out, stem="results") as writing:
+    with Writing(out, stem="results") as writing, working("Writing the results"):
         with interrupts.postponed(only_once=True):
             contents = {}
             with writing.attempting("the tables"):

@@ -10,7 +10,6 @@ from cyclopts import App, Parameter
 import jaxbeh as jb
 from jaxbeh import shell
 from jaxbeh.catalogue import MODELS, ModelEntry
-from jaxbeh.cli import process
 from jaxbeh.cli.flags import last_of_each, listed, number
 from jaxbeh.cli.models import add_command
 from jaxbeh.cli.responses import ModelFlags
@@ -92,7 +91,6 @@ class _Repeats:
     plots: Literal["svg", "pdf", "png"] = "png"
 
     def run(self, verb: Callable[..., Any], flags: ModelFlags, design: Any, **options: Any) -> int:
-        process.cache_compilations()
         from jaxbeh.cli.output import require_folder, show_and_write_repeats
 
         require_folder(self.out)

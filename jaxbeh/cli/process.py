@@ -23,10 +23,3 @@ def run_lean(command: Callable[[], int]) -> NoReturn:
         sys.stderr.flush()
     finally:
         os._exit(status)  # Every file is closed by now, and unloading JAX is slow.
-
-
-def cache_compilations() -> None:
-    """Keep compiled programs between runs, in the user's cache folder or one that they chose."""
-    from jaxbeh.cli import cache  # Here, since it imports JAX.
-
-    cache.enable()

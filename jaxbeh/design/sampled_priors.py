@@ -14,49 +14,25 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 from jaxtyping import Array, Bool, Float
-from numpyro.distributions import Distribution, ImproperUniform, constraints
+from numpyro.distributions import ImproperUniform, constraints
 
 from jaxbeh.design.balanced import balanced_conditions, real_conditions
 from jaxbeh.design.coefficients import Block, Coefficients, Linear
 from jaxbeh.design.links import IDENTITY, Link
 from jaxbeh.design.priors import require_free
 from jaxbeh.errors import ModelError
+from jaxbeh.programs.distributions import packed, unpacked
 
 _MOST_BATCHES = 100
 _POSITIVE = (0, math.inf)
 _UNBOUNDED = (-math.inf, math.inf)
 
 
-class _InOrder(eqx.Module):
-    """A distribution's fields by name. NumPyro orders them by a set, so each process would compile
-    a program of its own, and find none in the cache.
-    """
-
-    kind: Any = eqx.field(static=True)
-    auxiliary: Any = eqx.field(static=True)
-    fields: dict[str, Any]
-
-
-def _packed(prior: Any) -> Any:
-    if not isinstance(prior, Distribution):
-        return prior
-    values, auxiliary = prior.tree_flatten()
-    fields = zip(prior.gather_pytree_data_fields(), map(_packed, values), strict=True)
-    return _InOrder(type(prior), auxiliary, dict(fields))
-
-
-def _unpacked(prior: Any) -> Any:
-    if not isinstance(prior, _InOrder):
-        return prior
-    values = (_unpacked(prior.fields[name]) for name in prior.kind.gather_pytree_data_fields())
-    return prior.kind.tree_unflatten(prior.auxiliary, tuple(values))
-
-
 class _Site(eqx.Module):
     """Values that share a prior. They lie where both it and their link allow."""
 
     parameter: str = eqx.field(static=True)
-    prior: Any  # As `_packed` gives it.
+    prior: Any  # As `packed` gives it.
     knee: float | None  # If given, a positive value is sampled on a log scale only below this.
     link: Link = eqx.field(static=True)
     bounds: tuple[float, float] = eqx.field(static=True)
@@ -68,7 +44,7 @@ class _Site(eqx.Module):
         value: Any = numpyro.sample(name, flat)
         if self.knee is not None:
             value = value * self.knee
-        numpyro.factor(f"{name} prior", _unpacked(self.prior).log_prob(value).sum())
+        numpyro.factor(f"{name} prior", unpacked(self.prior).log_prob(value).sum())
         if self.link == IDENTITY:
             return value
         linear = jnp.log(value - self.link.floor)
@@ -122,7 +98,7 @@ class _Site(eqx.Module):
         values = np.empty(0)
         for _ in range(_MOST_BATCHES):
             key = jax.random.key(generator.integers(2**31))
-            new = np.asarray(_unpacked(self.prior).sample(key, (max(count * self.size, 1000),)))
+            new = np.asarray(unpacked(self.prior).sample(key, (max(count * self.size, 1000),)))
             values = np.append(values, new[(new > low) & (new < high)])
             if len(values) >= count * self.size:
                 return self.link.forward(values[: count * self.size].reshape(count, -1))
@@ -159,7 +135,7 @@ class SampledPriors(eqx.Module):
                 if is_alike and each.prior is previous:
                     size += sites.pop().size  # Fewer sites compile faster.
                 knee = (knees or {}).get(each.name) if bounds == _POSITIVE else None
-                prior = _packed(each.prior)
+                prior = packed(each.prior)
                 sites.append(_Site(block.parameter.name, prior, knee, each.link, bounds, size))
                 values.append(each.values)
                 previous = each.prior

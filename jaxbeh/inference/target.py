@@ -1,17 +1,19 @@
 """A NumPyro program as a potential on one flat vector."""
 
 import math
+from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 from numpyro import handlers
 from numpyro.distributions import biject_to
 from numpyro.infer.util import constrain_fn, potential_energy
+
+from jaxbeh import programs
 
 
 class Shear(NamedTuple):
@@ -46,9 +48,8 @@ class Target(eqx.Module):
 
     @classmethod
     def of(cls, program: Callable[..., Any], *arguments: Any, local: Sequence[str] = ()) -> Self:
-        # As arrays, numbers that differ from group to group do not make it trace again.
-        traced = jax.tree.map(lambda x: np.asarray(x) if isinstance(x, float) else x, arguments)
-        shapes = sorted(_shapes(program, traced), key=lambda site: site[0] in local)
+        shapes = [(name, x.shape) for name, x in _origin(program, arguments).items()]
+        shapes.sort(key=lambda site: site[0] in local)
         return cls(program, arguments, tuple(shapes), tuple(local))
 
     @property
@@ -82,18 +83,17 @@ class Target(eqx.Module):
         return np.concatenate([part.ravel() for part in parts])
 
 
-@eqx.filter_jit
-def _shapes(program: Callable[..., Any], arguments: Any) -> list[tuple[str, tuple[int, ...]]]:
-    """Each sampled site's name and unconstrained shape."""
-    shapes = []
+@programs.jit
+def _origin(program: Callable[..., Any], arguments: Any) -> OrderedDict[str, Array]:
+    """Zeros in the unconstrained shape of each sampled site."""
+    origin = OrderedDict()
 
-    def record_shape(site: dict[str, Any]) -> Array | None:
+    def record_site(site: dict[str, Any]) -> Array | None:
         if site["type"] != "sample" or site["is_observed"]:
             return None
         transform = biject_to(site["fn"].support)
-        shape = transform.inverse_shape(site["fn"].shape())
-        shapes.append((site["name"], shape))
-        return transform(jnp.zeros(shape))
+        origin[site["name"]] = jnp.zeros(transform.inverse_shape(site["fn"].shape()))
+        return transform(origin[site["name"]])
 
-    handlers.substitute(program, substitute_fn=record_shape)(*arguments)
-    return shapes
+    handlers.substitute(program, substitute_fn=record_site)(*arguments)
+    return origin

@@ -10,6 +10,7 @@ import pandas as pd
 from jaxtyping import Array, Float
 from scipy.special import ndtr, ndtri
 
+from jaxbeh import programs
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.problem import Problem
 from jaxbeh.design.structure import Effects
@@ -81,7 +82,7 @@ def curves(
     return pd.concat(parts)
 
 
-@jax.jit
+@programs.jit
 def _behaviour(*each: Float[Any, "draws rows"]) -> tuple[Float[Array, "draws rows"], ...]:
     """The race's accuracy and geometric mean time, by the trapezium rule in sinh⁻¹ of log time."""
 

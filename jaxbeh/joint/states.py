@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxbeh import programs
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.simulation import fitted_values
 from jaxbeh.core.trials import Values
@@ -49,7 +50,7 @@ def fitted_values_and_states(
     return chosen, states[:, place[rows]].ravel()
 
 
-@jax.jit
+@programs.jit
 def smoothed(
     chunk: HiddenStateChunk, values: dict[str, Float[Any, "draws rows"]]
 ) -> tuple[Float[Array, "draws rows"], Float[Array, "draws rows"]]:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Float, Int
 
+from jaxbeh import programs
 from jaxbeh.learning import chain
 from jaxbeh.learning.chain import Pin
 from jaxbeh.learning.density import Assumptions, Joint
@@ -138,7 +139,7 @@ def _quantiles(
     return jax.lax.map(solve, ndtri(jnp.array(LEVELS)))
 
 
-@functools.partial(jax.jit, static_argnames=("n", "timed"))
+@functools.partial(programs.jit, static_argnames=("n", "timed"))
 def _placed(run: Run, assumptions: Assumptions, n: int, timed: bool) -> tuple[Joint, Nodes]:
     """Apart from what follows, so that all of that shares this, which is slowest to compile."""
     joint = Joint.of(run, assumptions, timed=timed)
@@ -152,7 +153,7 @@ def posterior(
     return _posterior(run, *_placed(run, assumptions, n, timed), whole)
 
 
-@functools.partial(jax.jit, static_argnames="whole")
+@functools.partial(programs.jit, static_argnames=("whole",))
 def _posterior(run: Run, joint: Joint, nodes: Nodes, whole: bool) -> NodePosterior:
     p = nodes.parameters
     lines = [[0 * p.q, 0 * p.q + 1]]  # The intercept and slope of each curve, the state's first.
@@ -193,7 +194,7 @@ def pairwise(
     return _pairwise(*_placed(run, assumptions, n, timed), states)
 
 
-@jax.jit
+@programs.jit
 def _pairwise(joint: Joint, nodes: Nodes, states: Int[Array, " some"]) -> Float[Array, "some some"]:
     def row(pinned: Int[Array, ""]) -> Float[Array, " some"]:
         weighted = _weighted(joint, nodes, pinned, rematch=True)

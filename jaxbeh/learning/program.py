@@ -12,6 +12,7 @@ import numpyro.distributions as dist
 from jaxtyping import Array, Float
 from scipy.special import expit
 
+from jaxbeh import programs
 from jaxbeh.core.draws import Draws, Varying
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.program import Program
@@ -78,7 +79,7 @@ def _sample(joint: Joint, sites: Sites) -> None:
     numpyro.deterministic("p", jnp.concatenate([p.q, p.alpha, p.beta, p.r]))
 
 
-@jax.jit
+@programs.jit
 def _stand_ins(joint: Joint, r: Float[Array, " 1"]) -> Sites:
     """For the answers, at usual values of the parameters."""
 

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from scipy.special import expit, ndtr, ndtri
 
+from jaxbeh import programs
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.notes import WHERE
 from jaxbeh.learning import expectation
@@ -22,13 +23,13 @@ _TINY = 1e-300
 _NEWTON_STEPS = 20
 
 
-@jax.jit
+@programs.jit
 def _smooth(run: Run, parameters: Parameters) -> tuple[Smoothed, Float[Array, ""]]:
     filtered = filter_run(run, parameters)
     return smooth_filtered(filtered, parameters), filtered.log_prob.sum()
 
 
-@jax.jit
+@programs.jit
 def _em(run: Run, fixed: Float[Any, " 6"], length: Int[Any, ""]) -> expectation.FixedPoint:
     start = expectation.starting_values(run, fixed)
     return expectation.em_run(run, start, jnp.isnan(fixed), length)

@@ -13,6 +13,7 @@ import numpy as np
 import scipy.special
 from jaxtyping import Array, Float
 
+from jaxbeh import programs
 from jaxbeh.design.priors import CONTAMINANT
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.expectation import Windows
@@ -90,7 +91,7 @@ def draw(
     return Components.end_to_end([starts.take([0]), drawn])
 
 
-@jax.jit
+@programs.jit
 def _walk(target: _Target, theta: Theta, noise: Any) -> Float[Array, "rounds theta walkers"]:
     def move(halves: Any, noise: Any) -> tuple[Any, None]:
         (theta, height), (others, other_heights) = halves

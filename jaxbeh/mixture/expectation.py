@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from jaxbeh import programs
 from jaxbeh.mixture.likelihood import apportion
 from jaxbeh.numerics.arrays import as_floats
 
@@ -117,7 +118,7 @@ def em(
     return _em_batch(rows[:3], limits, rows[3:], numbers, held, contaminant is not None)
 
 
-@partial(jax.jit, static_argnums=5)
+@partial(programs.jit, static_argnames=("contaminated",))
 def _em_batch(
     data: list[Array],
     windows: list[Array],

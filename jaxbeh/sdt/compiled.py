@@ -8,6 +8,7 @@ import numpy as np
 import scipy.special
 from jaxtyping import Array, Float, Int
 
+from jaxbeh import programs
 from jaxbeh.core.compiled.hierarchy import Guess, Hierarchy, LayerEffects
 from jaxbeh.core.compiled.quadratic import expand
 from jaxbeh.design.coefficients import Linear
@@ -62,7 +63,7 @@ def yes_no_log_prob(
     return answers_log_prob(data.yes, data.no, _z(hierarchy, theta, effects)) + data.log_orders
 
 
-@jax.jit
+@programs.jit
 def _z(
     hierarchy: Hierarchy, theta: Float[Any, " theta"], effects: LayerEffects
 ) -> Float[Array, " rows"]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Float
 
+from jaxbeh import programs
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.notes import WHERE
 from jaxbeh.sdt import correlation
@@ -91,7 +92,7 @@ def prior_share(estimate: Estimate) -> float:
     return float(np.nanmean(np.log(draws).var(1)) / float(_log_variance(prior)))
 
 
-@jax.jit
+@programs.jit
 def _log_variance(distribution: Any) -> Float[Array, ""]:
     x = jnp.linspace(-12, 12, 12001)
     inside = distribution.support(jnp.exp(x))

@@ -18,6 +18,7 @@ from jaxbeh.data.wanted import Options
 from jaxbeh.errors import DataError, ModelError, suggest
 from jaxbeh.inference.checkpoints import saving_in
 from jaxbeh.inference.methods import choose_method, engine_of
+from jaxbeh.inference.progress import working
 from jaxbeh.numerics.devices import describe
 from jaxbeh.numerics.precision import PRECISIONS, scope
 from jaxbeh.results import calls
@@ -99,7 +100,7 @@ def fit(
         raise ModelError(f"`checkpoint` goes with 'mle' or 'nuts', not {method!r}.")
     reading = Options(where, rt_unit, names, encoding, decimal, recode, negative_rt)
     job = repr((model.to_plain(), pool)) if checkpoint else ""
-    with scope(precision), saving_in(checkpoint, job):
+    with scope(precision), saving_in(checkpoint, job), working("Fitting"):
         request = Request(data, reading, name_list(by), method, seed, sampling, pool)
         result = _fit(model, request)
         computed = describe()

@@ -19,7 +19,6 @@ FILES += ["trials.csv"]
 @pytest.fixture
 def rdm(trials, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxbeh.cli.process.cache_compilations", lambda: None)
 
     def run(*flags, data=trials):
         data.assign(rt=data["rt"] * 1000).to_csv("trials.csv", sep="\t", index=False)
@@ -56,7 +55,6 @@ def test_results_leave_a_file_of_the_user_s_where_it_is(rdm, tmp_path, capsys):
 
 def test_a_folder_is_fitted_by_file(trials, fit, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxbeh.cli.process.cache_compilations", lambda: None)
     for name, own in trials.groupby("subject"):
         own.drop(columns="subject").to_csv(f"s{name}.csv", index=False)
     assert cli.main(["rdm", ".", *FLAGS[:-1], "file"]) == 0
@@ -95,7 +93,6 @@ def test_every_help_has_an_example_and_loads_nothing_heavy():
 
 def test_sdt_reads_key_names_only_when_told(counts, sampled, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxbeh.cli.process.cache_compilations", lambda: None)
     kinds = [("old", "z", counts["hits"]), ("old", "m", 60 - counts["hits"])]
     kinds += [("new", "z", counts["false_alarms"]), ("new", "m", 60 - counts["false_alarms"])]
     rows = pd.concat(counts[["subject"]].assign(word=a, key=b, k=k) for a, b, k in kinds)

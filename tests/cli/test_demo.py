@@ -1,6 +1,5 @@
 """The demo as a process. test_manual.py checks each model's, since it has to run them anyway."""
 
-import os
 import shlex
 import subprocess
 import sys
@@ -14,8 +13,7 @@ from jaxbeh.cli import main as cli
 def test_the_demo_says_it_is_simulated_and_covers_the_truth(tmp_path):
     command = [sys.executable, "-c", "from jaxbeh.cli.main import run; run()"]
     command += ["demo", "--seed", "1", "--out", "my demo"]
-    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}
-    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith("These data are simulated")
     assert done.stdout.splitlines()[-1].startswith('jaxbeh rdm "my demo')
@@ -27,7 +25,6 @@ def test_the_demo_says_it_is_simulated_and_covers_the_truth(tmp_path):
 @pytest.mark.parametrize("model", ["lnr", "times"])
 def test_a_model_with_no_story_shows_its_example(model, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxbeh.cli.process.cache_compilations", lambda: None)
     assert cli.main(["demo", model]) == 0
     cells = pd.read_csv("jaxbeh-demo/cells.csv")
     assert cells["true"].between(cells["lower"], cells["upper"]).mean() > 0.8
@@ -42,7 +39,6 @@ def test_a_model_with_no_story_shows_its_example(model, tmp_path, monkeypatch, c
 )
 def test_bad_input_stops_before_anything_is_said(arguments, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxbeh.cli.process.cache_compilations", lambda: None)
     (tmp_path / "taken").touch()
     assert cli.main(["demo", *arguments]) == 2
     printed = capsys.readouterr()

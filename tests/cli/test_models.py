@@ -40,7 +40,6 @@ PRIORS = {"mu": dist.Normal(), "sigma": dist.LogNormal()}
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxbeh.cli.process.cache_compilations", lambda: None)
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "mine.py").write_text(LIKELIHOODS)
     (tmp_path / "priors_beside_it.py").write_text(PRIORS)

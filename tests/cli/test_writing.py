@@ -19,7 +19,7 @@ import pytest
 
 import jaxbeh as jb
 from jaxbeh.cli import main as cli
-from jaxbeh.cli import output, process
+from jaxbeh.cli import output
 from jaxbeh.results import calls
 from jaxbeh.results.fit import Fit
 from jaxbeh.results.planned import Recovery
@@ -47,7 +47,6 @@ def folders(tmp_path, monkeypatch):
         monkeypatch.setenv(variable, str(tmp_path / "alice"))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
     monkeypatch.setattr(scratch, "_SECONDS_BETWEEN_TRIES", ())
-    monkeypatch.setattr(process, "cache_compilations", lambda: None)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, before)

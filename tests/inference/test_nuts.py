@@ -1,8 +1,5 @@
 import _thread
-import os
 import signal as process_signals
-import subprocess
-import sys
 import threading
 from types import SimpleNamespace
 
@@ -18,7 +15,6 @@ from scipy import signal, stats
 
 from jaxbeh.core.compiled.quadratic import Quadratic, Straightened
 from jaxbeh.core.request import Sampling
-from jaxbeh.inference.nuts import chain
 from jaxbeh.inference.nuts import sampler as nuts
 from jaxbeh.inference.nuts.convergence import mixing
 from jaxbeh.inference.nuts.mode import find_mode
@@ -57,8 +53,8 @@ def run(program, options, slope=1.0, advance=lambda _: None):
     )
 
 
-def test_known_distributions_are_sampled_from_one_compilation():
-    before, shares = chain.transitions._cache_size(), []
+def test_known_distributions_are_sampled_from_one_compilation(made_programs):
+    shares = []
     for slope in (1.0, -3.0):
         found = run(known, Sampling(draws=4000), slope, shares.append)
         exact = {"gamma": stats.gamma(3, scale=0.01), "beta": stats.beta(2, 5)}
@@ -66,7 +62,7 @@ def test_known_distributions_are_sampled_from_one_compilation():
         assert found.verdict.converged
         for name, truth in exact.items():
             assert stats.kstest(found.population[name].ravel(), truth.cdf).statistic < 0.02
-    assert chain.transitions._cache_size() <= before + 1
+    assert made_programs.count("transitions") <= 1
     assert sum(shares) == pytest.approx(2)
 
 
@@ -186,17 +182,3 @@ def test_a_straightened_guess_is_an_exact_change_of_variables(double):
     assert log_weight[0] == pytest.approx(expected, abs=1e-10)
     unbent = plain.given(None, layer, jnp.array([0.3, -0.2])).at(noise[:, None])[0]
     assert np.isclose(effects, unbent)[:, 0].tolist() == [False, True, False]
-
-
-@pytest.mark.slow
-def test_priors_flatten_alike_in_every_process():
-    """Otherwise the command's cache of compiled programs would miss."""
-    code = (
-        "import jax, numpyro.distributions as d; from jaxbeh.design.sampled_priors import _packed;"
-        "print(jax.tree.leaves(_packed(d.TruncatedNormal(1.0, 2.0, low=0.0, high=3.0))))"
-    )
-    environments = (os.environ | {"PYTHONHASHSEED": seed} for seed in "123")
-    assert (
-        len({subprocess.check_output([sys.executable, "-c", code], env=x) for x in environments})
-        == 1
-    )

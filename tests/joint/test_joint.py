@@ -89,7 +89,6 @@ def test_accuracy_and_time_are_those_of_simulated_races(double, x, v, A, k):
 @pytest.mark.slow
 def test_the_command_follows_a_learner(learner, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxbeh.cli.process.cache_compilations", lambda: None)
     drawn = following(np.linspace(-0.5, 2, 80), seed=1)
     learner = drawn.assign(rt=drawn["rt"].where(learner["rt"].notna()))
     learner.sample(frac=1, random_state=0).to_csv("trials.csv", index=False)

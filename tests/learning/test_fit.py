@@ -380,7 +380,6 @@ def test_a_short_run_is_censored_not_counted_as_failing():
 
 def test_the_command_writes_a_fit_that_loads_whole(animals, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxbeh.cli.process.cache_compilations", lambda: None)
     some = animals[animals["learner"].isin([0, 1, 9, 10])]
     some.assign(rt=some["rt"] * 1000).to_csv("rats.csv", sep=";", decimal=",", index=False)
     flags = "learning rats.csv --chance 1/2 --rt rt --by learner --between lesion"

@@ -139,7 +139,6 @@ def test_one_run_may_go_on_over_days_or_over_phases_that_are_named(reversal):
 
 def test_the_command_keeps_phases_apart(reversal, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxbeh.cli.process.cache_compilations", lambda: None)
     monkeypatch.setattr("jaxbeh.learning.fit.LearningFit._captions", lambda _: {})
     reversal.query("mouse < 4").to_csv("mice.csv", index=False)
     flags = ["learning", "mice.csv", "--chance", "0.5", "--by", "mouse,phase", "--between", "group"]

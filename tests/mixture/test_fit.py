@@ -254,7 +254,6 @@ def test_a_group_with_too_few_trials_spoils_no_other():
 
 def test_the_command_does_it_all(people, pooled, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxbeh.cli.process.cache_compilations", lambda: None)
     people.assign(rt=(people["rt"] * 1000).round()).to_csv("trials.csv", sep=";", index=False)
     assert cli.main(["mixture", "trials.csv", "--subject", "subject"]) == 0
     assert "support a mixture" in capsys.readouterr().out

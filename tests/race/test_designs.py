@@ -125,7 +125,6 @@ def test_the_truth_comes_back_when_the_slowest_trials_miss_a_deadline():
 @pytest.mark.slow
 def test_go_no_go_from_a_file_with_only_times(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxbeh.cli.process.cache_compilations", lambda: None)
     model = jb.RDM(stimulus="S", nogo="stop", deadline=1, fixed={"A": 0.5})
     design = pd.DataFrame({"S": ["go", "go", "stop"] * 200})
     trials = jb.simulate(model, {"v": [1.2, 3], "k": 1, "ndt": 0.2}, design)

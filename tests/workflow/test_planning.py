@@ -68,7 +68,6 @@ def test_a_batch_that_is_killed_goes_on_with_nothing_done_twice(normal, tmp_path
 
 def test_the_commands_plan_each_kind_of_model(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxbeh.cli.process.cache_compilations", lambda: None)
     true = "--true d=1.5 --true c=0 --true sigma_s=2 --true sigma_d=0.8 --true sigma_c=0.4"
     flags = [*true.split(), "--method", "moments", "--repeats", "4"]
     assert (

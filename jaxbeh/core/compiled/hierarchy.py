@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxbeh import programs
 from jaxbeh.design.effects import Layer
 from jaxbeh.numerics.gaussian import Conditional, dense
 
@@ -88,7 +89,7 @@ def likeliest(
     return candidates[np.nan_to_num(heights, nan=-np.inf).argmax()]
 
 
-@jax.jit
+@programs.jit
 def slopes(
     hierarchy: Hierarchy,
     theta: Float[Any, " theta"],
@@ -103,13 +104,13 @@ def slopes(
     return per_person, in_theta, in_effects
 
 
-@jax.jit
+@programs.jit
 def effect_scale(layer: Layer, theta: Float[Any, " theta"]) -> Float[Array, "q q"]:
     """A square root of the effects' covariance."""
     return dense(layer.scale(theta))
 
 
-@jax.jit
+@programs.jit
 def effects_at(
     hierarchy: Hierarchy, theta: Float[Any, " theta"], noise: LayerEffects
 ) -> LayerEffects:
@@ -118,7 +119,7 @@ def effects_at(
     return tuple(conditional.at(layer_noise)[0] for conditional, layer_noise in pairs)
 
 
-@jax.jit
+@programs.jit
 def draw_effects(
     hierarchy: Hierarchy, theta: Float[Any, "draws theta"], noise: Float[Any, "draws q people"]
 ) -> Float[Array, "draws q people"]:
@@ -132,7 +133,7 @@ def draw_effects(
     return jax.lax.map(at_draw, (theta, noise))
 
 
-@jax.jit
+@programs.jit
 def row_log_prob(
     hierarchy: Hierarchy, theta: Float[Any, "draws theta"], effects: LayerEffects
 ) -> Float[Array, "draws rows"]:

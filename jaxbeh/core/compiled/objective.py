@@ -1,7 +1,6 @@
 """What a search or a sampler evaluates: a log density over the chunks of a group of trials."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -10,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxbeh import programs
 from jaxbeh.core.compiled.packing import Packing
 from jaxbeh.core.compiled.weak_prior import WeakPrior
 from jaxbeh.design.penalties import Penalty, log_prior
@@ -84,14 +84,14 @@ def per_trial(
     return values
 
 
-@eqx.filter_jit
+@programs.jit
 def _map_chunks(
     function: Callable[..., Array], theta: Float[Any, "chunks theta"], chunks: Any
 ) -> Array:
     return jax.lax.map(lambda pair: function(*pair), (theta, chunks))
 
 
-@partial(jax.jit, static_argnums=0)
+@programs.jit
 def per_draw(
     function: Callable[..., Array],
     objective: Objective,

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from jaxbeh import programs
 from jaxbeh.core.compiled.hierarchy import Hierarchy, effect_scale, slopes
 from jaxbeh.design.sampled_priors import SampledPriors
 from jaxbeh.inference.target import Target
@@ -322,7 +323,7 @@ class Marginal:
         return in_position / divisor, in_standard / divisor
 
 
-@jax.jit
+@programs.jit
 def _potential(
     target: Target, position: Float[np.ndarray, " size"]
 ) -> tuple[Float[Array, ""], Float[Array, " size"]]:

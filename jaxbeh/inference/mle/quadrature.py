@@ -13,6 +13,7 @@ import numpy as np
 import scipy.special
 from jaxtyping import Array, Float
 
+from jaxbeh import programs
 from jaxbeh.core.compiled.hierarchy import Hierarchy
 from jaxbeh.numerics import precision
 
@@ -84,7 +85,7 @@ def integrate(
     return functools.reduce(np.logaddexp, map(np.asarray, parts))
 
 
-@jax.jit
+@programs.jit
 def _integrate(
     hierarchy: Hierarchy, rule: Rule, theta: Float[Any, "draws theta"]
 ) -> Float[Array, "draws people"]:

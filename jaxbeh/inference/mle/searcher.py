@@ -9,6 +9,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float, Int
 
+from jaxbeh import programs
 from jaxbeh.core.compiled.objective import Objective
 from jaxbeh.inference.mle.quantity import Quantity, on_link_scale
 from jaxbeh.inference.mle.search import ANCHOR, Search, SearchResult, minimise
@@ -28,7 +29,7 @@ _ACCELERATOR_SEARCHES_PER_CHUNK = 32
 _ACCELERATOR_TRIALS_PER_CALL = 2**21
 
 
-@partial(jax.jit, static_argnames=("in_turn", "mesh"))
+@partial(programs.jit, static_argnames=("in_turn", "mesh"))
 def minimise_batch(
     objective: Objective, searches: Search, *, in_turn: bool, mesh: Mesh | None = None
 ) -> SearchResult:

@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 from numpyro.infer import hmc_util
 
+from jaxbeh import programs
 from jaxbeh.inference.target import Target
 from jaxbeh.numerics import precision
 
@@ -167,7 +168,7 @@ def _kinetic_energy(_inverse_mass: Array, momentum: Float[Array, " size"]) -> Fl
     return (momentum * momentum).sum() / 2
 
 
-@jax.jit
+@programs.jit
 def transitions(
     target: Target,
     metric: Metric,

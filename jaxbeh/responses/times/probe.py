@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxbeh import programs
 from jaxbeh.core.likelihood import Likelihood
 from jaxbeh.core.starts import natural_starts
 from jaxbeh.errors import ModelError
@@ -76,7 +77,7 @@ def _arguments(trials: "TimedTrials") -> dict[str, Float[np.ndarray, "rows *opti
     return arguments
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
+@partial(programs.jit, static_argnames=("options", "is_censored"))
 def _probe(
     likelihood: Likelihood,
     options: int,

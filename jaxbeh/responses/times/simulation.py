@@ -1,7 +1,6 @@
 """Responses drawn from a likelihood, through the contaminant, any deadline and any truncation."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
+from jaxbeh import programs
 from jaxbeh.columns import assigned
 from jaxbeh.core.trials import Values
 from jaxbeh.errors import ModelError
@@ -121,7 +121,7 @@ def _arguments(
     return arguments
 
 
-@partial(jax.jit, static_argnums=0)
+@programs.jit
 def _sample(sampler: Callable[..., Any], key: Any, arguments: Mapping[str, Any]) -> Any:
     return sampler(key, **arguments)
 

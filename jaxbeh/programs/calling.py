@@ -1,0 +1,92 @@
+"""`jit`, for the functions that Python calls, and the programs that a process holds for them.
+
+`jax.jit` holds thousands of programs for each function. Each takes hundreds of memory maps, and
+Linux kills a process that has 65,530.
+"""
+
+import functools
+import inspect
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+from jax._src.util import register_cache
+
+from jaxbeh.programs import executables
+from jaxbeh.programs.signature import Signature, split
+
+MOST_HELD = 48
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+class _Program:
+    """A signature's code, which is made when first needed, by one thread."""
+
+    def __init__(self, signature: Signature) -> None:
+        self._signature = signature
+        self._lock = threading.Lock()
+        self._executable: Callable[..., Any] | None = None
+
+    def __call__(self, arrays: Sequence[Any]) -> Any:
+        if _needs_jax_dispatch(arrays):
+            return self._jitted(*arrays)
+        with self._lock:
+            if self._executable is None:
+                self._executable = executables.load_or_compile(self._signature, arrays)
+        return self._executable(*arrays)
+
+    @functools.cached_property
+    def _jitted(self) -> Callable[..., Any]:
+        return self._signature.jitted()
+
+
+class _Held:
+    """The programs that were used last."""
+
+    def __init__(self) -> None:
+        self._programs: OrderedDict[Signature, _Program] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def program(self, signature: Signature) -> _Program:
+        with self._lock:
+            program = self._programs.pop(signature, None) or _Program(signature)
+            self._programs[signature] = program
+            if len(self._programs) > MOST_HELD:
+                self._programs.popitem(last=False)
+        return program
+
+    def cache_clear(self) -> None:
+        with self._lock:
+            self._programs.clear()
+
+
+_held = _Held()
+register_cache(_held, "jaxbeh's programs")  # So that `jax.clear_caches` clears it too.
+
+
+def jit(
+    function: Callable[_Arguments, _Result], static_argnames: Sequence[str] = ()
+) -> Callable[_Arguments, _Result]:
+    """As `jax.jit`. An argument or leaf that is neither an array nor a number is always static."""
+    parameters = inspect.signature(function)
+
+    @functools.wraps(function)
+    def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        signature, arrays = split(function, parameters.bind(*args, **kwargs), static_argnames)
+        return _held.program(signature)(arrays)
+
+    return call
+
+
+def _needs_jax_dispatch(arrays: Sequence[Any]) -> bool:
+    """An executable cannot be transformed, debugged, or moved to its arguments' devices."""
+    settings = ("jax_disable_jit", "jax_debug_nans", "jax_debug_infs")
+    return (
+        jax.device_count() > 1
+        or any(getattr(jax.config, name) for name in settings)
+        or any(isinstance(array, jax.core.Tracer) for array in arrays)
+    )

@@ -1,0 +1,80 @@
+"""What tells one program from another: all of a call but the numbers in its arrays."""
+
+import inspect
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.tree_util import PyTreeDef
+
+from jaxbeh.numerics import precision
+from jaxbeh.programs.distributions import is_distribution, packed, unpacked
+
+_ARRAYS = (np.ndarray, np.generic, jax.Array)
+_NUMBERS = (bool, int, float, complex)
+_SETTINGS = tuple(
+    name for name in sorted(jax.config.values) if not {"cache", "log"} & set(name.split("_"))
+)
+
+
+class Traced(NamedTuple):
+    """An array's place among a call's leaves. A Python number has no shape."""
+
+    shape: tuple[int, ...] | None
+    dtype: Hashable
+    is_weak: bool
+
+
+class Signature(NamedTuple):
+    """A function, its arguments without their numbers, and the settings that tracing can read."""
+
+    function: Callable[..., Any]
+    static: tuple[tuple[str, Hashable], ...]
+    tree: PyTreeDef  # Down to any distributions,
+    branches: PyTreeDef  # and from there on.
+    leaves: tuple[Hashable, ...]  # Each is `Traced`, or else is static.
+    settings: tuple[Hashable, ...]
+
+    def jitted(self, suffix: str = "") -> Any:
+        """A new function of the arrays alone. JAX forgets what it made for it once it is gone."""
+
+        def of_arrays(*arrays: Any) -> Any:
+            remaining = iter(arrays)
+            leaves = [next(remaining) if isinstance(x, Traced) else x for x in self.leaves]
+            branches = map(unpacked, self.branches.unflatten(leaves))
+            arguments = OrderedDict(self.tree.unflatten(branches), **dict(self.static))
+            call = inspect.BoundArguments(inspect.signature(self.function), arguments)
+            return self.function(*call.args, **call.kwargs)
+
+        of_arrays.__name__ = self.function.__name__ + suffix
+        # Otherwise two programs could have one text, and read different arguments.
+        return jax.jit(of_arrays, keep_unused=True)
+
+
+def split(
+    function: Callable[..., Any], call: inspect.BoundArguments, static_names: Sequence[str]
+) -> tuple[Signature, list[Any]]:
+    """A call's signature, and its arrays."""
+    static = tuple((name, x) for name, x in call.arguments.items() if name in static_names)
+    others = {name: x for name, x in call.arguments.items() if name not in static_names}
+    tips, tree = jax.tree.flatten(others, is_leaf=is_distribution)
+    leaves, branches = jax.tree.flatten([packed(tip) for tip in tips])
+    places = tuple(map(_place, leaves))
+    arrays = [x for x, place in zip(leaves, places, strict=True) if isinstance(place, Traced)]
+    return Signature(function, static, tree, branches, places, _settings()), arrays
+
+
+def _place(leaf: Any) -> Hashable:
+    if isinstance(leaf, _ARRAYS):
+        return Traced(leaf.shape, leaf.dtype, getattr(leaf, "weak_type", False))
+    if isinstance(leaf, _NUMBERS):
+        return Traced(None, type(leaf).__name__, True)
+    return leaf
+
+
+def _settings() -> tuple[Hashable, ...]:
+    """As this thread has them."""
+    values = jax.config.values
+    return (precision.current(), *(values[name] for name in _SETTINGS))
