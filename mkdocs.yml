@@ -63,6 +63,7 @@ nav:
       - planning.md
       - composing.md
       - devices.md
+      - compiled-programs.md
       - other-software.md
       - examples.md
   - Models:

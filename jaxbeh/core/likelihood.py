@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Float
 
-from jaxbeh import catalogue
+from jaxbeh import catalogue, programs
 from jaxbeh.arguments import checked, names
 from jaxbeh.design import priors
 from jaxbeh.design.declaration import one_of
@@ -185,13 +185,12 @@ class Likelihood:
     @cached_property
     def prior_draws(self) -> dict[str, Float[np.ndarray, " draws"]]:
         """From each stated prior, on its parameter's own link scale. They are always the same."""
-        keys = jax.random.split(jax.random.key(0), len(self.declared))
         draws = {}
-        for key, (name, parameter) in zip(keys, self.declared.items(), strict=True):
+        for index, (name, parameter) in enumerate(self.declared.items()):
             if parameter.has_stated_prior:
                 link = parameter.range
-                natural = link.inside(np.asarray(parameter.prior.sample(key, (_DRAWS,)), float))
-                draws[name] = link.forward(natural)
+                drawn = _draw_from(parameter.prior, index, len(self.declared))
+                draws[name] = link.forward(link.inside(np.asarray(drawn, float)))
         return draws
 
     @property
@@ -253,6 +252,12 @@ class Likelihood:
             starts=_absent if "response" in plain else None,
             plausible=_absent if plain.get("has_weak_prior") else None,
         )
+
+
+@partial(programs.jit, static_argnames=("count",))
+def _draw_from(prior: Any, index: int, count: int) -> Float[Array, " draws"]:
+    """With the random key of one among `count` parameters."""
+    return prior.sample(jax.random.split(jax.random.key(0), count)[index], (_DRAWS,))
 
 
 def _absent(*_: Any, **__: Any) -> Any:

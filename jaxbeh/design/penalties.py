@@ -18,7 +18,7 @@ class Penalty(NamedTuple):
     """A distribution for `row @ theta`, or for its inverse link where the row is natural."""
 
     distribution: Any
-    row: Float[Array, " theta"]
+    row: Float[Any, " theta"]
     link: tuple[float, float, float] | None  # Its floor, `scale` and `bounded`.
 
 
@@ -39,7 +39,7 @@ def bind_penalties(priors: Mapping[str, Any], coefficients: Coefficients) -> tup
                 "cannot follow. Use a prior with full support, or method='nuts'."
             )
         inverse = (link.floor, link.scale, link.bounded) if is_natural else None
-        penalties.append(Penalty(distribution, jnp.asarray(linear.rows[i]), inverse))
+        penalties.append(Penalty(distribution, linear.rows[i], inverse))
     return tuple(penalties)
 
 

@@ -9,17 +9,17 @@ import inspect
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import jax
 from jax._src.util import register_cache
+from jax.core import Tracer
 
 from jaxbeh.programs import executables
 from jaxbeh.programs.signature import Signature, split
 
 MOST_HELD = 48
 
-_Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 
@@ -69,13 +69,13 @@ register_cache(_held, "jaxbeh's programs")  # So that `jax.clear_caches` clears 
 
 
 def jit(
-    function: Callable[_Arguments, _Result], static_argnames: Sequence[str] = ()
-) -> Callable[_Arguments, _Result]:
+    function: Callable[..., _Result], static_argnames: Sequence[str] = ()
+) -> Callable[..., _Result]:
     """As `jax.jit`. An argument or leaf that is neither an array nor a number is always static."""
     parameters = inspect.signature(function)
 
     @functools.wraps(function)
-    def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+    def call(*args: Any, **kwargs: Any) -> _Result:
         signature, arrays = split(function, parameters.bind(*args, **kwargs), static_argnames)
         return _held.program(signature)(arrays)
 
@@ -88,5 +88,5 @@ def _needs_jax_dispatch(arrays: Sequence[Any]) -> bool:
     return (
         jax.device_count() > 1
         or any(getattr(jax.config, name) for name in settings)
-        or any(isinstance(array, jax.core.Tracer) for array in arrays)
+        or any(isinstance(array, Tracer) for array in arrays)
     )

@@ -119,7 +119,7 @@ def _constants(namespace: Any, module: str, modules: set[str]) -> Iterator[str]:
         if name.startswith("__") and name != "__call__":
             continue
         while isinstance(value, (*_WRAPPERS, functools.partial, staticmethod, classmethod)):
-            value = value.func if isinstance(value, functools.partial) else value.__wrapped__
+            value = getattr(value, "func" if type(value) is functools.partial else "__wrapped__")
         if _is_constant(value):
             yield f"{name}={value!r}"
         elif isinstance(value, ModuleType) and _package(value.__name__) == "jaxbeh":

@@ -1,6 +1,6 @@
 """A signature's executable: from the disk if an earlier process compiled it, and else compiled.
 
-An executable is kept under the whole text of its lowered program, which takes tracing to learn.
+An executable is kept under the whole listing of its lowered program, which takes tracing to learn.
 For a program of jaxbeh's own code, a shortcut leads there from the signature, with no tracing.
 """
 
@@ -17,11 +17,10 @@ import numpy as np
 from jax._src.config import persistent_cache_min_compile_time_secs
 from jax.experimental import serialize_executable
 from jax.stages import Compiled, Lowered
-from jax.tree_util import PyTreeDef
 
 from jaxbeh.programs import keys
-from jaxbeh.programs.lowered_text import LoweredText
-from jaxbeh.programs.signature import Signature
+from jaxbeh.programs.listing import Listing
+from jaxbeh.programs.signature import Signature, Tree
 from jaxbeh.programs.store import Store
 
 
@@ -37,16 +36,16 @@ def load_or_compile(signature: Signature, arrays: Sequence[Any]) -> Compiled:
     # can have none of this name.
     unique_name = f"_{uuid.uuid4().hex}"
     lowered: Lowered = signature.jitted(unique_name).lower(*arrays)
-    text = LoweredText(lowered.as_text().replace(unique_name, ""))
+    listing = Listing.of(lowered, without=unique_name)
     is_ours = shortcut is not None
-    if not text.is_whole(len(arrays)) or (not is_ours and text.may_hold_data()):
+    if not listing.is_whole(len(arrays)) or (not is_ours and listing.may_hold_data()):
         return _compile(lowered)
 
-    key = keys.of_text(signature, text.text, lowered.out_info)
+    key = keys.of_listing(signature, listing)
     executable = _load(store, key, lowered.out_tree)
     if executable is None:
         executable = _compile(lowered)
-        _save(store, key, executable, calls_lapack=text.calls_lapack())
+        _save(store, key, executable, calls_lapack=listing.calls_lapack())
     if shortcut and keys.is_code_as_imported():
         _save_shortcut(store, shortcut, key, lowered.out_tree)
     return executable
@@ -64,7 +63,7 @@ def _save(store: Store, key: str, executable: Compiled, *, calls_lapack: bool) -
         store.write(key, pickle.dumps((code, in_tree, calls_lapack)))
 
 
-def _load(store: Store, key: str, out_tree: PyTreeDef) -> Compiled | None:
+def _load(store: Store, key: str, out_tree: Tree) -> Compiled | None:
     content = store.read(key)
     if content is None:
         return None
@@ -76,7 +75,7 @@ def _load(store: Store, key: str, out_tree: PyTreeDef) -> Compiled | None:
     return None
 
 
-def _save_shortcut(store: Store, shortcut: str, key: str, out_tree: PyTreeDef) -> None:
+def _save_shortcut(store: Store, shortcut: str, key: str, out_tree: Tree) -> None:
     """Not if the result has a static part that a copy would not equal, such as a function."""
     with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
         content = pickle.dumps((key, out_tree))

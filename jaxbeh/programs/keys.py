@@ -7,11 +7,11 @@ import platform
 import sys
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import jax
 
 from jaxbeh.programs.description import NotOursError, describe
+from jaxbeh.programs.listing import Listing
 from jaxbeh.programs.signature import Signature, Traced
 from jaxbeh.system import IMPORTED_AT
 
@@ -33,11 +33,9 @@ def of_signature(signature: Signature) -> str | None:
     return _key(signature, source, described)
 
 
-def of_text(signature: Signature, text: str, results: Any) -> str:
-    """`text` is the lowered program. It has the shapes of `results`, but not all of their types."""
+def of_listing(signature: Signature, listing: Listing) -> str:
     arguments = [leaf for leaf in signature.leaves if isinstance(leaf, Traced)]
-    types = [(x.dtype, x.weak_type) for x in jax.tree.leaves(results)]
-    return _key(signature, text, repr((arguments, types, signature.settings)))
+    return _key(signature, listing.digest(), repr((arguments, signature.settings)))
 
 
 def is_code_as_imported() -> bool:

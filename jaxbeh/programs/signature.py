@@ -3,14 +3,15 @@
 import inspect
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
-from jax.tree_util import PyTreeDef
 
 from jaxbeh.numerics import precision
 from jaxbeh.programs.distributions import is_distribution, packed, unpacked
+
+Tree: TypeAlias = jax.tree_util.PyTreeDef  # pyright: ignore[reportInvalidTypeForm]
 
 _ARRAYS = (np.ndarray, np.generic, jax.Array)
 _NUMBERS = (bool, int, float, complex)
@@ -32,8 +33,8 @@ class Signature(NamedTuple):
 
     function: Callable[..., Any]
     static: tuple[tuple[str, Hashable], ...]
-    tree: PyTreeDef  # Down to any distributions,
-    branches: PyTreeDef  # and from there on.
+    tree: Tree  # Down to any distributions,
+    branches: Tree  # and from there on.
     leaves: tuple[Hashable, ...]  # Each is `Traced`, or else is static.
     settings: tuple[Hashable, ...]
 

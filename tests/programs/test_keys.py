@@ -60,6 +60,15 @@ def test_a_user_s_function_is_found_by_what_it_computes(forget, compilations):
         assert sum("apply" in name for name in compilations) == compiled
 
 
+def test_an_array_that_a_function_holds_is_part_of_its_key(forget):
+    """Some versions of JAX pass it as an argument, and leave its numbers out of the text."""
+    with jax.enable_x64(True):
+        for last in 1.0, 2.0, 1.0:
+            forget()
+            table = np.append(np.arange(15.0), last)
+            np.testing.assert_array_equal(apply(lambda x, table=table: x * table, 2.0), 2 * table)
+
+
 def test_functions_that_differ_only_in_the_argument_they_read_are_kept_apart():
     np.testing.assert_array_equal(apply(lambda a, b: -a, X, 2 * X), -X)
     np.testing.assert_array_equal(apply(lambda a, b: -b, X, 2 * X), -2 * X)

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Bool, Float, Int, UInt64
 
+from jaxbeh import programs
 from jaxbeh.columns import assigned
-from jaxbeh.core.compiled.packing import pack
+from jaxbeh.core.compiled.packing import pack, round_up
 from jaxbeh.core.likelihood import Likelihood
 from jaxbeh.core.model import Model
 from jaxbeh.core.trials import Chunk, Layout, Scores, Trials, Values, signatures_of
@@ -104,7 +105,7 @@ class NumberTrials(Trials):
         return self._probed(np.arange(min(len(self.frame), probing.TRIALS)))
 
     def _probed(self, trials: Int[np.ndarray, " trials"]) -> Float[np.ndarray, "quantiles trials"]:
-        chunk = jax.device_put(self._chunk(trials))
+        chunk = self._chunk(trials)
         log_probs = []
         for quantile in probing.QUANTILES:
             values = {}
@@ -114,8 +115,8 @@ class NumberTrials(Trials):
                 varies = parameter.formula.variables or self.model.groupings
                 linear = linear + 0.05 * np.sin(trials) * bool(varies)
                 natural = self.model.declared[parameter.name].range.inverse(linear)
-                values[parameter.name] = jnp.asarray(natural)[None]
-            log_probs.append(chunk.scores(values).model[0])
+                values[parameter.name] = np.asarray(natural)[None]
+            log_probs.append(_log_probs(chunk, values))
         return np.array(log_probs)
 
     def draw(
@@ -129,15 +130,23 @@ class NumberTrials(Trials):
         likelihood = self.model.likelihood
         arguments = {name: x[rows] for name, x in self._columns(likelihood.inputs).items()}
         arguments |= {name: x[:, 0] for name, x in values.items()}
+        # JAX keeps a program for each operation and length, so the lengths are few.
+        length = round_up(len(rows), least=probing.TRIALS)
+        padded = {name: np.resize(x, length) for name, x in arguments.items()}
         key = jax.random.key(generator.integers(2**31))
         with precision.scope():
-            drawn = jax.device_get(likelihood.sampler(key, **jax.device_put(arguments)))
+            drawn = jax.device_get(likelihood.sampler(key, **jax.device_put(padded)))
         shapes = jax.tree.map(np.shape, drawn)
-        if shapes != dict.fromkeys(likelihood.outcomes, (len(rows),)):
+        if shapes != dict.fromkeys(likelihood.outcomes, (length,)):
             raise ModelError(
                 f"`sample` must return a dict with {listing(likelihood.outcomes)}, each with one "
-                f"value per trial, but for {len(rows)} trials it gave the shapes {shapes}."
+                f"value per trial, but for {length} trials it gave the shapes {shapes}."
             )
         columns = self.model.response.columns_by_argument
-        outcomes = {columns[name]: drawn[name] for name in likelihood.outcomes}
+        outcomes = {columns[name]: drawn[name][: len(rows)] for name in likelihood.outcomes}
         return assigned(self.frame.iloc[rows], outcomes)
+
+
+@programs.jit
+def _log_probs(chunk: NumberChunk, values: Values) -> Float[Array, " rows"]:
+    return chunk.scores(values).model[0]
