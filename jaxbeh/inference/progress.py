@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
-import rich.progress
 from rich.console import Console
 
 Advance = Callable[[float], None]  # Takes each share of a task as it is done.
@@ -37,6 +36,8 @@ def progress(description: str) -> Iterator[Advance]:
         with _in_lines(description) as task:
             yield task.advance
         return
+    import rich.progress  # Here, since a pipe needs none of it.
+
     with rich.progress.Progress(
         *rich.progress.Progress.get_default_columns()[:3],
         rich.progress.TimeElapsedColumn(),

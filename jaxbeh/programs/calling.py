@@ -16,7 +16,9 @@ from jax._src.util import register_cache
 from jax.core import Tracer
 
 from jaxbeh.programs import executables
+from jaxbeh.programs.description import not_ours
 from jaxbeh.programs.signature import Signature, split
+from jaxbeh.programs.variables import snapshot
 
 MOST_HELD = 48
 
@@ -24,24 +26,34 @@ _Result = TypeVar("_Result")
 
 
 class _Program:
-    """A signature's code, which is made when first needed, by one thread."""
+    """A signature's code. One thread makes it when first needed, and again once it is stale."""
 
     def __init__(self, signature: Signature) -> None:
         self._signature = signature
+        self._users_code = not_ours(tuple(signature))
+        self._variables = snapshot(self._users_code)
         self._lock = threading.Lock()
         self._executable: Callable[..., Any] | None = None
+        self._jitted: Callable[..., Any] | None = None
 
     def __call__(self, arrays: Sequence[Any]) -> Any:
-        if _needs_jax_dispatch(arrays):
-            return self._jitted(*arrays)
         with self._lock:
-            if self._executable is None:
-                self._executable = executables.load_or_compile(self._signature, arrays)
-        return self._executable(*arrays)
+            code = self._code_for(arrays)
+        return code(*arrays)
 
-    @functools.cached_property
-    def _jitted(self) -> Callable[..., Any]:
-        return self._signature.jitted()
+    def _code_for(self, arrays: Sequence[Any]) -> Callable[..., Any]:
+        variables = snapshot(self._users_code)
+        if variables != self._variables:
+            self._variables = variables
+            self._executable = None
+            self._jitted = None
+        if _needs_jax_dispatch(arrays):
+            self._jitted = self._jitted or self._signature.jitted()
+            return self._jitted
+        if self._executable is None:
+            self._executable = executables.load_or_compile(self._signature, arrays)
+            self._variables = snapshot(self._users_code)  # Being traced may have changed some.
+        return self._executable
 
 
 class _Held:

@@ -39,6 +39,23 @@ def describe(value: Any) -> str:
     return repr((text, sorted(constants.items())))
 
 
+def not_ours(value: Any) -> list[Any]:
+    """The parts of the value that cannot be described, such as a user's functions."""
+    foreign = []
+    seen: dict[int, Any] = {}
+    waiting = [value]
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, (*_PLAIN, type, np.dtype)) or id(part) in seen:
+            continue
+        seen[id(part)] = part
+        try:
+            waiting += _parts(part, set())
+        except NotOursError:
+            foreign.append(part)
+    return foreign
+
+
 def _text(value: Any, modules: set[str]) -> str:
     """Adds to `modules` those of ours that it meets."""
     kind = type(value)
@@ -87,7 +104,7 @@ def _parts(value: Any, modules: set[str]) -> list[Any]:
         return sorted(_text(item, modules) for item in value)
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         return [value.tobytes()]
-    if dataclasses.is_dataclass(value):
+    if dataclasses.is_dataclass(value) and _package(kind.__module__) in ("jaxbeh", *_LIBRARIES):
         return [getattr(value, field.name) for field in dataclasses.fields(value)]
     if _package(kind.__module__) == "equinox" and kind.__name__ == "_Missing":
         return []

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
+from jax.stages import Wrapped
 
 from jaxbeh.numerics import precision
 from jaxbeh.programs.distributions import is_distribution, packed, unpacked
@@ -38,7 +39,7 @@ class Signature(NamedTuple):
     leaves: tuple[Hashable, ...]  # Each is `Traced`, or else is static.
     settings: tuple[Hashable, ...]
 
-    def jitted(self, suffix: str = "") -> Any:
+    def jitted(self, suffix: str = "") -> Wrapped:
         """A new function of the arrays alone. JAX forgets what it made for it once it is gone."""
 
         def of_arrays(*arrays: Any) -> Any:

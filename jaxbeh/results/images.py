@@ -15,11 +15,20 @@ def image(figure: Figure, form: str) -> bytes:
     settings = {"svg.fonttype": "none", "svg.hashsalt": "jaxbeh", "pdf.fonttype": 42}
     if form != "svg":
         _with_every_letter(figure)
+    _pin_empty_labels(figure)
     blank = dict.fromkeys(["Date", "Creator", "Type", "Format"]) if form == "svg" else None
     with mpl.rc_context(settings), warnings.catch_warnings():  # pyright: ignore[reportArgumentType]
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(buffer, format=form, dpi=150 if form == "svg" else 300, metadata=blank)
     return buffer.getvalue()
+
+
+def _pin_empty_labels(figure: Figure) -> None:
+    """matplotlib would measure every tick again to place each of them."""
+    for ax in figure.axes:
+        for axis in ax.xaxis, ax.yaxis:
+            if not axis.get_label_text():
+                axis.set_label_coords(0.5, 0.5)
 
 
 def _with_every_letter(figure: Figure) -> None:

@@ -7,11 +7,13 @@ import os
 import subprocess
 import sys
 import zlib
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 
 import jaxbeh as jb
@@ -67,6 +69,44 @@ def test_an_array_that_a_function_holds_is_part_of_its_key(forget):
             forget()
             table = np.append(np.arange(15.0), last)
             np.testing.assert_array_equal(apply(lambda x, table=table: x * table, 2.0), 2 * table)
+
+
+SHIFT = 0.0
+
+
+def test_a_change_to_what_a_function_reads_is_noticed(monkeypatch, made_programs):
+    weights = np.ones(3, np.float32)
+    options = SimpleNamespace(power=1)
+
+    def shifted(x):
+        return x + SHIFT
+
+    def function(x):
+        return weights * shifted(x) ** options.power
+
+    def is_right():
+        return np.array_equal(apply(function, X), function(X))
+
+    assert is_right()
+    assert is_right()
+    monkeypatch.setitem(globals(), "SHIFT", 1.0)
+    assert is_right()
+    weights[1] = 3
+    assert is_right()
+    options.power = 2
+    assert is_right()
+    assert len(made_programs) == 4
+
+
+@pytest.mark.slow
+def test_a_fit_follows_a_variable_of_its_likelihood():
+    likelihood = jb.Likelihood(
+        lambda y, mu: -((y - shift - mu) ** 2) / 2, "y", {"mu": dist.Normal(0, 5)}
+    )
+    data = pd.DataFrame({"y": np.linspace(0, 6, 30)})
+    for shift in 0, 2:
+        cells = jb.fit(jb.Custom(likelihood), data).cells()
+        assert cells["estimate"].item() == pytest.approx(3 - shift, abs=1e-3)
 
 
 def test_functions_that_differ_only_in_the_argument_they_read_are_kept_apart():
