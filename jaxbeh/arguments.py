@@ -40,6 +40,7 @@ _COLUMNS = _Rule(_is_names, "a column's name, or a list of names")
 _WORD = _Rule(_is_text, "one word, in quotes")
 _PATH = _Rule(lambda x: isinstance(x, str | os.PathLike), "a path")
 _ONE = _Rule(_is_no_array, "one value")
+_YES_OR_NO = _Rule(lambda x: _is_no_array(x) and x in (True, False), "True or False")
 _RULES = {
     **dict.fromkeys(("rt", "choice", "stimulus", "correct", "between"), _COLUMN),
     **dict.fromkeys(("by", "subject", "trial", "run", "within", "learner", "rt_bounds"), _COLUMNS),
@@ -49,7 +50,7 @@ _RULES = {
     **dict.fromkeys(("path", "checkpoint"), _PATH),
     **dict.fromkeys(("contaminant", "chains", "warmup", "draws", "average", "accumulator"), _ONE),
     "effect": _Rule(_is_effect, "a row of the summary, or a pair such as ('k', 'emphasis')"),
-    "pool": _Rule(lambda x: _is_no_array(x) and x in (True, False), "True or False"),
+    **dict.fromkeys(("pool", "compress"), _YES_OR_NO),
     "null": _Rule(lambda x: isinstance(x, numbers.Real), "a number"),
     "offered": _Rule(_is_no_array, "a list of columns' names, a dict of them or a pattern"),
     "where": _Rule(_is_no_array, "a dict such as {'block': 2} (for a mask, pass data[mask])"),

@@ -1,5 +1,6 @@
 """A model bound to data. Engines see nothing else."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -7,13 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxbeh.core import weak_prior
 from jaxbeh.core.compiled import scoring
 from jaxbeh.core.compiled.confined import confined
 from jaxbeh.core.compiled.hierarchy import Hierarchy, row_log_prob
-from jaxbeh.core.compiled.objective import Objective, per_draw, per_trial
+from jaxbeh.core.compiled.objective import Objective, per_draw, per_place, per_trial
 from jaxbeh.core.compiled.quadratic import expand
 from jaxbeh.core.starts import FirstGuess, first_guess, natural_starts
 from jaxbeh.core.structure import structure_of
@@ -159,11 +160,34 @@ class Problem:
 
     @cached_property
     def layout(self) -> Layout:
-        return self.trials.lay_out(self.groups)
+        return self.adapted(self.trials.lay_out(self.groups))
+
+    def adapted(self, layout: Layout) -> Layout:
+        """For a model that scores its response's chunks in a way of its own."""
+        return layout
+
+    def compressed(self, fineness: int | None, chosen: Bool[np.ndarray, " groups"]) -> Self:
+        """A stand-in for searches and samplers, with fewer and weighted trials in these groups.
+
+        It is the problem itself if that would save nothing, or if there is no `fineness`. A
+        stand-in gives no `scores`.
+        """
+        if fineness is None or self.layout.compress is None or not chosen.any():
+            return self
+        layout = self.layout.compress(fineness, chosen)
+        if layout is None:
+            return self
+        stand_in = copy.copy(self)
+        stand_in.layout = self.adapted(layout)
+        for of_layout in "objective", "penalised", "hierarchy":
+            vars(stand_in).pop(of_layout, None)
+        return stand_in
 
     @property
-    def _counted(self) -> Bool[np.ndarray, "chunks length"]:
-        """The places of the layout that add to the log likelihood."""
+    def _weights(self) -> Shaped[np.ndarray, "chunks length"]:
+        """How many trials each place of the layout adds to the log likelihood."""
+        if self.layout.weights is not None:
+            return self.layout.weights
         packing = self.layout.packing
         return packing.real & self.trials.is_scored[packing.trials]
 
@@ -176,8 +200,8 @@ class Problem:
         """With no group effects: the log likelihood."""
         layout = self.layout
         chunks = scoring.DesignedChunk(self._chunks, self.structure.lay_out(layout.rows))
-        chunks, real = jax.device_put((chunks, self._counted))
-        return Objective(scoring.chunk_log_prob, chunks, real, ())
+        chunks, weights = jax.device_put((chunks, self._weights))
+        return Objective(scoring.chunk_log_prob, chunks, weights, ())
 
     @cached_property
     def penalised(self) -> Objective:
@@ -199,7 +223,7 @@ class Problem:
         end_to_end = layout.rows[chosen].swapaxes(0, 1).reshape(options, -1)
         data = scoring.Rows(
             jax.tree.map(lambda x: x[chosen], self._chunks),
-            self._counted[chosen].reshape(chunks, -1, rows),
+            self._weights[chosen].reshape(chunks, -1, rows),
             self.structure.lay_out(end_to_end),
             devices.mesh(),
         )
@@ -239,6 +263,18 @@ class Problem:
         """With no group effects: the same for every trial, at its own group's `theta`."""
         scores = per_trial(scoring.chunk_by_source, self.objective, self.layout.packing, theta)
         return _certain_unless(self.trials.is_scored, scores)
+
+    def log_likelihoods(
+        self, theta: Float[np.ndarray, "groups theta"]
+    ) -> Float[np.ndarray, " groups"]:
+        """With no group effects: each group's, at its own `theta`."""
+        packing = self.layout.packing
+        parts = per_place(scoring.chunk_by_source, self.objective, packing, theta)
+        weights = np.asarray(self.objective.weights)
+        with np.errstate(invalid="ignore"):  # A group that was not fitted stays NaN.
+            totals = weights * np.logaddexp(*parts)
+        sums = totals.sum(1, where=weights != 0, dtype=float)
+        return np.bincount(packing.groups, sums, len(theta))
 
     # Its starting values.
 

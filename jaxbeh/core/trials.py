@@ -1,7 +1,7 @@
 """A response bound to rows of data: what a `Problem` needs to know of them."""
 
 import abc
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import equinox as eqx
@@ -44,6 +44,10 @@ class Layout(NamedTuple):
     chunks: Chunk  # Stacked: every array has a first axis of chunks.
     rows: Int[np.ndarray, "chunks options rows"]  # Of the design, which give the parameters.
     cost: int | None = None  # How many plain trials a chunk costs as much as, if not its own.
+    # In a compressed layout: how many trials each place stands for.
+    weights: Float[np.ndarray, "chunks length"] | None = None
+    # Given a fineness from 0 up, and some groups: a compressed layout of them, if that saves work.
+    compress: Callable[[int, Bool[np.ndarray, " groups"]], "Layout | None"] | None = None
 
 
 class Trials(abc.ABC):

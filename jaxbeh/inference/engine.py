@@ -1,6 +1,7 @@
 """What every engine shares: which groups it fits, and what becomes of one that fails."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -59,17 +60,25 @@ def group_by_group(
     return estimates
 
 
-def scored(estimate: Estimate) -> tuple[float, Float[np.ndarray, " trials"]]:
-    """The log likelihood at the estimate, and each trial's probability of being a contaminant.
+class Scoring(NamedTuple):
+    """Of all an estimate's trials. Log likelihoods are given any group effects."""
 
-    The first is given any group effects, and the second is a mean over some of the draws.
-    """
+    log_likelihood: float  # At the estimate.
+    p_contaminant: Float[np.ndarray, " trials"]  # A mean over `some_draws`.
+    at_draws: Float[np.ndarray, " some"] | None = None  # The log likelihood at each of those.
+
+
+def some_draws(estimate: Estimate) -> slice:
+    return np.s_[:: -(-len(estimate.theta) // _SCORED_DRAWS)]
+
+
+def scored(estimate: Estimate) -> Scoring:
     problem = estimate.problem
     members = problem.members[estimate.group]
     log_likelihood = problem.own_log_likelihood(estimate)
     if log_likelihood is not None:
-        return log_likelihood, np.zeros(len(members))
-    some = np.s_[:: -(-len(estimate.theta) // _SCORED_DRAWS)]
+        return Scoring(log_likelihood, np.zeros(len(members)))
+    some = some_draws(estimate)
     of_estimate = np.s_[:] if estimate.is_sampled else np.s_[:1]
     theta = np.vstack([estimate.point, estimate.theta[some]])
     effects = [
@@ -78,12 +87,12 @@ def scored(estimate: Estimate) -> tuple[float, Float[np.ndarray, " trials"]]:
             estimate.laid_out(of_estimate), estimate.laid_out(some), strict=True
         )
     ]
-    log_likelihood = 0.0
+    log_likelihoods = np.zeros(len(theta))
     p_contaminant = np.zeros(len(members))
     for trials, (of_model, of_contaminant) in problem.scores(estimate.group, theta, effects):
         with np.errstate(invalid="ignore"):  # A draw about a mode may make a trial impossible.
             total = np.logaddexp(of_model, of_contaminant)
             shares = np.nan_to_num(np.exp(of_contaminant - total))
-        log_likelihood += float(total[:, 0].sum())
+        log_likelihoods += total.sum(0, dtype=float)
         p_contaminant[np.searchsorted(members, trials)] = shares[:, 1:].mean(1)
-    return log_likelihood, p_contaminant
+    return Scoring(float(log_likelihoods[0]), p_contaminant, log_likelihoods[1:])

@@ -60,10 +60,8 @@ def exact(trials: MixtureTrials, packing: Packing, chunks: TimedChunk) -> ExactC
     """From chunks in which no trial is censored, or truncated by anything but its cuts."""
     model = trials.mixture
     slots = packing.trials.reshape(chunks.lower.shape)
-    x = trials.rt[slots]
-    contaminant = None
-    if model.contaminant != 0:
-        contaminant = trials.contaminant.log_density(trials.rt)[slots]
+    x = chunks.lower
+    contaminant = chunks.contaminant
     if model.is_logged:
         x = np.log(x)
         contaminant = None if contaminant is None else contaminant + x

@@ -117,10 +117,8 @@ class MixtureProblem(Problem):
 
     # Its log likelihood.
 
-    @cached_property
-    def layout(self) -> Layout:
+    def adapted(self, layout: Layout) -> Layout:
         """With a floor under each free SD, so that no component collapses on to equal times."""
-        layout = self.trials.lay_out(self.groups)
         least = np.full((len(layout.rows), 1), self.sample.least_sd)
         sds = (x for x in self.model.names if kind_of(x) == "sd" and x not in self.model.fixed)
         chunks = replace(cast(TimedChunk, layout.chunks), inputs={f"least {x}": least for x in sds})

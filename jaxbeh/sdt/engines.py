@@ -81,7 +81,7 @@ def _maximise_observers(problems: Sequence[Problem], request: Request) -> list[E
     elements = np.eye(problem.coefficients.size)
     wanted = problem.estimability.of(elements) & np.array([[x.converged] for x in estimates])
     searcher = mle.searcher_of(problem)
-    limits = maxima.intervals_at(searcher, peaks, on_link_scale(elements), wanted)
+    limits = maxima.intervals_at(searcher, peaks, on_link_scale(elements), wanted).intervals
     groups = np.array([x.group for x in fitted])
     whiteners = polish(searcher, groups, peaks[groups, 1]).whitener
     generators = np.random.default_rng(request.seed).spawn(len(estimates))

@@ -17,6 +17,7 @@ from jaxbeh.data.reading import Source, name_list
 from jaxbeh.data.wanted import Options
 from jaxbeh.errors import DataError, ModelError, suggest
 from jaxbeh.inference.checkpoints import saving_in
+from jaxbeh.inference.compression import compressing
 from jaxbeh.inference.methods import choose_method, engine_of
 from jaxbeh.inference.progress import working
 from jaxbeh.numerics.devices import describe
@@ -46,6 +47,7 @@ def fit(
     draws: int | None = None,
     precision: Literal["float64", "float32"] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
+    compress: bool = True,
 ) -> Any:
     """Fit a model to data, whatever JAX's own setting of precision. Returns a `Fit`.
 
@@ -82,6 +84,9 @@ def fit(
     checkpoint
         For `"mle"` and `"nuts"`: a folder that keeps the work on the `by` groups as it ends. The
         same call then goes on from there.
+    compress
+        Whether a few weighted times may stand for a condition's many. Each fit checks that
+        against all its trials, so `False` only makes it slower.
 
     Raises
     ------
@@ -100,7 +105,7 @@ def fit(
         raise ModelError(f"`checkpoint` goes with 'mle' or 'nuts', not {method!r}.")
     reading = Options(where, rt_unit, names, encoding, decimal, recode, negative_rt)
     job = repr((model.to_plain(), pool)) if checkpoint else ""
-    with scope(precision), saving_in(checkpoint, job), working("Fitting"):
+    with scope(precision), saving_in(checkpoint, job), compressing(compress), working("Fitting"):
         request = Request(data, reading, name_list(by), method, seed, sampling, pool)
         result = _fit(model, request)
         computed = describe()
@@ -111,6 +116,7 @@ def fit(
         "chains": chains,
         "warmup": warmup,
         "draws": draws,
+        "compress": None if compress else False,
     }
     return result._with_call(**calls.record(data, options), computed=computed)
 

@@ -61,7 +61,7 @@ def _scored_again(fit: FormulaFit, cuts: Cuts) -> FormulaFit:
     overview = fit._tables["overview"].copy()
     with precision.scope():
         if fit.method == "nuts":
-            overview["log_likelihood"] = [scored(estimate)[0] for estimate in fit._estimates]
+            overview["log_likelihood"] = [scored(x).log_likelihood for x in fit._estimates]
         else:
             maxima = _maxima(fit)
             overview["log_likelihood"] = [estimate.log_likelihood for estimate in maxima]

@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int, Shaped
 
 from jaxbeh import programs
 from jaxbeh.core.compiled.packing import Packing
@@ -15,18 +15,23 @@ from jaxbeh.core.compiled.weak_prior import WeakPrior
 from jaxbeh.design.penalties import Penalty, log_prior
 
 
+def weighted(weights: Shaped[Array, "*places"], log_prob: Float[Array, "*places"]) -> Array:
+    """Padding adds nothing, even if it is impossible."""
+    return jnp.where(weights != 0, weights * log_prob, 0)
+
+
 class Objective(eqx.Module):
     """A log likelihood with no group effects, plus any priors.
 
-    `log_prob(theta, chunk)` scores each trial of one chunk. `chunks` stacks them all, and `real` is
-    false where they are padded.
+    `log_prob(theta, chunk)` scores each trial of one chunk. `chunks` stacks them all. `weights`
+    says how many trials each place stands for, and is 0 or false where they are padded.
     """
 
     log_prob: Callable[[Float[Array, " theta"], Any], Float[Array, " length"]] = eqx.field(
         static=True
     )
     chunks: Any
-    real: Bool[Array, "chunks length"]
+    weights: Shaped[Array, "chunks length"]
     priors: tuple[Penalty, ...]
     weak_prior: WeakPrior | None = None  # Stacked like the chunks.
 
@@ -37,7 +42,7 @@ class Objective(eqx.Module):
 
         def add_chunk(i: Int[Array, ""], total: tuple[Array, Array]) -> tuple[Array, Array]:
             def log_likelihood(theta: Float[Array, " theta"]) -> Float[Array, ""]:
-                return jnp.where(self.real[i], self.log_prob(theta, self.chunk(i)), 0).sum()
+                return weighted(self.weights[i], self.log_prob(theta, self.chunk(i))).sum()
 
             return jax.tree.map(jnp.add, total, jax.value_and_grad(log_likelihood)(theta))
 
@@ -77,11 +82,21 @@ def per_trial(
     theta: Float[np.ndarray, "groups theta"],
 ) -> Float[np.ndarray, "parts trials"]:
     """`function(theta, chunk)` at each group's `theta`, in the trials' own order."""
-    theta_of_chunks = theta[packing.groups]
-    packed = np.asarray(_map_chunks(function, theta_of_chunks, objective.chunks)).swapaxes(0, 1)
+    packed = per_place(function, objective, packing, theta)
     values = np.empty((len(packed), packing.real.sum()))
     values[:, packing.trials[packing.real]] = packed[:, packing.real]
     return values
+
+
+def per_place(
+    function: Callable[[Float[Array, " theta"], Any], Float[Array, "parts length"]],
+    objective: Objective,
+    packing: Packing,
+    theta: Float[np.ndarray, "groups theta"],
+) -> Float[np.ndarray, "parts chunks length"]:
+    """The same, in the order of the chunks."""
+    theta_of_chunks = theta[packing.groups]
+    return np.asarray(_map_chunks(function, theta_of_chunks, objective.chunks)).swapaxes(0, 1)
 
 
 @programs.jit

@@ -14,6 +14,7 @@ from jaxtyping import Bool, Int
 from jaxbeh.data.groups import Groups
 
 _CPU_LENGTH_STEP = 128  # Trials.
+_LEAST_ROWS = 8
 _CHUNK_OVERHEAD = 100  # Starting a chunk on a CPU costs about as much as this many trials.
 _ACCELERATOR_LENGTHS = (128, 2**17)
 
@@ -35,14 +36,16 @@ class Packing(NamedTuple):
         return np.minimum(groups, len(self.spans) - 1)
 
 
-def pack(groups: Groups, *, each: int = 1, longest: int = 1024, least: int = 32) -> Packing:
+def pack(
+    groups: Groups, *, each: int = 1, longest: int = 1024, least: int = 32, length: int = 0
+) -> Packing:
     """Cut each group into chunks, of which there are at `least` so many in all.
 
     One member of a group may stand for `each` trials. On a CPU a chunk has at most the `longest`
-    number of trials that stays in cache.
+    number of trials that stays in cache. Its `length` in members is chosen, unless it is given.
     """
     sizes = groups.sizes
-    length = _chunk_length(sizes, each, longest)
+    length = length or _chunk_length(sizes, each, longest)
     ends = np.cumsum(_chunks_needed(sizes, length))
     spans = np.column_stack([np.append(0, ends[:-1]), ends])
     trials = np.zeros((round_up(int(ends[-1]), least=least), length), dtype=int)
@@ -61,7 +64,7 @@ def _chunk_length(sizes: Int[np.ndarray, " groups"], each: int, longest: int) ->
     def cost(length: int) -> int:
         return (_chunks_needed(sizes, length) * (length * each + _CHUNK_OVERHEAD)).sum()
 
-    step = max(_CPU_LENGTH_STEP // each, 16)
+    step = max(_CPU_LENGTH_STEP // each, _LEAST_ROWS)
     return min(range(step, longest // each + 1, step), key=cost)
 
 

@@ -8,9 +8,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int, Shaped
 
 from jaxbeh.core.compiled.hierarchy import Hierarchy, LayerEffects
+from jaxbeh.core.compiled.objective import weighted
 from jaxbeh.core.trials import Chunk, Scores
 from jaxbeh.design.predictors import Predictor, linear_values
 from jaxbeh.numerics import devices
@@ -57,7 +58,7 @@ class Rows(eqx.Module):
     """For a model with group effects: all the chunks, with the design of their rows end to end."""
 
     chunks: Chunk
-    real: Bool[Any, "chunks length rows"]
+    weights: Shaped[Any, "chunks length rows"]  # As in `Objective`.
     predictors: list[Predictor]
     mesh: Mesh | None = eqx.field(static=True)
 
@@ -84,7 +85,7 @@ def _parameters(
     linear = linear_values(theta, data.predictors)
     for layer, layer_effects in zip(hierarchy.layers, effects, strict=True):
         linear = layer.add(linear, layer_effects)
-    chunks, _, rows = data.real.shape
+    chunks, _, rows = data.weights.shape
     parameters = {}
     for predictor in data.predictors:
         natural = predictor.natural(linear[predictor.name])
@@ -111,13 +112,14 @@ def _sums_jvp(primals: tuple[Any, Any], tangents: tuple[Any, Any]) -> tuple[Arra
 
 def _sums_and_slopes(data: Rows, parameters: Parameters) -> tuple[Array, Parameters]:
     """Several devices each take some of the chunks."""
-    items = data.chunks, data.real, parameters
+    items = data.chunks, data.weights, parameters
     if data.mesh is None:
         return _chunk_by_chunk(None, items)
-    count = len(data.real)
+    count = len(data.weights)
     spare = -count % data.mesh.size
-    chunks, real, parameters = jax.tree.map(lambda x: jnp.concatenate([x, *[x[:1]] * spare]), items)
-    padded = chunks, real.at[count:].set(False), parameters
+    longer = jax.tree.map(lambda x: jnp.concatenate([x, *[x[:1]] * spare]), items)
+    chunks, weights, parameters = longer
+    padded = chunks, weights.at[count:].set(False), parameters
     shared_out = devices.sharded(_chunk_by_chunk, data.mesh)(None, padded)
     return jax.tree.map(lambda x: x[:count], shared_out)
 
@@ -126,17 +128,17 @@ def _chunk_by_chunk(_: None, items: tuple[Chunk, Array, Parameters]) -> tuple[Ar
     """So as to stay in cache. The chunks with no real trial are padding, and come last."""
 
     def add(i: Int[Array, ""], so_far: tuple[Array, Parameters]) -> tuple[Array, Parameters]:
-        chunk, real, parameters = jax.tree.map(lambda x: x[i], items)
+        chunk, weights, parameters = jax.tree.map(lambda x: x[i], items)
 
         def sum_rows(parameters: Parameters) -> Float[Array, " rows"]:
-            return jnp.where(real, total(chunk.scores(parameters)), 0).sum(0)
+            return weighted(weights, total(chunk.scores(parameters))).sum(0)
 
         sums, pull_back = jax.vjp(sum_rows, parameters)
         (slopes,) = pull_back(jnp.ones_like(sums))
         return jax.tree.map(lambda whole, part: whole.at[i].set(part), so_far, (sums, slopes))
 
-    real, parameters = items[1:]
+    weights, parameters = items[1:]
     any_parameter = next(iter(parameters.values()))
     zeros = jax.tree.map(jnp.zeros_like, (any_parameter[:, 0], parameters))
-    padding = real.any((1, 2))[::-1].argmax()
-    return jax.lax.fori_loop(0, len(real) - padding, add, zeros)
+    padding = weights.any((1, 2))[::-1].argmax()
+    return jax.lax.fori_loop(0, len(weights) - padding, add, zeros)

@@ -1,7 +1,6 @@
 """The method "laplace": the mode of the posterior with each person integrated out."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import jax
 import numpy as np
@@ -13,7 +12,8 @@ from jaxbeh.core.notes import WHERE
 from jaxbeh.core.problem import Problem
 from jaxbeh.core.request import Request
 from jaxbeh.errors import ModelError, count, listing
-from jaxbeh.inference.engine import group_by_group, scored
+from jaxbeh.inference.compression import on_compressed_trials
+from jaxbeh.inference.engine import group_by_group
 from jaxbeh.inference.laplace import approximation, tails
 from jaxbeh.inference.progress import Advance
 from jaxbeh.numerics import precision
@@ -24,7 +24,7 @@ _REPLICATES = 2000
 def estimate(problems: Sequence[Problem], request: Request) -> list[Estimate]:
     if precision.current() == "float32":
         raise ModelError("Laplace's differences need double precision. Use method='nuts'.")
-    return group_by_group(_approximate, problems, request.seed, "Fitting")
+    return group_by_group(on_compressed_trials(_approximate), problems, request.seed, "Fitting")
 
 
 def marginal_mode(problem: Problem, advance: Advance) -> approximation.Laplace:
@@ -52,9 +52,7 @@ def _approximate(
     long_tailed = _long_tailed(problem, mode) if mode.peaked else []
     converged = mode.peaked and checked.passed and not long_tailed
     verdict = _on_long_tails(long_tailed) if long_tailed else _verdict(mode, checked)
-    approximated = Estimate(problem, group, converged, draws, notes=[verdict])
-    log_likelihood, p_contaminant = scored(approximated)
-    return replace(approximated, log_likelihood=log_likelihood, p_contaminant=p_contaminant)
+    return Estimate(problem, group, converged, draws, notes=[verdict])
 
 
 def _long_tailed(problem: Problem, mode: approximation.Laplace) -> list[str]:

@@ -10,8 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxbeh.core import ridges
-from jaxbeh.core.compiled.objective import Objective
-from jaxbeh.core.estimate import Estimate
+from jaxbeh.core.estimate import Estimate, Intervals
 from jaxbeh.core.notes import WHERE
 from jaxbeh.core.problem import Problem
 from jaxbeh.core.request import Request
@@ -21,9 +20,9 @@ from jaxbeh.design.reported import Reported
 from jaxbeh.errors import listing
 from jaxbeh.inference.engine import group_by_group, unfittable
 from jaxbeh.inference.mle import marginal, maxima
+from jaxbeh.inference.mle.compressed import searcher_of, solved
 from jaxbeh.inference.mle.held import held_by_weak_prior
 from jaxbeh.inference.mle.quantity import Quantity, on_link_scale
-from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.numerics.trees import take
 
 _MOST_STARTS = 8  # Of more candidates than this, only the likeliest few are searched from.
@@ -39,14 +38,6 @@ def estimate(problems: Sequence[Problem], request: Request) -> list[Estimate]:
     if problems[0].model.groupings:
         return group_by_group(marginal.maximise, problems, request.seed, "Fitting")
     return [each for problem in problems for each in maximise(problem)]
-
-
-def searcher_of(problem: Problem, objective: Objective | None = None) -> Searcher:
-    """Of the penalised likelihood, unless another `objective` is given."""
-    layout = problem.layout
-    return Searcher(
-        objective or problem.penalised, layout.packing.spans, problem.starts[:, 0], cost=layout.cost
-    )
 
 
 def likeliest_starts(
@@ -74,15 +65,25 @@ def maximise(problem: Problem, *, with_limits: bool = True) -> list[Estimate]:
     if not with_limits:
         wanted[:, 1:] = False
     is_at_pole = partial(ridges.is_at_pole, problem)
-    starts = likeliest_starts(problem, groups)
-    searcher = searcher_of(problem)
-    best = maxima.estimate(searcher, starts, on_link_scale(rows), wanted, is_at_pole)
+
+    def solve(
+        stand_in: Problem, chosen: Bool[np.ndarray, " groups"]
+    ) -> tuple[tuple[maxima.Maxima, Bool[np.ndarray, " groups"]], np.ndarray]:
+        starts = likeliest_starts(stand_in, groups)
+        searcher = searcher_of(stand_in)
+        of_chosen = wanted & chosen[:, None]
+        best = maxima.estimate(searcher, starts, on_link_scale(rows), of_chosen, is_at_pole)
+        return (best, held_by_weak_prior(searcher, best)), _points(best.peaks, best.ends)
+
+    if with_limits:
+        best, is_held = solved(problem, wanted.any(1), solve)
+    else:  # Compression is checked at the limits.
+        (best, is_held), _ = solve(problem, wanted.any(1))
 
     runaway = ridges.runaway(problem, best.theta) * best.converged[:, None]
     drift = runaway @ rows.T * wanted
     limits = best.intervals.opened(drift < -1e-6, drift > 1e-6)
     at_pole = is_at_pole(groups, best.theta)
-    is_held = held_by_weak_prior(searcher, best)
     log_likelihoods, p_contaminant = _scores(problem, best.theta)
 
     estimates = []
@@ -106,6 +107,13 @@ def maximise(problem: Problem, *, with_limits: bool = True) -> list[Estimate]:
             )
         )
     return estimates
+
+
+def _points(
+    peaks: Float[np.ndarray, "groups peaks theta"], ends: Float[np.ndarray, "groups sums 2 theta"]
+) -> Float[np.ndarray, "groups points theta"]:
+    groups, _, size = peaks.shape
+    return np.hstack([peaks, ends.reshape(groups, -1, size)])
 
 
 def _scores(
@@ -168,7 +176,15 @@ def sums_of_cells(
     )
     is_unknown = ~problem.estimability.of(linear.rows)
     wanted = ~(is_unknown @ is_used.T) & is_wanted[:, None]
-    sums = maxima.intervals_at(searcher_of(problem), peaks, quantities, wanted)
+
+    def solve(
+        stand_in: Problem, chosen: Bool[np.ndarray, " groups"]
+    ) -> tuple[Intervals, np.ndarray]:
+        of_chosen = wanted & chosen[:, None]
+        intervals, ends = maxima.intervals_at(searcher_of(stand_in), peaks, quantities, of_chosen)
+        return intervals, _points(peaks, ends)
+
+    sums = solved(problem, wanted.any(1), solve)
     least = np.where((weights >= 0).all(1) & (link.floor == 0), 0, -np.inf)
     limits = np.stack([sums.estimate, np.maximum(sums.lower, least), sums.upper], axis=-1)
     return limits if link == IDENTITY else limits + link.floor * weights.sum(1, keepdims=True)

@@ -64,7 +64,7 @@ def maximise(
         notes=_notes(maximum, replicates, integral),
     )
     if problem.model.response.parameters:  # Only then is there a contaminant.
-        estimate = replace(estimate, p_contaminant=scored(estimate)[1])
+        estimate = replace(estimate, p_contaminant=scored(estimate).p_contaminant)
     advance(1)
     return estimate
 

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 from jaxbeh.core.estimate import Intervals
 from jaxbeh.inference import checkpoints
 from jaxbeh.inference.mle.peaks import Maximum, find_peaks, polish, release
-from jaxbeh.inference.mle.profile import profile
+from jaxbeh.inference.mle.profile import Profiles, profile
 from jaxbeh.inference.mle.quantity import Quantity, on_link_scale, value_and_gradient
 from jaxbeh.inference.mle.search import Point
 from jaxbeh.inference.mle.searcher import Searcher
@@ -37,6 +37,7 @@ class Maxima(NamedTuple):
     peaks: Float[np.ndarray, "groups peaks theta"]
     converged: Bool[np.ndarray, " groups"]
     intervals: Intervals  # With shape (groups, quantities).
+    ends: Float[np.ndarray, "groups quantities 2 theta"]  # As in `Profiles`.
 
     @property
     def theta(self) -> Float[np.ndarray, "groups theta"]:
@@ -52,27 +53,25 @@ def estimate(
 ) -> Maxima:
     """Fit each group for which any quantity is `wanted`."""
     groups, tries, size = starts.shape
-    result = Maxima(
-        peaks=np.full((groups, 2 + tries, size), np.nan),
-        converged=np.zeros(groups, dtype=bool),
-        intervals=_empty_intervals(wanted.shape),
-    )
+    peaks = np.full((groups, 2 + tries, size), np.nan)
+    result = Maxima(peaks, np.zeros(groups, dtype=bool), *_empty_profiles(wanted.shape, size))
     fitted = np.flatnonzero(wanted.any(1))
     digest = checkpoints.digest((searcher.objective, searcher.spans, searcher.centres, quantities))
 
     def fit(group: Int[np.ndarray, " some"]) -> checkpoints.Arrays:
         advance_batch = share_of(advance, len(group) / len(fitted))
-        peaks, converged, intervals = _estimate_batch(
+        peaks, converged, intervals, ends = _estimate_batch(
             searcher, group, starts[group], quantities, wanted[group], singular, advance_batch
         )
-        return {"peaks": peaks, "converged": converged, **intervals._asdict()}
+        return {"peaks": peaks, "converged": converged, "ends": ends, **intervals._asdict()}
 
     with progress("Fitting") as advance:
         for group in _batches(fitted, wanted.shape[1], size):
             inputs = (digest, group, starts[group], wanted[group])
             arrays = checkpoints.kept(inputs, partial(fit, group))
             intervals = Intervals(*(arrays[name] for name in Intervals._fields))
-            put(result, group, Maxima(arrays["peaks"], arrays["converged"], intervals))
+            batch = Maxima(arrays["peaks"], arrays["converged"], intervals, arrays["ends"])
+            put(result, group, batch)
     return result
 
 
@@ -81,7 +80,7 @@ def intervals_at(
     peaks: Float[np.ndarray, "groups peaks theta"],
     quantities: Quantity,
     wanted: Bool[np.ndarray, "groups quantities"],
-) -> Intervals:
+) -> Profiles:
     """Intervals for further quantities, from the `peaks` of an earlier `estimate`."""
     _, tries, size = peaks.shape
     asked = wanted.shape[1]
@@ -90,7 +89,7 @@ def intervals_at(
     quantities = Quantity(*map(np.concatenate, zip(quantities, elements, strict=True)))
     wanted = np.hstack([wanted, np.repeat(wanted.any(1, keepdims=True), size, axis=1)])
 
-    result = _empty_intervals(wanted.shape)
+    result = _empty_profiles(wanted.shape, size)
     fitted = np.flatnonzero(wanted.any(1))
     with progress("Profiling") as advance:
         for group in _batches(fitted, wanted.shape[1], size):
@@ -98,10 +97,11 @@ def intervals_at(
             rivals = take(points, np.arange(len(group) * tries).reshape(-1, tries))
             maximum = polish(searcher, group, peaks[group, 1])
             advance_batch = share_of(advance, len(group) / len(fitted))
-            intervals, _ = _profile(
+            (intervals, ends), _ = _profile(
                 searcher, group, maximum, rivals, quantities, wanted[group], advance_batch
             )
-            put(result, group, _at_released(intervals, quantities, peaks[group, 0]))
+            intervals = _at_released(intervals, quantities, peaks[group, 0])
+            put(result, group, Profiles(intervals, ends))
     return take(result, np.s_[:, :asked])
 
 
@@ -119,7 +119,7 @@ def _estimate_batch(
     advance(_SHARE_OF_PEAKS)
     maximum, rivals = _highest_peak(peaks, group, singular)
 
-    intervals = _empty_intervals(wanted.shape)
+    profiles = _empty_profiles(wanted.shape, starts.shape[2])
     pending = np.isfinite(maximum.point.loss)
     for restart in range(_MOST_RESTARTS + 1):
         advance_profiles = share_of(advance, 1 - _SHARE_OF_PEAKS if restart == 0 else 0)
@@ -127,7 +127,7 @@ def _estimate_batch(
         profiled, highest = _profile(
             searcher, group, maximum, rivals, quantities, still_wanted, advance_profiles
         )
-        put(intervals, pending, take(profiled, pending))
+        put(profiles, pending, take(profiled, pending))
         pending = highest.loss < maximum.point.loss - _HIGHER
         if not pending.any() or restart == _MOST_RESTARTS:
             break
@@ -140,7 +140,8 @@ def _estimate_batch(
     theta = np.concatenate([released[:, None], maximum.point.theta[:, None], rivals.theta], axis=1)
     theta[~np.isfinite(maximum.point.loss)] = np.nan
     converged = maximum.converged & ~pending
-    return Maxima(theta, converged, _at_released(intervals, quantities, theta[:, 0]))
+    intervals = _at_released(profiles.intervals, quantities, theta[:, 0])
+    return Maxima(theta, converged, intervals, profiles.ends)
 
 
 def _is_spurious(
@@ -171,10 +172,10 @@ def _profile(
     quantities: Quantity,
     wanted: Bool[np.ndarray, "groups quantities"],
     advance: Advance,
-) -> tuple[Intervals, Point]:
+) -> tuple[Profiles, Point]:
     """The wanted intervals, and the highest point met in each group."""
-    intervals = _empty_intervals(wanted.shape)
-    intervals.estimate[wanted] = _values(quantities, maximum.point.theta, wanted)
+    profiles = _empty_profiles(wanted.shape, maximum.point.theta.shape[1])
+    profiles.intervals.estimate[wanted] = _values(quantities, maximum.point.theta, wanted)
     highest: Point = take(maximum.point, np.arange(len(group)))
 
     all_rows, all_columns = np.nonzero(wanted)
@@ -190,12 +191,12 @@ def _profile(
             take(rivals, rows),
             share_of(advance, len(batch) / len(converged)),
         )
-        put(intervals, (rows, columns), profiled)
+        put(profiles, (rows, columns), profiled)
         # One at a time, since several profiles may belong to one group.
         for i in np.flatnonzero(best.loss < highest.loss[rows]):
             if best.loss[i] < highest.loss[rows[i]]:
                 put(highest, rows[i], take(best, i))
-    return intervals, highest
+    return profiles, highest
 
 
 def _at_released(
@@ -231,9 +232,10 @@ def _values(
     return values
 
 
-def _empty_intervals(shape: tuple[int, ...]) -> Intervals:
+def _empty_profiles(shape: tuple[int, ...], size: int) -> Profiles:
     estimate, se, lower, upper = np.full((4, *shape), np.nan)
-    return Intervals(estimate, se, lower, upper, np.zeros(shape, int), np.ones(shape, bool))
+    intervals = Intervals(estimate, se, lower, upper, np.zeros(shape, int), np.ones(shape, bool))
+    return Profiles(intervals, np.full((*shape, 2, size), np.nan))
 
 
 def _batches(

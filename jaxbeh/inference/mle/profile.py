@@ -1,5 +1,7 @@
 """95% profile-likelihood intervals, with standard errors and the estimates at a bound."""
 
+from typing import NamedTuple
+
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -16,6 +18,11 @@ _MOST_CROSS_CHECKS = 3
 _SHARE_OF_CROSS_CHECKS = 0.3  # Of the progress bar.
 
 
+class Profiles(NamedTuple):
+    intervals: Intervals
+    ends: Float[np.ndarray, "*n 2 theta"]  # Where the search for each limit ended.
+
+
 def profile(
     searcher: Searcher,
     group: Int[np.ndarray, " n"],
@@ -23,7 +30,7 @@ def profile(
     maximum: Maximum,
     rivals: Point,
     advance: Advance,
-) -> tuple[Intervals, Point]:
+) -> tuple[Profiles, Point]:
     """Profile each quantity about its own entry of `maximum`.
 
     `rivals`, with shape `(n, rivals, ...)`, are other local maxima: an interval covers each that is
@@ -63,7 +70,8 @@ def profile(
         located=searches.located[:n] & searches.located[n:],
     )
     better_side = searches.best.loss.reshape(2, n).argmin(0)
-    return intervals, take(searches.best, better_side * n + np.arange(n))
+    ends = searches.start.reshape(2, n, -1).swapaxes(0, 1)
+    return Profiles(intervals, ends), take(searches.best, better_side * n + np.arange(n))
 
 
 def _standard_error(

@@ -60,14 +60,14 @@ class Searcher:
         self.objective = objective
         self.spans = spans
         self.centres = centres
-        self._cost = cost or objective.real.shape[1]
+        self._cost = cost or objective.weights.shape[1]
         self._on_cpu = jax.default_backend() == "cpu"
         self._mesh = devices.mesh()
         self._compiled_terms: set[int] = set()
 
         per_device = _CPU_BATCH
         if not self._on_cpu:
-            useful = len(objective.real) * _ACCELERATOR_SEARCHES_PER_CHUNK
+            useful = len(objective.weights) * _ACCELERATOR_SEARCHES_PER_CHUNK
             per_device = max(4, min(useful, _ACCELERATOR_TRIALS_PER_CALL // self._cost))
         device_count = self._mesh.size if self._mesh else 1
         self._batch_size = per_device * device_count
@@ -77,6 +77,14 @@ class Searcher:
     def of(self, objective: Objective) -> "Searcher":
         """For another objective on the same chunks."""
         return Searcher(objective, self.spans, self.centres, cost=self._cost)
+
+    def log_likelihoods(
+        self, group: Int[np.ndarray, " n"], theta: Float[np.ndarray, "n theta"]
+    ) -> Float[np.ndarray, " n"]:
+        """Without the priors, which are all that a span of no chunks gives."""
+        of_priors = Searcher(self.objective, self.spans[:, [0, 0]], self.centres, cost=self._cost)
+        with np.errstate(invalid="ignore"):
+            return of_priors.run(group, theta).point.loss - self.run(group, theta).point.loss
 
     def run(
         self,

@@ -1,7 +1,6 @@
 """The method "nuts". Groups are sampled in turn, and those of one problem share a program."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +16,8 @@ from jaxbeh.core.notes import WHERE
 from jaxbeh.core.problem import Problem
 from jaxbeh.core.request import Request, Sampling
 from jaxbeh.design.sampled_priors import SampledPriors
-from jaxbeh.inference.engine import group_by_group, scored
+from jaxbeh.inference.compression import on_compressed_trials
+from jaxbeh.inference.engine import group_by_group
 from jaxbeh.inference.laplace.engine import marginal_mode
 from jaxbeh.inference.mle.engine import likeliest_starts
 from jaxbeh.inference.nuts import hierarchical, sampler
@@ -29,7 +29,16 @@ _SHARE_OF_SEARCH = 0.1  # Of the progress bar.
 
 
 def estimate(problems: Sequence[Problem], request: Request) -> list[Estimate]:
-    return group_by_group(partial(_sample, request.sampling), problems, request.seed, "Sampling")
+    sample = partial(_sample, request.sampling)
+
+    def of_group(
+        problem: Problem, group: int, generator: np.random.Generator, advance: Advance
+    ) -> Estimate:
+        if program := problem.program(group):
+            return program.scored(sample(problem, group, generator, advance))
+        return on_compressed_trials(sample)(problem, group, generator, advance)
+
+    return group_by_group(of_group, problems, request.seed, "Sampling")
 
 
 class Naming:
@@ -95,7 +104,7 @@ def _sample(
     target, modes, naming = posterior(problem, group, share_of(advance, _SHARE_OF_SEARCH))
     rest = share_of(advance, 1 - _SHARE_OF_SEARCH)
     run = sampler.sample(target, modes, naming, sampling, generator, rest)
-    sampled = Estimate(
+    return Estimate(
         problem,
         group,
         run.verdict.converged,
@@ -103,7 +112,3 @@ def _sample(
         mixing=run.verdict.population,
         notes=run.notes(WHERE),
     )
-    if program := problem.program(group):
-        return program.scored(sampled)
-    log_likelihood, p_contaminant = scored(sampled)
-    return replace(sampled, log_likelihood=log_likelihood, p_contaminant=p_contaminant)

@@ -1,17 +1,20 @@
 """The arrangement of timed trials in chunks, whose rows hold trials that share all parameters."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from jaxbeh.arguments import names
 from jaxbeh.core.compiled.packing import Packing, in_rows, pack
 from jaxbeh.core.trials import Layout
 from jaxbeh.data.groups import Groups, split
+from jaxbeh.numerics.trees import take
 from jaxbeh.responses.times.chunks import TimedChunk
+from jaxbeh.responses.times.compression import Weighted, compressed, without_ties
 from jaxbeh.responses.times.timing import BOUNDED, TIMED, UNANSWERED, Seconds
 
 if TYPE_CHECKING:
@@ -21,21 +24,91 @@ if TYPE_CHECKING:
 _ROW = 2.5
 _NORMALISER = 3
 _INTEGRAL = 100
+_COMPRESSED_LENGTHS = (8, 16, 32)  # Of a row.
+_WORTHWHILE = 0.7  # Compression must leave less than this share of the work.
 _SHARED = 2**15  # Data of up to about so many trials are padded, and so share a program.
 
 
 def lay_out(trials: "TimedTrials", groups: Groups) -> Layout:
     cost = _row_cost(trials)
+    cells = _cells(trials, groups)
+    # Rows of one trial let more data share a program, and serve unless a row is costly.
+    lengths = (1, 8, 32) if cost > _ROW else (1,)
     if trials.model.groupings:
-        rows = _rows(trials, groups, (1, 4, 8, 16, 32), cost)
-        packing = _pack(trials, groups, rows, longest=2 * trials.longest_chunk, least=1)
-    else:
-        # Rows of one trial let more data share a program, and serve unless a row is costly.
-        rows = _rows(trials, groups, (1, 8, 32) if cost > _ROW else (1,), cost)
-        longest = trials.longest_chunk
-        packing = _pack(trials, groups, rows, longest=longest, least=_SHARED // longest)
-    slots = packing.trials.reshape(len(packing.trials), rows.shape[1], -1)
-    return Layout(packing, chunks(trials, slots), trials.design_rows(slots[:, 0]))
+        lengths = (1, 4, 8, 16, 32)
+    length, work = _least_work(cells.sizes, lengths, cost)
+    rows = in_rows(cells, length) if max(lengths) > 1 else np.arange(len(trials.frame))[:, None]
+    packing = _pack(trials, groups, rows)
+    slots = packing.trials.reshape(len(packing.trials), length, -1)
+    layout = Layout(packing, chunks(trials, slots), trials.design_rows(slots[:, 0]))
+    _, least_compressed = _least_work(cells.sizes.clip(max=1), _COMPRESSED_LENGTHS, cost)
+    if least_compressed > _WORTHWHILE * work:
+        return layout
+    return layout._replace(compress=_Compressor(trials, groups, cells, _WORTHWHILE * work))
+
+
+class _Compressor:
+    """`Layout.compress`. Its layouts have chunks of one shape, so that they share a program."""
+
+    def __init__(
+        self, trials: "TimedTrials", groups: Groups, cells: Groups, most_work: float
+    ) -> None:
+        self._trials = trials
+        self._groups = groups
+        self._cells = cells
+        self._most_work = most_work  # Of a layout that is worth making.
+
+    def __call__(self, fineness: int, chosen: Bool[np.ndarray, " groups"]) -> Layout | None:
+        trials = self._trials
+        if self._shape is None:
+            return None
+        length, rows_of_chunk = self._shape
+        kept = self._coarsest
+        if fineness > 0:
+            kept = self._compressed(take(self._exact, self._is_in(chosen, self._exact)), fineness)
+        kept = take(kept, self._is_in(chosen, kept))
+        packing = _pack(trials, self._groups, self._in_rows(kept, length), rows_of_chunk)
+        slots = packing.trials.reshape(len(packing.trials), length, -1)
+        is_timed = trials.kind[kept.trials] == TIMED
+        times = trials.timing.lower.copy()
+        times[kept.trials[is_timed]] = kept.times[is_timed]
+        weights = np.bincount(kept.trials, kept.weights, len(times))[packing.trials] * packing.real
+        rows = trials.design_rows(slots[:, 0])
+        return Layout(packing, chunks(trials, slots, times), rows, weights=weights)
+
+    @cached_property
+    def _exact(self) -> Weighted:
+        """A trial that was not timed has a number for its bounds in place of a time."""
+        trials = self._trials
+        times = trials.timing.lower.copy()
+        is_untimed = trials.kind != TIMED
+        bounds = np.nan_to_num(np.transpose([times, trials.timing.upper])[is_untimed])
+        times[is_untimed] = np.unique(bounds, axis=0, return_inverse=True)[1].ravel()
+        return without_ties(np.flatnonzero(trials.is_scored), times, self._cells.codes)
+
+    @cached_property
+    def _coarsest(self) -> Weighted:
+        return self._compressed(self._exact, fineness=0)
+
+    @cached_property
+    def _shape(self) -> tuple[int, int] | None:
+        """A chunk's length and rows. None, if compression would save too little."""
+        sizes = np.bincount(self._cells.codes[self._coarsest.trials])
+        length, work = _least_work(sizes, _COMPRESSED_LENGTHS, _row_cost(self._trials))
+        if work > self._most_work:
+            return None
+        packing = _pack(self._trials, self._groups, self._in_rows(self._coarsest, length))
+        return length, packing.trials.shape[1] // length
+
+    def _compressed(self, exact: Weighted, fineness: int) -> Weighted:
+        return compressed(exact, self._cells.codes, self._trials.kind == TIMED, fineness)
+
+    def _is_in(self, chosen: Bool[np.ndarray, " groups"], some: Weighted) -> np.ndarray:
+        return chosen[self._groups.codes[some.trials]]
+
+    def _in_rows(self, kept: Weighted, length: int) -> Int[np.ndarray, "rows length"]:
+        places = in_rows(Groups(self._cells.keys, self._cells.codes[kept.trials]), length)
+        return np.where(places < 0, -1, kept.trials[places])
 
 
 def _row_cost(trials: "TimedTrials") -> float:
@@ -45,15 +118,12 @@ def _row_cost(trials: "TimedTrials") -> float:
     return cost + (_INTEGRAL if is_integrated or trials.silent is not None else 0)
 
 
-def _rows(
-    trials: "TimedTrials", groups: Groups, lengths: Sequence[int], cost: float
-) -> Int[np.ndarray, "rows length"]:
-    """With the one of these `lengths` that makes least work. Spare places hold -1."""
-    if max(lengths) == 1:
-        return np.arange(len(trials.frame))[:, None]
-    cells = _cells(trials, groups)
-    length = min(lengths, key=lambda n: (-(-cells.sizes // n) * (n + cost)).sum())
-    return in_rows(cells, length)
+def _least_work(
+    sizes: Int[np.ndarray, " cells"], lengths: Sequence[int], row_cost: float
+) -> tuple[int, float]:
+    """The best of these lengths of a row, and its work in trials."""
+    works = [float((-(-sizes // length) * (length + row_cost)).sum()) for length in lengths]
+    return lengths[int(np.argmin(works))], min(works)
 
 
 def _cells(trials: "TimedTrials", groups: Groups) -> Groups:
@@ -73,9 +143,13 @@ def _cells(trials: "TimedTrials", groups: Groups) -> Groups:
 
 
 def _pack(
-    trials: "TimedTrials", groups: Groups, rows: Int[np.ndarray, "rows length"], **sizes: int
+    trials: "TimedTrials", groups: Groups, rows: Int[np.ndarray, "rows length"], length: int = 0
 ) -> Packing:
-    """Each kind of trial of each group has chunks to itself."""
+    """Each kind of trial of each group has chunks to itself. Spare places in `rows` hold -1."""
+    longest = trials.longest_chunk
+    sizes = {"longest": longest, "least": _SHARED // longest, "length": length}
+    if trials.model.groupings:
+        sizes |= {"longest": 2 * longest, "least": 1}
     first = rows[:, 0]
     sets, set_of_row = np.unique(3 * groups.codes[first] + trials.kind[first], return_inverse=True)
     packed = pack(Groups(pd.DataFrame(index=sets), set_of_row), each=rows.shape[1], **sizes)
@@ -88,13 +162,17 @@ def _pack(
     return Packing(slots.reshape(len(slots), -1), real.reshape(len(slots), -1), spans)
 
 
-def chunks(trials: "TimedTrials", slots: Int[np.ndarray, "chunks length rows"]) -> TimedChunk:
-    """Stacked along a first axis."""
+def chunks(
+    trials: "TimedTrials",
+    slots: Int[np.ndarray, "chunks length rows"],
+    times: Seconds | None = None,
+) -> TimedChunk:
+    """Stacked along a first axis. Any `times` take the place of `Timing.lower`."""
     response = trials.response
     first = slots[:, 0]
     kinds = tuple(np.unique(trials.kind).tolist())
     low, high = trials.window
-    lower = np.maximum(trials.timing.lower, low)
+    lower = np.maximum(trials.timing.lower if times is None else times, low)
     upper = np.minimum(trials.timing.upper, high)
     ends = _ends(trials, low, high)
     contaminant = kept = None
