@@ -70,6 +70,18 @@ def beyond_sds(data, *columns):
     return data[data["rt"] <= times.transform("mean") + 2.5 * times.transform("std")]
 
 
+def only_correct_trimmed(data):
+    """At the mean + 2.5 SD of the correct responses. Slow errors stay."""
+    is_correct = data["choice"] == data["S"]
+    return pd.concat([beyond_sds(data[is_correct]), data[~is_correct]]).sort_index()
+
+
+def with_straggler(data):
+    """The slowest 10% are trimmed, but for one trial of each study."""
+    escaped = data[is_slow(data, 0.1)].groupby("study").head(1).assign(rt=2500.0)
+    return pd.concat([trimmed(data, 0.1), escaped]).sort_index()
+
+
 SCENARIOS = {"whole": lambda data: data}
 for percent in 2, 5, 10:
     SCENARIOS |= {
@@ -83,6 +95,8 @@ for percent in 2, 5, 10:
 SCENARIOS |= {
     "sd-person": beyond_sds,
     "sd-condition": lambda data: beyond_sds(data, "E"),
+    "sd-correct": only_correct_trimmed,
+    "straggler": with_straggler,
     "fast-5": lambda data: data[data["rt"] > data["rt"].quantile(0.05)],
     "fast-and-slow-5": lambda data: data[data["rt"].between(*data["rt"].quantile([0.05, 0.95]))],
 }

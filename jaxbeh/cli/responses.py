@@ -125,7 +125,8 @@ class _OfTimes:
         The columns between which a response fell, such as earliest,latest.
     truncation
         observed (the default) allows for missing slow or fast trials, and none says that the data
-        are whole. Or the seconds to which they are trimmed, such as 0.25,1.5 or 0.25,inf.
+        are whole. Or the seconds to which they are trimmed, such as 0.25,1.5, or 0.25, for a fast
+        cut alone.
     max_ndt
         An upper bound on the non-decision time, in seconds.
     """

@@ -61,6 +61,13 @@ def split(frame: pd.DataFrame, by: Sequence[Any]) -> Groups:
     return Groups(frame[list(by)].iloc[first].reset_index(drop=True), codes)
 
 
+def sorted_within(codes: Int[np.ndarray, " n"], values: np.ndarray) -> Int[np.ndarray, " n"]:
+    """The order by code, and then by value with NaN last. It is quicker than `np.lexsort`."""
+    by_value = np.argsort(values)
+    narrowest = np.min_scalar_type(codes.max())  # NumPy sorts small integers in linear time.
+    return by_value[np.argsort(codes[by_value].astype(narrowest), kind="stable")]
+
+
 def group_labels(keys: pd.DataFrame) -> list[str]:
     """Each row's labels as one text."""
     return ["/".join(map(str, row)) for row in keys.itertuples(index=False)]

@@ -60,7 +60,8 @@ class MixtureProblem(Problem):
     @property
     def hides_times(self) -> bool:
         """Whether the `sample` is not the whole story."""
-        return bool(self.trials.response.stated_window or (self.trials.kind != TIMED).any())
+        is_stated = self.trials.response.stated_window and self.trials.cuts is None
+        return bool(is_stated or (self.trials.kind != TIMED).any())
 
     @property
     def people(self) -> Groups:

@@ -14,6 +14,7 @@ from jaxbeh.design.coefficients import Block
 from jaxbeh.design.formula import spelled
 from jaxbeh.design.structure import Structure
 from jaxbeh.errors import ModelError, suggest
+from jaxbeh.inference.compression import compressing
 from jaxbeh.inference.mle.engine import sums_of_cells
 from jaxbeh.numerics import precision
 from jaxbeh.results import contrasts
@@ -84,7 +85,7 @@ def _levels(structure: Structure) -> tuple[tuple[object, ...], ...]:
 
 
 def from_maxima(
-    quantity: str, estimates: Sequence[Estimate], cells: pd.DataFrame
+    quantity: str, estimates: Sequence[Estimate], cells: pd.DataFrame, *, compress: bool
 ) -> contrasts.Compared:
     """Of a parameter, with profile intervals. `cells` has the values of the fit's table."""
     blocks = estimates[0].problem.structure.blocks
@@ -92,7 +93,8 @@ def from_maxima(
     if quantity not in free:
         raise ModelError(f"{quantity!r} is not a free parameter. {suggest(quantity, free)}")
     limits = cells.loc[cells["parameter"] == quantity, contrasts.COLUMNS].to_numpy()
-    combine = partial(_profiled, estimates, blocks[quantity], limits.reshape(len(estimates), -1, 3))
+    limits = limits.reshape(len(estimates), -1, 3)
+    combine = partial(_profiled, estimates, blocks[quantity], limits, compress=compress)
     return contrasts.Compared(quantity, blocks[quantity].matrix.reported()[0], combine)
 
 
@@ -101,6 +103,8 @@ def _profiled(
     block: Block,
     limits_of_cells: Float[np.ndarray, "groups cells 3"],
     weights: Float[np.ndarray, "sums cells"],
+    *,
+    compress: bool,
 ) -> Float[np.ndarray, "groups sums 3"]:
     problem = estimates[0].problem
     peaks = np.stack([estimate.peaks for estimate in estimates])  # pyright: ignore
@@ -109,5 +113,5 @@ def _profiled(
     is_used = weights != 0
     if (is_used.sum(1) == 1).all():
         return np.where(is_sound[:, None, None], limits_of_cells[:, is_used.argmax(1)], np.nan)
-    with precision.scope():
+    with precision.scope(), compressing(compress):
         return sums_of_cells(problem, peaks, block, weights, is_sound)

@@ -27,6 +27,11 @@ class Observations(NamedTuple):
     pieces: Iterable[tuple[Int[np.ndarray, " some"], Float[np.ndarray, "some draws"]]]
     at_estimate: float  # The log likelihood of them all.
     objection: str = ""  # Why the fit cannot be ranked by these observations, if it cannot.
+    unscored: int = 0  # How many of them the likelihood takes as given.
+
+    @property
+    def scored(self) -> int:
+        return int(self.weights.sum()) - self.unscored
 
 
 class Pointwise(NamedTuple):

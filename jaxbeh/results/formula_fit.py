@@ -146,7 +146,9 @@ class FormulaFit(Fit):
     def _compared(self, quantity: str) -> contrasts.Compared:
         if self._draws:
             return comparisons.from_draws(quantity, self._estimates, self._predictors)
-        return comparisons.from_maxima(quantity, self._estimates, self._labelled_cells.values)
+        cells = self._labelled_cells.values
+        compress = self._call.get("options", {}).get("compress", True)
+        return comparisons.from_maxima(quantity, self._estimates, cells, compress=compress)
 
     def observations(self, *, by_trial: bool = False) -> Observations:
         if self.model.dynamics and self.method == "nuts":
@@ -165,8 +167,10 @@ class FormulaFit(Fit):
         signatures = self._trials.signatures
         total = self._tables["overview"]["log_likelihood"].sum(skipna=False)
         weights = np.ones(len(signatures))
+        unscored = int((~self._trials.is_scored).sum())
+        pieces = self._pointwise()
         return Observations(
-            "trial", meaning, signatures, weights, parameters, self._pointwise(), total
+            "trial", meaning, signatures, weights, parameters, pieces, total, unscored=unscored
         )
 
     def _pointwise(

@@ -29,7 +29,8 @@ def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
     -------
     For sampled fits, `loo`, `waic` and `dic`, with `loo`'s `difference` from the best and that
     difference's standard error. For maximised ones, `aic` and `bic`. `observation` says what one
-    observation is and `n` counts them. `attrs["notes"]` has sentences to read first.
+    observation is and `n` counts those that are scored.
+    `attrs["notes"]` has sentences to read first.
     """
     if not isinstance(fits, Mapping) or not all(isinstance(fit, Fit) for fit in fits.values()):
         raise ModelError("Give the fits by name, as in jb.compare({'equal': a, 'unequal': b}).")
@@ -55,12 +56,12 @@ def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
         fits = {**fits, **recut}
         seen |= {name: fit.observations() for name, fit in recut.items()}
         notes.append(
-            f"The fits differed in which fastest and slowest times serve only as cuts. All now "
-            f"share the same, which changes the log likelihood of {listing(recut)}."
+            f"The fits differed in their cuts or their truncation. All now "
+            f"share the narrowest, which changes the log likelihood of {listing(recut)}."
         )
     table = _sampled(seen, notes) if methods == {"nuts"} else _maximised(seen)
     table.insert(0, "model", list(fits))
-    table = table.assign(n=int(first.weights.sum()), observation=first.unit)
+    table = table.assign(n=next(iter(seen.values())).scored, observation=first.unit)
     table["converged"] = [fit.converged for fit in fits.values()]
     if not table["converged"].all():
         failed = listing(table["model"][~table["converged"]])
@@ -90,7 +91,7 @@ def _require_same_data(seen: Mapping[Any, Observations]) -> None:
 
 
 def _maximised(seen: Mapping[Any, Observations]) -> pd.DataFrame:
-    rows = [(x.at_estimate, x.parameters, x.weights.sum()) for x in seen.values()]
+    rows = [(x.at_estimate, x.parameters, x.scored) for x in seen.values()]
     log_likelihood, k, n = map(np.array, zip(*rows, strict=True))
     aic, bic = (penalty * k - 2 * log_likelihood for penalty in (2, np.log(n)))
     columns = {"aic": aic, "difference": aic - aic.min(), "bic": bic}

@@ -3,6 +3,7 @@
 Where a default has changed, the model of an earlier fit states the default that it had.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,7 +27,10 @@ def migrated(header: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> d
 
 
 def _with_whole_times(header: Mapping[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
-    """A mixture had no `truncation`."""
+    """A mixture had no `truncation`, and no upper end meant that no slow trial was missing."""
+    low, high = arguments.get("truncation") or (None, math.inf)
+    if high is None:
+        return {**arguments, "truncation": [low, math.inf]}
     if header["model"] in ("Mixture", "LearningRace"):
         return {"truncation": None, **arguments}
     return arguments

@@ -18,12 +18,13 @@ from jaxbeh.inference.methods import engine_of
 from jaxbeh.inference.mle.engine import maximise
 from jaxbeh.numerics import precision
 from jaxbeh.responses.times.cuts import Cuts, stored_cuts
+from jaxbeh.responses.times.response import Time
 from jaxbeh.results.formula_fit import FormulaFit
 
 
 def under_shared_cuts(fits: Mapping[Any, FormulaFit]) -> dict[Any, FormulaFit]:
     """Those whose cuts change. The fits have the same trials, in any order."""
-    if not any("cuts" in fit._tables for fit in fits.values()):
+    if not any("cuts" in fit._tables or _stated_window(fit) for fit in fits.values()):
         return {}
     orders = dict(zip(fits, _lined_up(list(fits.values())), strict=True))
     own = {name: _cuts_of(fit).take(orders[name]) for name, fit in fits.items()}
@@ -38,8 +39,14 @@ def under_shared_cuts(fits: Mapping[Any, FormulaFit]) -> dict[Any, FormulaFit]:
 
 
 def _cuts_of(fit: FormulaFit) -> Cuts:
-    endless = np.full(len(fit._tables["data"]), np.inf)
-    return stored_cuts(fit._tables) or Cuts(-endless, endless)
+    low, high = _stated_window(fit) or (-np.inf, np.inf)
+    trials = len(fit._tables["data"])
+    return stored_cuts(fit._tables) or Cuts(np.full(trials, low), np.full(trials, high))
+
+
+def _stated_window(fit: FormulaFit) -> tuple[float, float] | None:
+    response = fit.model.response
+    return response.stated_window if isinstance(response, Time) else None
 
 
 def _lined_up(fits: list[FormulaFit]) -> list[Int[np.ndarray, " trials"]]:

@@ -11,7 +11,7 @@ from jaxbeh.data.labels import levels, positions
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, listing, quote
 from jaxbeh.responses.times import reading
-from jaxbeh.responses.times.cuts import MARGIN
+from jaxbeh.responses.times.cuts import MARGIN, slowest_but_stragglers
 from jaxbeh.responses.times.timing import SLACK, deadlines, recorded, timing_of
 
 if TYPE_CHECKING:
@@ -46,9 +46,9 @@ def without_timeouts(
     answers = table.frame[response.choice]
     if answers.nunique() <= 2:
         return table
-    rt = pd.Series(timing_of(response, table.frame).typical, answers.index)
+    rt = timing_of(response, table.frame).typical
     sets = reading.trimmed_apart(response, model, table, by).codes
-    is_last = rt >= rt.groupby(sets).transform("max") - 2 * MARGIN
+    is_last = rt >= slowest_but_stragglers(rt, sets)[sets] - 2 * MARGIN
     is_code = ~answers.isin(answers[~is_last]).to_numpy()
     if response.stimulus:
         is_code &= positions(answers, levels(table.frame[response.stimulus])) < 0

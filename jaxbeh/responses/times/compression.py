@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxbeh.data.groups import sorted_within
 from jaxbeh.numerics.gauss_rule import gauss_rules
 from jaxbeh.responses.times.timing import Seconds
 
@@ -37,9 +38,7 @@ def without_ties(
     trials: Int[np.ndarray, " some"], times: Seconds, cells: Int[np.ndarray, " trials"]
 ) -> Weighted:
     """Each different time of each cell of these `trials`, with how often it occurs."""
-    trials = trials[np.argsort(times[trials])]
-    narrowest = np.min_scalar_type(cells.max())  # NumPy sorts small integers in linear time.
-    trials = trials[np.argsort(cells[trials].astype(narrowest), kind="stable")]
+    trials = trials[sorted_within(cells[trials], times[trials])]
     firsts, counts = _runs(cells[trials], times[trials])
     return Weighted(trials[firsts], times[trials[firsts]], counts.astype(float))
 

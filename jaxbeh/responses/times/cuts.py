@@ -1,8 +1,8 @@
 """`truncation="observed"`: the window of times that the data are sure to have kept whole.
 
-Labs trim trials and tasks have deadlines, and most files do not say so. Given the fastest and the
-slowest time of a set of trials, the others are exact draws from the distribution truncated to
-between them, whether or not anything was trimmed. That holds only if the trials that set the
+Labs trim trials and tasks have deadlines, and most files do not say so. Given a very fast and a
+very slow time of a set of trials, those between are exact draws from the distribution truncated
+there, whether or not anything was trimmed. That holds only if the trials that set the
 cuts are not scored themselves.
 """
 
@@ -11,12 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 from scipy.special import bdtrc
 
 from jaxbeh.core.response import Stored
-from jaxbeh.data.groups import split
+from jaxbeh.data.groups import sorted_within, split
 from jaxbeh.responses.times.timing import Seconds
+
+# A few times may have escaped a trim: a practice trial, a timeout that was logged late, or errors
+# where only correct responses were trimmed. So this share of a set's slowest times, and at least
+# one, are passed over, and the next one counts as its slowest.
+STRAGGLERS = 0.01
+_FEWEST_FOR_STRAGGLERS = 20  # Responses. A trim takes too little from fewer to matter.
 
 # A timeout is often logged as a response at the limit, give or take a frame. The upper cut lies
 # so far under the slowest time that none of those is scored, or twice as far under a plain pile.
@@ -113,9 +119,9 @@ def observed_cuts(rt: Seconds, sets: Int[np.ndarray, " trials"], usual: Margin) 
     """A set with too few different times to spare any has the whole line for its window."""
     times = pd.Series(rt).groupby(sets)
     fastest = times.min().to_numpy()
-    slowest = times.max().to_numpy()
+    slowest = slowest_but_stragglers(rt, sets)
     margin = np.minimum(usual.seconds, usual.of_range * (slowest - fastest))
-    margin = np.where(_has_pile(slowest[sets] - rt, margin[sets], sets), 2 * margin, margin)
+    margin = np.where(has_pile(abs(slowest[sets] - rt), margin[sets], sets), 2 * margin, margin)
     # A time stands for all that round to it, so a cut lies half way between two ticks.
     tick = _clock_tick(rt)
     low = fastest + tick / 2
@@ -125,12 +131,23 @@ def observed_cuts(rt: Seconds, sets: Int[np.ndarray, " trials"], usual: Margin) 
     return Cuts(np.where(is_cut, low, -np.inf)[sets], np.where(is_cut, high, np.inf)[sets])
 
 
-def _has_pile(
-    below_slowest: Seconds, margin: Seconds, sets: Int[np.ndarray, " trials"]
+def slowest_but_stragglers(
+    rt: Seconds, sets: Int[np.ndarray, " trials"]
+) -> Float[np.ndarray, " sets"]:
+    """NaN for a set with no response."""
+    responses = np.bincount(sets, ~np.isnan(rt))
+    passed_over = np.where(responses < _FEWEST_FOR_STRAGGLERS, 0, np.ceil(STRAGGLERS * responses))
+    slowest_first = sorted_within(sets, -rt)
+    sizes = np.bincount(sets)
+    return rt[slowest_first[np.cumsum(sizes) - sizes + passed_over.astype(int)]]
+
+
+def has_pile(
+    from_slowest: Seconds, margin: Seconds, sets: Int[np.ndarray, " trials"]
 ) -> Bool[np.ndarray, " sets"]:
     """A tail thins out, so its last stretch has no more times than the stretch before it."""
-    last = np.bincount(sets, below_slowest <= 2 * margin).astype(int)
-    both = np.bincount(sets, below_slowest <= 4 * margin).astype(int)
+    last = np.bincount(sets, from_slowest <= 2 * margin).astype(int)
+    both = np.bincount(sets, from_slowest <= 4 * margin).astype(int)
     return bdtrc(last - 2, np.maximum(both - 1, 0), 0.5) < _PILE
 
 

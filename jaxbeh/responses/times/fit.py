@@ -17,7 +17,7 @@ from jaxbeh.core.simulation import fitted_values
 from jaxbeh.data.groups import group_label, group_labels
 from jaxbeh.errors import ModelError, suggest
 from jaxbeh.responses.times import simulation, summaries
-from jaxbeh.responses.times.cuts import MARGIN
+from jaxbeh.responses.times.cuts import MARGIN, STRAGGLERS
 from jaxbeh.responses.times.response import Time
 from jaxbeh.responses.times.trials import TimedTrials
 from jaxbeh.results import methods
@@ -174,9 +174,10 @@ def on_observation(response: Time, contaminant_words: str, *, has_cuts: bool) ->
     if has_cuts:
         said.append(
             "Since trials may have been trimmed or timed out, the likelihood was conditioned on "
-            "each person's fastest and slowest times, in each condition with enough trials. Those "
-            f"trials, and any within {1000 * MARGIN:g} ms of the slowest, were not scored, and the "
-            "distribution of the others was truncated to between them."
+            f"each person's fastest time and slowest {STRAGGLERS:.0%} of times, in each condition "
+            "with enough trials. "
+            f"Those trials, the next slowest and any within {1000 * MARGIN:g} ms of it were "
+            "not scored, and the distribution of the others was truncated to between them."
         )
     if response.stated_window:
         low, high = response.stated_window

@@ -13,9 +13,11 @@ from jaxbeh.data.groups import split
 from jaxbeh.data.people import unnamed_people
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, ModelError, count, listing
-from jaxbeh.responses.times.cuts import CutSets, cut_sets
+from jaxbeh.responses.times.cuts import CutSets, cut_sets, has_pile
 from jaxbeh.responses.times.timing import (
     BOUNDED,
+    SLACK,
+    TIMED,
     UNANSWERED,
     Seconds,
     deadlines,
@@ -58,6 +60,8 @@ def usable_times(response: "Time", table: Table) -> Table:
         table = table.drop(is_negative, f"with a negative {response.rt!r}")
     if not timing_of(response, table.frame).answered.any():
         raise DataError("No trial has a response, before any deadline.")
+    if response.deadline is not None:
+        _require_no_early_timeouts(response, table)
     window = response.stated_window
     return _truncated(response, table, *window) if window else table
 
@@ -125,6 +129,23 @@ def require_timeouts_kept(response: "Time", table: Table, by: Sequence[str]) -> 
             )
 
 
+def _require_no_early_timeouts(response: "Time", table: Table) -> None:
+    """Timeouts that were logged a frame before the deadline would be scored as responses."""
+    timing = timing_of(response, table.frame)
+    early = np.where(timing.kind == TIMED, timing.deadline - timing.lower, np.inf)
+    everyone = np.zeros(len(early), dtype=int)
+    if not has_pile(early, np.full(len(early), SLACK / 2), everyone)[0]:
+        return
+    earlier = "each one 35 ms earlier"
+    if isinstance(response.deadline, float):
+        earlier = f"deadline={response.deadline - SLACK:g}"
+    raise DataError(
+        f"Responses pile up just before the deadline, in {table.rows(early <= SLACK)}. They may be "
+        f"timeouts that were logged early. Give {earlier}, which censors them, and is right even "
+        "if they are real responses."
+    )
+
+
 def note_censoring(response: "Time", table: Table, treatment: str, more: str = "") -> Table:
     """`treatment` says what becomes of trials with no response, and `more` follows that."""
     timing = timing_of(response, table.frame)
@@ -156,6 +177,8 @@ def with_cuts(
     if not response.has_observed_cuts or is_censored.any() or (timing.kind == BOUNDED).any():
         return table, {}
     cuts, which_times = response.find_cuts(model, table, by)
+    if response.stated_window:
+        cuts = cuts._replace(low=np.maximum(cuts.low, response.stated_window[0]))
     unscored = int((~cuts.keep(timing.typical)).sum())
     if not unscored:
         return table, {}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -53,8 +53,8 @@ class Time(Response):
     truncation
         By default, `"observed"`: slow or fast trials may be missing, so the fit is conditioned on
         each person's fastest and slowest time in each condition. `None` says that the data are
-        whole. Or `(low, high)` in seconds, to which they were or are to be trimmed; either may be
-        None.
+        whole. Or `(low, high)` in seconds, to which they were or are to be trimmed. Either may be
+        None. Then slow trials may still be missing, unless `high` is infinity.
     max_ndt
         An upper bound on the non-decision time `ndt`, in seconds.
     """
@@ -80,10 +80,13 @@ class Time(Response):
         is_number = not (deadline is None or isinstance(deadline, str))
         self.deadline = number("deadline", deadline, above=0) if is_number else deadline
         self.rt_bounds = None if rt_bounds is None else names(rt_bounds)
-        self.has_observed_cuts = isinstance(truncation, str) and truncation == "observed"
-        is_stated = not (truncation is None or self.has_observed_cuts)
-        self.stated_window = _window(truncation) if is_stated else None
-        self.truncation = "observed" if self.has_observed_cuts else self.stated_window
+        is_observed = isinstance(truncation, str) and truncation == "observed"
+        self.stated_window = None if truncation is None or is_observed else _window(truncation)
+        has_open_end = self.stated_window is not None and list(cast(Any, truncation))[1] is None
+        self.has_observed_cuts = is_observed or has_open_end
+        self.truncation = "observed" if is_observed else self.stated_window
+        if self.stated_window and has_open_end:
+            self.truncation = (self.stated_window[0], None)
         self.max_ndt = None if max_ndt is None else number("max_ndt", max_ndt, above=0)
         if self.max_ndt:
             self.links = {"ndt": Link(self.max_ndt)}
@@ -159,7 +162,8 @@ class Time(Response):
     def to_plain(self) -> dict[str, Any]:
         if self.stated_window is None:
             return {}
-        return {"truncation": [end if end < math.inf else None for end in self.stated_window]}
+        low, high = self.stated_window
+        return {"truncation": [low, None if self.has_observed_cuts else high]}
 
     def printed(self) -> list[str]:
         options = {name: getattr(self, name) for name in ("deadline", "rt_bounds", "truncation")}
