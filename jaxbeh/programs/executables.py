@@ -38,7 +38,7 @@ def load_or_compile(signature: Signature, arrays: Sequence[Any]) -> Compiled:
     lowered: Lowered = signature.jitted(unique_name).lower(*arrays)
     listing = Listing.of(lowered, without=unique_name)
     is_ours = shortcut is not None
-    if not listing.is_whole(len(arrays)) or (not is_ours and listing.may_hold_data()):
+    if listing is None or (not is_ours and listing.may_hold_data()):
         return _compile(lowered)
 
     key = keys.of_listing(signature, listing)

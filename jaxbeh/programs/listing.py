@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -19,33 +19,34 @@ _JAX_ROUTINES = ("lapack_", "cpu_", "cusolver_", "cublas_", "cu_")
 class Listing(NamedTuple):
     text: str  # StableHLO.
     constants: list[np.ndarray]  # The text has only their shapes, as those of extra arguments.
+    used: list[int]  # The arguments that the text has. It leaves out any that go unused.
     result_types: str
 
     @classmethod
-    def of(cls, lowered: Lowered, *, without: str) -> Self:
-        """`without` is a part of its name to leave out."""
-        constants = getattr(lowered._lowering, "const_args", ())
-        if not all(isinstance(constant.dtype, np.dtype) for constant in constants):
-            constants = ()  # NumPy cannot hold a random key, so the listing will not be whole.
-        results = jax.tree.leaves(lowered.out_info)
-        return cls(
-            lowered.as_text().replace(without, ""),
-            [np.asarray(constant) for constant in constants],
-            repr([(result.dtype, result.weak_type) for result in results]),
-        )
+    def of(cls, lowered: Lowered, *, without: str) -> Self | None:
+        """None if it cannot be listed in full. `without` is a part of its name to leave out."""
+        lowering: Any = lowered._lowering
+        try:
+            used = sorted(lowering.compile_args["kept_var_idx"])
+            constants = [np.asarray(constant) for constant in lowering.const_args]
+        except (AttributeError, KeyError, TypeError):  # A constant may be a random key.
+            return None
+        results = [(x.dtype, x.weak_type) for x in jax.tree.leaves(lowered.out_info)]
+        listing = cls(lowered.as_text().replace(without, ""), constants, used, repr(results))
+        return listing if listing._is_whole() else None
 
     def digest(self) -> str:
-        digest = hashlib.sha256((self.text + self.result_types).encode())
+        digest = hashlib.sha256(f"{self.used} {self.result_types} {self.text}".encode())
         for constant in self.constants:
             digest.update(constant.tobytes())
         return digest.hexdigest()
 
-    def is_whole(self, arguments: int) -> bool:
+    def _is_whole(self) -> bool:
         """Whether it says all that the program does. With a callback into Python, it does not."""
         main = _MAIN.search(self.text)
         return (
             main is not None
-            and main[0].count("%arg") == arguments + len(self.constants)
+            and main[0].count("%arg") == len(self.used)
             and "dense_resource" not in self.text
             and all(name.startswith(_JAX_ROUTINES) for name in _CUSTOM_CALL.findall(self.text))
         )

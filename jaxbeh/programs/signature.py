@@ -51,8 +51,8 @@ class Signature(NamedTuple):
             return self.function(*call.args, **call.kwargs)
 
         of_arrays.__name__ = self.function.__name__ + suffix
-        # Otherwise two programs could have one text, and read different arguments.
-        return jax.jit(of_arrays, keep_unused=True)
+        # With `keep_unused`, one of JAX's caches would hold the program for good.
+        return jax.jit(of_arrays)
 
 
 def split(

@@ -4,6 +4,7 @@ import gc
 import os
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import jax
 import numpy as np
@@ -110,13 +111,16 @@ def test_writers_that_share_a_full_folder_read_whole_entries_or_none(folder):
 
 def test_old_programs_and_their_functions_are_released(monkeypatch):
     monkeypatch.setattr(calling, "MOST_HELD", 2)
+    client = jax.devices()[0].client
+    before = len(client.live_executables())
     references = []
-    for _ in range(5):
-        function = lambda x: 2 * x  # noqa: E731
+    for scale in range(5):
+        function = partial(jax.lax.mul, np.float32(scale))
         references.append(weakref.ref(function))
         apply(function, X)
     gc.collect()
     assert [reference() is not None for reference in references] == [False] * 3 + [True] * 2
+    assert len(client.live_executables()) <= before + 2
 
 
 def test_it_can_be_transformed_like_jax_s_own():
