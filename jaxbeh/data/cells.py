@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool
 
 from jaxbeh.arguments import fold_name
 from jaxbeh.data import rows, selection
@@ -49,6 +50,13 @@ def require_size(what: Any, rows: int, columns: int) -> None:
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
+
+
+def is_filled(column: pd.Series) -> Bool[np.ndarray, " rows"]:
+    """Of a column of a file's texts, or of the numbers that they plainly are."""
+    if column.dtype == object:
+        return column.to_numpy() != ""
+    return (column.notna() if pd.api.types.is_numeric_dtype(column) else column != "").to_numpy()
 
 
 def header_score(fields: Sequence[str], wanted: Wanted) -> tuple[int, int]:
@@ -120,9 +128,11 @@ def from_grid(grid: Sequence[Sequence[str]], what: Any, wanted: Wanted) -> Table
 def under_header(grid: Table, header: Sequence[str], above: int, what: Any) -> Table:
     """`grid` has the texts of the trials, which start after the first `above` rows of the file."""
     cells, names = grid.frame, grid.wanted.options.names
-    if not any((column != "").any() for _, column in cells.items()):
+    if not any(is_filled(column).any() for _, column in cells.items()):
         raise FileError(f"{what} has a header but no rows.", NO_ROWS)
-    spilled = (cells.iloc[:, len(header) :] != "").any(axis=1).to_numpy()
+    spilled = np.zeros(len(cells), dtype=bool)
+    for i in cells.columns[len(header) :]:
+        spilled |= is_filled(cells[i])
     if names and (spilled.any() or cells.shape[1] < len(header)):
         raise DataError(f"{what} does not have the {count(len(header), 'column')} of `names`.")
     if spilled.any():
@@ -131,7 +141,7 @@ def under_header(grid: Table, header: Sequence[str], above: int, what: Any) -> T
             "A decimal comma or a label with a separator in it does this, unless it is quoted; so "
             "does joining files with different columns."
         )
-    used = [i for i, name in enumerate(header) if name.strip() or (cells[i] != "").any()]
+    used = [i for i, name in enumerate(header) if name.strip() or is_filled(cells[i]).any()]
     labels = [header[i].strip() or f"column {i + 1}" for i in used]
     table = replace(grid, frame=cells.reindex(columns=used).set_axis(labels, axis=1))
     titles = above if names else above - 1

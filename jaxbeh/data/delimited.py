@@ -4,14 +4,14 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jaxbeh.data import cells, rows
-from jaxbeh.data.labels import SPACE_BAR
+from jaxbeh.data import cells, compact, labels, rows
 from jaxbeh.data.numbers import factorized
 from jaxbeh.data.table import Table
 from jaxbeh.data.wanted import Wanted
@@ -20,6 +20,7 @@ from jaxbeh.errors import DataError, count
 _SEPARATORS = ",\t;| "
 _SPARE_COLUMNS = 4  # Room for separators that trail the last value of a row.
 _LONGEST_HEADER = 1_000_000
+_HEAD = re.compile(rf"(?:.*\n?){{{cells.HEADER_WITHIN}}}")
 _COUNTERS = re.compile(r"trial|index|row|num|^[nx#]$", re.IGNORECASE)
 
 
@@ -29,15 +30,19 @@ class TextLayout(NamedTuple):
     header: Sequence[str]
 
 
-def read_delimited(text: str, path: Path, wanted: Wanted) -> Table:
-    """Read every cell as stripped text. Rows are numbered as a spreadsheet shows them."""
-    lines = text[: 10 * _LONGEST_HEADER].split("\n", cells.HEADER_WITHIN)[: cells.HEADER_WITHIN]
+def read_delimited(text: str, path: Path, wanted: Wanted, *, is_alone: bool) -> Table:
+    """Read every cell as stripped text. Rows are numbered as a spreadsheet shows them.
+
+    A long file that is joined to no other gets `compact` columns.
+    """
+    head = next(_HEAD.finditer(text, 0, 10 * _LONGEST_HEADER))[0]
+    lines = head.split("\n")[: cells.HEADER_WITHIN]
     names = wanted.options.names
     layout = _fit_names(lines, names, path) if names else _find_header(lines, wanted)
     below = [_fields(line, layout.separator) for line in lines[layout.above :]]
     cells.require_header(path, layout.header, below, wanted)
     try:
-        return _table(text, lines, layout, path, wanted)
+        return _table(text, lines, layout, path, wanted, is_alone)
     except cells.FileError:
         raise
     except DataError as error:
@@ -45,28 +50,35 @@ def read_delimited(text: str, path: Path, wanted: Wanted) -> Table:
 
 
 def _table(
-    text: str, lines: Sequence[str], layout: TextLayout, path: Path, wanted: Wanted
+    text: str, lines: Sequence[str], layout: TextLayout, path: Path, wanted: Wanted, is_alone: bool
 ) -> Table:
     above, separator, header = layout
     first_lines = lines[max(above - 1, 0) : above + 1]
     width = max(len(header), *(len(_fields(line, separator)) for line in first_lines))
-    cells.require_size(path, text.count("\n") - above, width)
-    # One line of empty cells fixes the width for pandas, and each stands for a line above.
-    filler = (separator.join(['""'] * (width + _SPARE_COLUMNS)) + "\n") * max(above, 1)
+    line_ends = text.count("\n")
+    cells.require_size(path, line_ends - above, width)
     body = text[sum(map(len, lines[:above])) + above :].encode()
     # Elsewhere, a lone space between separators may be the space bar.
     padded = re.compile(rf"[{separator}] +[^ {separator}]")
     is_padded = any(padded.search(re.sub('"[^"]*"', "x", line)) for line in first_lines)
-    grid = _grid(filler.encode() + body, separator, is_padded, path).iloc[max(above, 1) :]
+    has_comments = above and first_lines[0].startswith("# ") and not header[0].startswith("#")
+    read = partial(_grid, body, layout, width, is_padded, path)
+    if is_alone and line_ends >= compact.LEAST_ROWS:
+        fits_header = len(_fields(first_lines[-1], separator)) == len(header) == width
+        is_regular = fits_header and separator != " " and not has_comments
+        may_be_numbers = is_regular and wanted.options.decimal != ","
+        grid = compact.grid(read, body, separator, header if may_be_numbers else (), wanted)
+    else:
+        grid = read(dtype=object, na_filter=False)
     grid = grid.set_axis(range(above + 1, above + 1 + len(grid)))
     # A quotation mark that is only text, as in a sentence read word by word, swallows rows.
-    if len(grid) < body.count(b"\n"):
+    if len(grid) < line_ends - above:
         _require_own_rows(grid, separator, len(header), path)
     columns = {i: _stripped(column) for i, column in grid.items()}
     table = Table(pd.DataFrame(columns, copy=False), wanted=wanted)
     if rows.has_only_responses(header, wanted):
-        table = _without_blank_lines(table, body)
-    if above and first_lines[0].startswith("# ") and not header[0].startswith("#"):
+        table = _without_blank_lines(table, body.split(b"\n"))
+    if has_comments:
         table = table.drop(table.frame[0].str.match("#( |$)").to_numpy(bool), "of comments")
     is_quoted = all(line.startswith('"') for line in first_lines)
     if above and _has_row_names(table.frame, layout, lines, is_quoted):
@@ -76,16 +88,28 @@ def _table(
     return cells.under_header(table, header, above, path)
 
 
-def _grid(body: bytes, separator: str, is_padded: bool, path: Path) -> pd.DataFrame:
+def _grid(
+    body: bytes,
+    layout: TextLayout,
+    width: int,
+    is_padded: bool,
+    path: Path,
+    zeros: Sequence[int] = (),
+    **options: Any,
+) -> pd.DataFrame:
+    above, separator, _ = layout
+    # One line of empty cells fixes the width for pandas, and each stands for a line above. It also
+    # keeps pandas from making numbers of a categorical's labels.
+    filler = separator.join("0" if i in zeros else '""' for i in range(width + _SPARE_COLUMNS))
+    fillers = max(above, 1)
     try:
-        return pd.read_csv(
-            io.BytesIO(body),
+        grid = pd.read_csv(
+            io.BytesIO(f"{filler}\n".encode() * fillers + body),
             sep=r"\s+" if separator == " " else separator,
             header=None,
-            dtype=object,
-            na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=is_padded,
+            **options,
         )
     except pd.errors.ParserError as error:
         place = re.search(r"(line|row) \d+", str(error))
@@ -93,17 +117,23 @@ def _grid(body: bytes, separator: str, is_padded: bool, path: Path) -> pd.DataFr
             f"{path} has a row that does not fit its header{f' at {place[0]}' if place else ''}. "
             "Look there for a stray quote or separator."
         ) from error
+    return grid.iloc[fillers:]
 
 
 def _stripped(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return compact.stripped(column).set_axis(column.index)
+    if column.dtype != object:
+        return column
     codes, distinct = factorized(column)
-    texts = [cell if cell == SPACE_BAR else cell.strip() for cell in distinct]
+    texts = labels.unpadded(distinct)
+    if texts == distinct and codes.min(initial=0) >= 0:
+        return column
     return pd.Series(np.array([*texts, ""], dtype=object)[codes], column.index, object)
 
 
-def _without_blank_lines(table: Table, body: bytes) -> Table:
+def _without_blank_lines(table: Table, lines: Sequence[bytes]) -> Table:
     """Unlike a row of empty cells, a line with nothing on it is never a trial."""
-    lines = body.split(b"\n")
     blank = np.array([not line for line in lines[: len(table.frame)]])
     if len(lines) - len(table.frame) not in (0, 1) or blank.all():
         return table
@@ -111,8 +141,8 @@ def _without_blank_lines(table: Table, body: bytes) -> Table:
 
 
 def _require_own_rows(grid: pd.DataFrame, separator: str, width: int, path: Path) -> None:
-    for i, column in enumerate(grid.to_numpy().T[:width]):
-        for cell in pd.unique(column):
+    for i, (_, column) in enumerate(grid.iloc[:, :width].items()):
+        for cell in () if pd.api.types.is_numeric_dtype(column) else column.unique():
             counts = [x.count(separator) for x in cell.split("\n")] if "\n" in cell else None
             if counts and counts == [width - 1 - i, *[width - 1] * (len(counts) - 2), i]:
                 raise DataError(
@@ -206,11 +236,13 @@ def _has_row_names(
 ) -> bool:
     """R's `write.table` puts one more value in every row than it has names in the header."""
     above, separator, header = layout
-    if grid.empty or not (grid[len(header)] != "").any():
+    if grid.empty or not cells.is_filled(grid[len(header)]).any():
         return False
     widths = {len(_fields(line, separator)) for line in lines[above:-1] if line}
-    names = grid[0][grid[0] != ""]
-    if not widths <= {len(header) + 1} or names.empty or not names.is_unique:
+    if not widths <= {len(header) + 1}:
+        return False
+    names = grid[0][grid[0] != ""].astype(object)
+    if names.empty or not names.is_unique:
         return False
     counts_up = names.str.isdigit().all() and names.map(int).is_monotonic_increasing
     return quoted or bool(counts_up and separator != "," and not _COUNTERS.search(header[0]))

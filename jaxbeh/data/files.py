@@ -62,7 +62,7 @@ def suffix(path: Path) -> str:
     return unpacked(path).suffix.casefold()
 
 
-def read_file(path: Path, wanted: Wanted) -> Table:
+def read_file(path: Path, wanted: Wanted, *, is_alone: bool = False) -> Table:
     kind = suffix(path)
     if kind in _UNREAD:
         message = f"jaxbeh cannot read {kind} files like {path}. {_UNREAD[kind]}"
@@ -74,7 +74,8 @@ def read_file(path: Path, wanted: Wanted) -> Table:
         return statistical.read_spss(data, path, wanted)
     if kind in _READERS:
         return _READERS[kind](data, path, wanted)
-    encoding = wanted.options.encoding or _encoding(data) or "utf-8"
+    is_ascii = data.isascii() and b"\0" not in data and b"\x1b" not in data  # Not UTF-16 or JIS.
+    encoding = wanted.options.encoding or ("ascii" if is_ascii else _encoding(data)) or "utf-8"
     text = _decoded(data, encoding, path)
     del data
     if records.EPRIME.match(text):
@@ -82,7 +83,7 @@ def read_file(path: Path, wanted: Wanted) -> Table:
     elif records.JSON.match(text):
         table = records.read_json(text, path, wanted)
     else:
-        table = read_delimited(text, path, wanted)
+        table = read_delimited(text, path, wanted, is_alone=is_alone)
     if wanted.options.encoding or text.isascii() or encoding.casefold().startswith("utf"):
         return table
     said = f"Read the text as {encoding}. If its letters are wrong, give the `encoding`."
@@ -152,4 +153,7 @@ def _decoded(data: bytes, encoding: str, path: Path) -> str:
             "damaged, give its `encoding`."
         ) from error
     text = text.removeprefix("\ufeff").removesuffix("\x1a")
+    unix = text.replace("\r\n", "\n") if "\r" in text else text
+    if "\r" not in unix:
+        return unix
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

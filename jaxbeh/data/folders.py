@@ -60,7 +60,7 @@ def read_paths(given: Sequence[Path], wanted: Wanted, optional: Sequence[str]) -
     """Files that were named must all hold trials. A folder may hold other things too."""
     is_one_file = len(given) == 1 and not given[0].is_dir()
     if is_one_file and wanted.folded.isdisjoint(_LABELS):
-        return files.read_file(given[0], wanted)
+        return files.read_file(given[0], wanted, is_alone=True)
     entries = _listed(given)
     inside = [name for name in wanted.columns if fold_name(name) not in _LABELS]
     for entry in entries:

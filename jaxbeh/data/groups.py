@@ -28,7 +28,7 @@ class Groups:
     @property
     def first(self) -> Int[np.ndarray, " groups"]:
         """The position of each group's first trial."""
-        return np.unique(self.codes, return_index=True)[1]
+        return _first_rows(self.codes)
 
     @property
     def sizes(self) -> Int[np.ndarray, " groups"]:
@@ -53,12 +53,20 @@ def split(frame: pd.DataFrame, by: Sequence[Any]) -> Groups:
     if not by:
         return Groups(pd.DataFrame(index=range(1)), np.zeros(len(frame), dtype=int))
     codes = np.zeros(len(frame), dtype=int)
-    for name in by:
+    for place, name in enumerate(by):
         column = frame[name]
         own, labels = pd.factorize(column, sort=isinstance(column.dtype, pd.CategoricalDtype))
-        codes = pd.factorize(codes * len(labels) + own, sort=True)[0]
-    first = np.unique(codes, return_index=True)[1]
-    return Groups(frame[list(by)].iloc[first].reset_index(drop=True), codes)
+        if place == 0 and own.min(initial=0) == 0:
+            codes = own
+        else:
+            codes = pd.factorize(codes * len(labels) + own, sort=True)[0]
+    return Groups(frame[list(by)].iloc[_first_rows(codes)].reset_index(drop=True), codes)
+
+
+def _first_rows(codes: Int[np.ndarray, " trials"]) -> Int[np.ndarray, " groups"]:
+    first = np.full(codes.max(initial=-1) + 1, len(codes))
+    np.minimum.at(first, codes, np.arange(len(codes)))
+    return first[first < len(codes)]
 
 
 def sorted_within(codes: Int[np.ndarray, " n"], values: np.ndarray) -> Int[np.ndarray, " n"]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
+from jaxtyping import Bool, Int, Shaped
 
 from jaxbeh import shell
 from jaxbeh.data.table import Table
@@ -17,6 +17,7 @@ from jaxbeh.errors import DataError, listing, quote
 SPACE_BAR = " "  # As jsPsych and others log that key.
 _LEADING_ZEROS = re.compile(r"(?<![\d.,])0+(?=\d)")
 LEAST_LEVEL = 10  # Rows. Fewer make no condition or person.
+_CODED = "texts of a file"  # The name of the categories of a `coded` column.
 
 
 def text(value: Any) -> str:
@@ -31,7 +32,7 @@ def levels(column: pd.Series) -> list[Any]:
     """The labels in use: in a categorical's own order, else sorted with `s2` before `s10`."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.remove_unused_categories().cat.categories.tolist()
-    return sorted(pd.Series(column.dropna().unique()).tolist(), key=natural)
+    return sorted(pd.Series(column.unique()).dropna().tolist(), key=natural)
 
 
 def natural(label: Any) -> tuple[Any, ...]:
@@ -47,7 +48,36 @@ def as_factor(column: pd.Series) -> pd.Series:
 
 
 def is_text(column: pd.Series) -> bool:
-    return column.dtype == object or isinstance(column.dtype, pd.StringDtype)
+    return column.dtype == object or isinstance(column.dtype, pd.StringDtype) or is_coded(column)
+
+
+def unpadded(cells: Sequence[str]) -> list[str]:
+    return [cell if cell == SPACE_BAR else cell.strip() for cell in cells]
+
+
+def coded(codes: Int[np.ndarray, " rows"], texts: Shaped[np.ndarray, " texts"]) -> pd.Series:
+    """A long file's text, until it is typed. Unlike a user's categorical, it declares no levels."""
+    categories = pd.Index(texts, dtype=object, name=_CODED)
+    return pd.Series(pd.Categorical.from_codes(codes, categories, validate=False))
+
+
+def is_coded(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.name == _CODED
+
+
+def uncoded(column: pd.Series) -> pd.Series:
+    return column.astype(object) if is_coded(column) else column
+
+
+def distinct(column: pd.Series) -> list[Any]:
+    """Its labels, in order of first appearance."""
+    labels = column.unique()
+    return labels[~pd.isna(labels)].tolist()
+
+
+def is_among(column: pd.Series, others: pd.Series) -> Bool[np.ndarray, " rows"]:
+    """As `column.isin(others)`, which takes seconds over a million `others` that are text."""
+    return column.isin(others.unique()).to_numpy()
 
 
 def tidy(table: Table, name: str) -> Table:
@@ -55,10 +85,11 @@ def tidy(table: Table, name: str) -> Table:
     column = table.frame[name]
     if not is_text(column):
         return table
-    distinct = column.dropna().unique().tolist()
-    bare = {label: (text(label) or None) if isinstance(label, str) else label for label in distinct}
+    bare = {x: (text(x) or None) if isinstance(x, str) else x for x in distinct(column)}
     if any(old != new for old, new in bare.items()):
         table = table.assign(name, column.map(bare))
+    elif len(set(map(folded, bare))) == len(bare):
+        return table
     spellings = defaultdict(list)
     for label in table.frame[name].value_counts().index:
         spellings[folded(label)].append(label)

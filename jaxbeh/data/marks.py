@@ -10,7 +10,7 @@ from jaxtyping import Bool
 
 from jaxbeh.arguments import fold_name, words_of
 from jaxbeh.data import numbers, rows
-from jaxbeh.data.labels import levels
+from jaxbeh.data.labels import is_among, levels
 from jaxbeh.data.table import Table
 from jaxbeh.data.unanswered import timeouts
 
@@ -116,7 +116,7 @@ def _in_gorilla(table: Table) -> Iterator[Mark]:
     timed_out = timeouts(frame, "Reaction Time")[1] | (texts == "timedout").to_numpy()
     for name in {"display", "screen", "screen_name", "screen_number"}.intersection(columns):
         screen = frame[columns[name]]
-        timed_out &= screen.isin(screen[is_response]).to_numpy()
+        timed_out &= is_among(screen, screen[is_response])
     yield Mark(kind, ~is_response & ~timed_out)
 
 
@@ -126,7 +126,7 @@ def _in_labjs(table: Table) -> Iterator[Mark]:
     if {"sender", "ended_on"} <= set(frame) and "sender" not in table.wanted.columns:
         answered = frame["sender"][frame["ended_on"] == "response"]
         is_sure = sum(not _SCREEN.search(words_of(sender)) for sender in answered.unique()) == 1
-        yield Mark("sender", ~frame["sender"].isin(answered).to_numpy(), is_sure)
+        yield Mark("sender", ~is_among(frame["sender"], answered), is_sure)
 
 
 def _in_jspsych(table: Table, marks: list[Mark]) -> list[Mark]:
@@ -166,7 +166,7 @@ def _by_tag(table: Table, timed: Rows) -> Iterator[Mark]:
     for name, column in kinds(table):
         tagged = column.notna().to_numpy()
         # A tag may be missing from some trials, such as timeouts, whose stimuli others then share.
-        is_shared = stimulus[~tagged].dropna().isin(stimulus[tagged & timed]).any()
+        is_shared = is_among(stimulus[~tagged].dropna(), stimulus[tagged & timed]).any()
         if tagged[timed].sum() > timed.sum() / 2 and not is_shared:
             is_screen = timed | stimulus.duplicated(keep=False).to_numpy()
             yield Mark(name, ~tagged & is_screen)

@@ -54,7 +54,10 @@ def parse(
     if pd.api.types.is_numeric_dtype(column):
         values = column.to_numpy(dtype=float, na_value=np.nan)
         values = np.where(np.isnan(values), np.nan, values)  # R's NA warns in arithmetic.
-        return values, pd.Series(np.isinf(values)).map({True: "text"})
+        is_infinite = np.isinf(values)
+        if not is_infinite.any():
+            return values, pd.Series(np.nan, range(len(values)))
+        return values, pd.Series(is_infinite).map({True: "text"})
     codes, distinct = factorized(column)
     texts = np.array([str(value).strip() for value in distinct], dtype=object)
     values = pd.Series(pd.to_numeric(texts, errors="coerce")).to_numpy(dtype=float, copy=True)
@@ -141,6 +144,8 @@ def require_plain_marks(table: Table, column: str) -> None:
     """Ask about a column that is all numbers, if the marks in some have two readings."""
     cells = table.frame[column]
     if pd.api.types.is_string_dtype(cells.dtype) and table.wanted.options.decimal is None:
+        if (parse(cells.iloc[:1])[1] == "text").any():
+            return
         problems = parse(pd.Series(cells.unique()))[1].dropna()
         if set(problems) == {"mark"}:
             numbers(table, column)

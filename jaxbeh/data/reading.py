@@ -151,6 +151,8 @@ def read_table(
         if fold_name(name) not in map(fold_name, table.frame):
             table = table.assign(name, pd.Series(None, table.frame.index, object))
     table = replace(table, frame=name_columns(table.frame, asked), wanted=wanted)
+    for name in names([*times, *wanted.where, *wanted.recode]):
+        table = table.assign(name, labels.uncoded(table.frame[name]))
     for name in names([*used, *wanted.where]):
         table = table.assign(name, values.unlisted(table.frame[name]))
     for name in wanted.recode:

@@ -10,6 +10,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from jaxbeh.arguments import fold_name
+from jaxbeh.data.labels import is_text
 from jaxbeh.data.numbers import parse
 from jaxbeh.data.table import Table
 from jaxbeh.data.wanted import Wanted
@@ -42,7 +43,7 @@ def without_empty_rows(table: Table) -> Table:
         return table
     empty = np.arange(len(table.frame))
     for _, column in table.frame.items():
-        empty = empty[_is_blank(column.iloc[empty])]
+        empty = empty[_is_blank(column if len(empty) == len(column) else column.iloc[empty])]
         if not len(empty):
             return table
     return table.drop(_mask(table, empty), "with nothing in them")
@@ -66,7 +67,10 @@ def _mask(table: Table, positions: Any) -> Bool[np.ndarray, " rows"]:
 
 
 def _is_blank(cells: pd.Series) -> Bool[np.ndarray, " cells"]:
-    return (cells.isna() | cells.astype(object).isin(["", " "])).to_numpy()
+    if pd.api.types.is_numeric_dtype(cells):
+        return cells.isna().to_numpy()
+    texts = cells if is_text(cells) else cells.astype(object)
+    return cells.isna().to_numpy() | texts.isin(["", " "]).to_numpy()
 
 
 def _words(column: pd.Series) -> list[str]:

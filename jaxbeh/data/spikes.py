@@ -31,16 +31,19 @@ def spikes(times: Float[np.ndarray, " rows"]) -> list[float]:
     for i in sorted({*nines, *commonest[counts[commonest] > 2]}, reverse=True):
         is_other = np.arange(len(values)) != i
         is_near = is_other & (np.abs(values - values[i]) <= _NEAR * values[i])
+        rival = counts[is_near].max(initial=0)
+        if i in nines:
+            is_slowest = i == len(values) - 1 - len(found)
+            level = _SLOWEST_NINES if is_slowest else _OTHER_NINES
+            stands_out = counts[i] > rival
+        else:
+            level = _ANY
+            stands_out = counts[i] > 4 * max(rival, 1)
+        if not stands_out:
+            continue
         density = (counts[is_near].sum() + 1) / (2 * _NEAR * values[i])
         expected = density * _clock_step(values[is_other], counts[is_other])
-        p = pdtrc(counts[i] - 1, expected)
-        rival = counts[is_near].max(initial=0)
-        is_slowest = i == len(values) - 1 - len(found)
-        if i in nines:
-            is_spike = p < (_SLOWEST_NINES if is_slowest else _OTHER_NINES) and counts[i] > rival
-        else:
-            is_spike = p < _ANY and counts[i] > 4 * max(rival, 1)
-        if is_spike:
+        if pdtrc(counts[i] - 1, expected) < level:
             found.append(float(values[i]))
     return sorted(found)
 

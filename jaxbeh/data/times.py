@@ -105,6 +105,8 @@ def _times(table: Table, rt: str) -> Float[np.ndarray, " rows"]:
     decimal = table.wanted.options.decimal
     times, problems = numbers.parse(table.frame[rt], decimal)
     marked = problems.notna().to_numpy()
+    if not (marked | (times > _UNCLEAR[1])).any():
+        return times
     plain = times[(times > 0) & ~marked]
     median = np.median(plain) if len(plain) else 0
     if set(problems[marked]) == {"mark"} and median < _UNCLEAR[0]:

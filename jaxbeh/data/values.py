@@ -25,12 +25,14 @@ def unlisted(column: pd.Series) -> pd.Series:
     if not labels.is_text(column):
         return column
     inside = {}
-    for cell in column.dropna().unique():
+    for cell in labels.distinct(column):
         if match := _LIST_OF_ONE.fullmatch(str(cell)):
             inside[cell] = "".join(match.groups("")) or None
         elif cell not in numbers.GAPS and cell != "None" and not str(cell).startswith("["):
             return column
-    return column.map(lambda cell: inside.get(cell, cell)).astype(object) if inside else column
+    if not inside:
+        return column
+    return labels.uncoded(column).map(lambda cell: inside.get(cell, cell)).astype(object)
 
 
 def recoded(table: Table, name: str) -> Table:
@@ -85,9 +87,12 @@ def without_blank_spaces(table: Table, names: Collection[str]) -> Table:
 def require_plain_gaps(table: Table, name: str) -> None:
     """Ask about a word such as NA that fills as many complete rows as a person or condition."""
     frame, wanted = table.frame, table.wanted
-    if name in wanted.recode or wanted.is_outcome(name) or frame[name].dtype != object:
+    is_untyped = frame[name].dtype == object or labels.is_coded(frame[name])
+    if name in wanted.recode or wanted.is_outcome(name) or not is_untyped:
         return
-    sizes = frame[name].value_counts()
+    if not frame[name].isin(_GAP_WORDS).any():
+        return
+    sizes = labels.uncoded(frame[name]).value_counts()
     others = sizes[~sizes.index.isin(numbers.GAPS)]
     for word in sizes.index.intersection(list(_GAP_WORDS)):
         rows = (frame[name] == word).to_numpy(copy=True)
@@ -112,7 +117,7 @@ def typed(table: Table, name: str, *, is_label: bool) -> pd.Series:
         return column.astype(int)
     if isinstance(column.dtype, pd.StringDtype):
         return column.astype(object).where(column.notna()).infer_objects()
-    if column.dtype not in (object, "boolean"):
+    if column.dtype not in (object, "boolean") and not labels.is_coded(column):
         return column
     codes, distinct = pd.factorize(column)
     texts = [x if type(x) is str else labels.text(x) for x in distinct.tolist()]
@@ -127,7 +132,7 @@ def typed(table: Table, name: str, *, is_label: bool) -> pd.Series:
     if converted.dtype == float and (may_be_factor or name in table.wanted.recode):
         fractions = converted[converted % 1 > 0]
         converted = converted if fractions.is_unique else texts.infer_objects()
-    return converted.iloc[codes]
+    return pd.Series(converted.array.take(codes), dtype=converted.dtype, copy=False)
 
 
 def _typed(texts: pd.Series, is_label: bool, decimal: str | None) -> pd.Series:

@@ -37,22 +37,26 @@ def in_data(
     labels = response.choices or (_undeclared if response.nogo is None else _go_and_nogo)(
         response, table
     )
-    is_other = positions(column, labels) < 0
+    won = positions(column, labels)
+    is_other = won < 0
     if is_other.all():
         raise DataError(
             f"The column {response.choice!r} has {listing(levels(column))}, and none of the "
             f"choices {listing(labels)}."
         )
     others = listing(levels(column[is_other]))
-    made = set(positions(column, labels))
+    made = set(pd.unique(won))
     for unmade in (str(label) for i, label in enumerate(labels) if i not in made):
         for near in difflib.get_close_matches(unmade, map(str, levels(column[is_other])), n=1):
             raise DataError(
                 f"`choices` has {unmade!r}, which is never in {response.choice!r}, and lacks "
                 f"{near!r}, which is. Spell it as the data do, or drop those rows with `where`."
             )
-    is_other = answered & (positions(whole.frame[response.choice], labels) < 0)
-    table = whole.drop(is_other, f"whose {response.choice!r} is none of the choices, but {others}")
+    is_left_out = np.zeros(len(answered), dtype=bool)
+    is_left_out[answered] = is_other
+    table = whole.drop(
+        is_left_out, f"whose {response.choice!r} is none of the choices, but {others}"
+    )
     return (check_stimuli(response.stimulus, table, labels) if response.stimulus else table), labels
 
 

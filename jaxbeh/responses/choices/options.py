@@ -71,7 +71,7 @@ def typed(
 ) -> tuple[Table, Bool[np.ndarray, " rows"]]:
     """With the predictors per option typed, and the rows that lack one for an option on offer."""
     offered = on_offer(response, table.frame, len(labels))
-    if not offered.any(1).all():
+    if response.offered and not offered.any(1).all():
         raise DataError(f"No option is on offer in {table.rows(offered.sum(1) == 0)}.")
     factors = {name for whole in model.formulas for part in whole.parts for name in part.factors}
     gaps = np.zeros(len(table.frame), dtype=bool)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbeh.core.model import Model
-from jaxbeh.data.labels import levels, positions
+from jaxbeh.data.labels import is_among, levels, positions
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, listing, quote
 from jaxbeh.responses.times import reading
@@ -28,7 +28,7 @@ def without_codes(response: "ChoiceAndTime", table: Table) -> Table:
     answers = table.frame[response.answer]
     is_early = rt < deadlines(response, table.frame) - SLACK
     is_early |= np.isnan(rt) & ~np.isnan(recorded(response, table.frame)[0])
-    is_code = answers.notna().to_numpy() & ~answers.isin(answers[is_early]).to_numpy()
+    is_code = answers.notna().to_numpy() & ~is_among(answers, answers[is_early])
     is_code &= ~np.isnan(rt) & (positions(answers, response.choices or ()) < 0)
     if not is_code.any() or not is_early.any():
         return table
@@ -49,7 +49,7 @@ def without_timeouts(
     rt = timing_of(response, table.frame).typical
     sets = reading.trimmed_apart(response, model, table, by).codes
     is_last = rt >= slowest_but_stragglers(rt, sets)[sets] - 2 * MARGIN
-    is_code = ~answers.isin(answers[~is_last]).to_numpy()
+    is_code = ~is_among(answers, answers[~is_last])
     if response.stimulus:
         is_code &= positions(answers, levels(table.frame[response.stimulus])) < 0
     if answers[~is_code].nunique() < 2:
@@ -79,7 +79,7 @@ def with_go(response: "ChoiceAndTime", table: Table) -> Table:
 def note(response: "ChoiceAndTime", table: Table) -> Table:
     # A label that some timed response has is no code for a miss. An accuracy of 0 may be one.
     answers = table.frame[response.answer]
-    is_real = answers.isin(answers[timing_of(response, table.frame).answered]).to_numpy()
+    is_real = is_among(answers, answers[timing_of(response, table.frame).answered])
     is_untimed = is_real & np.isnan(recorded(response, table.frame)[0]) & (not response.correct)
     if is_untimed.mean() > _MANY_UNTIMED:
         raise DataError(
