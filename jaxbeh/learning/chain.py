@@ -8,12 +8,13 @@ parameters.
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
+from scipy.special import ndtr
 
 from jaxbeh.numerics.logarithm import log
 
@@ -21,6 +22,7 @@ _MATCHING_POINTS = 8
 # After a long streak the state climbs by about 1 a step, and may then swing about its place.
 _DAMPING = 0.8
 _PATIENCE = 20
+_TINY = 1e-300
 _STILL = 0.06  # In SDs of a state.
 
 State = TypeVar("State")
@@ -33,12 +35,17 @@ class Tally(NamedTuple):
     correct: Float[Array, "states 1"]
     total: Float[Array, "states 1"]
     offset: Float[Array, "states 1"]
+    # How many states the run would have in a program of its own. Further ones change nothing.
+    states: int
 
     def log_prob(self, x: Float[Array, "..."]) -> Float[Array, "..."]:
         log_odds = self.offset + x
-        # The curved part is under 0.7, so single precision loses only 1e-7 of it.
-        curved = jnp.log(1 + jnp.exp(-jnp.abs(log_odds).astype(jnp.float32)))
-        return self.correct * log_odds - self.total * (jnp.maximum(log_odds, 0) + curved)
+        return self.correct * log_odds - self.total * _softplus(log_odds)
+
+
+def _softplus(x: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+    # The curved part is under 0.7, so single precision loses only 1e-7 of it.
+    return jnp.maximum(x, 0) + jnp.log(1 + jnp.exp(-jnp.abs(x).astype(jnp.float32)))
 
 
 class Sites(NamedTuple):
@@ -55,10 +62,15 @@ class Sites(NamedTuple):
 
 
 class Pin(NamedTuple):
-    """A factor `exp(-precision (x - place)² / 2)`, too sharp to keep its digits as `Sites`."""
+    """A factor `exp(-sharpness (x - place)² / 2)`, too sharp to keep its digits as `Sites`."""
 
-    precision: Float[Array, "states n"]
-    place: Float[Array, " n"]
+    is_held: Float[Any, "states 1"]  # 1 for the state that it is on.
+    sharpness: Float[Any, " n"]
+    place: Float[Any, " n"]
+
+    @property
+    def precision(self) -> Float[Array, "states n"]:
+        return self.is_held * self.sharpness
 
     @property
     def sites(self) -> Sites:
@@ -129,11 +141,49 @@ def smooth(prior: StatePrior, sites: Sites, pin: Pin | None = None) -> NormalCha
     return NormalChain(moments[:, 0], moments[:, 1], gain, noise, twice_log_mass.sum(0) / 2)
 
 
+def p_higher(
+    mean: Float[Any, " states"],
+    variance: Float[Any, " states"],
+    gain: Float[Any, " _"],
+    chosen: Int[np.ndarray, " some"],
+) -> Float[np.ndarray, "some some"]:
+    """The probability that each column's state of one chain exceeds each earlier row's."""
+    log_gain = np.append(0, np.cumsum(np.log(np.maximum(gain, _TINY))))[chosen]
+    mean = mean[chosen]
+    variance = variance[chosen]
+    covariance = np.exp(np.minimum(log_gain - log_gain[:, None], 700)) * variance
+    variance_of_difference = np.maximum(variance + variance[:, None] - 2 * covariance, _TINY)
+    return ndtr((mean - mean[:, None]) / np.sqrt(variance_of_difference))
+
+
 def first_sites(answers: Tally, n: int) -> Sites:
-    """From each trial's own answers alone."""
+    """From each trial's own answers alone, in NumPy."""
     accuracy = (answers.correct + 0.5) / (answers.total + 1)
-    precision = jnp.broadcast_to(answers.total * accuracy * (1 - accuracy), (len(accuracy), n))
-    return Sites(precision, precision * (jnp.log(accuracy / (1 - accuracy)) - answers.offset))
+    precision = (answers.total * accuracy * (1 - accuracy)).repeat(n, axis=1)
+    return Sites(precision, precision * (np.log(accuracy / (1 - accuracy)) - answers.offset))
+
+
+def likelihood_ratios(
+    answers: Tally,
+    sites: Sites,
+    mean: Float[Array, "*states n"],
+    sd: Float[Array, "*states n"],
+    points: Float[np.ndarray, " points"],
+) -> tuple[Float[Array, "*states points n"], Float[Array, "*states n"]]:
+    """Each true likelihood over its stand-in, at `mean + sd point`.
+
+    They are relative to the ratio at the mean, whose logarithm comes second. That leaves only small
+    terms, and so single precision, at a third of the time, keeps the seven digits that they need.
+    """
+    log_odds = answers.offset + mean
+    slope = answers.correct - sites.shift + sites.precision * mean
+    terms = log_odds, _softplus(log_odds), answers.total, slope, sites.precision, sd
+    log_odds, at_mean, total, slope, precision, sd = (
+        x.astype(jnp.float32)[..., None, :] for x in terms
+    )
+    gap = sd * points.astype(np.float32)[:, None]
+    exponent = gap * (slope + precision * gap / 2) - total * (_softplus(log_odds + gap) - at_mean)
+    return jnp.exp(jnp.clip(exponent, -80, 50)), answers.log_prob(mean) - sites.log_prob(mean)
 
 
 def match(
@@ -146,23 +196,25 @@ def match(
     """Step number `step` of expectation propagation, and the log mass that the answers add."""
     points, weights, _ = hermite_basis(_MATCHING_POINTS)
     sd = jnp.sqrt(variance)
-    at_mean = answers.log_prob(mean) - sites.log_prob(mean)
-    x = mean + sd * points[:, None, None]
-    ratios = rough_exp(answers.log_prob(x) - sites.log_prob(x) - at_mean)
-    moments = jnp.tensordot(weights * points ** np.arange(3)[:, None], ratios, 1)
+    # XLA would not vectorise a loop over a few values of the parameters.
+    given = answers, sites, mean, sd
+    end_to_end = jax.tree.map(lambda x: jnp.broadcast_to(x, mean.shape).ravel(), given)
+    ratios, at_mean = likelihood_ratios(*end_to_end, points)
+    powers = (weights * points ** np.arange(3)[:, None]).astype(np.float32)
+    moments = (powers @ ratios).astype(mean.dtype).reshape(3, *mean.shape)
     # The mean and variance with the true likelihood in place of its stand-in, in the old SDs.
     tilted_mean = moments[1] / moments[0]
     tilted_variance = jnp.clip(moments[2] / moments[0] - tilted_mean * tilted_mean, 0.25, 4)
     more_precision = jnp.maximum((1 / tilted_variance - 1) / variance, -sites.precision)
     more_shift = more_precision * (mean + sd * tilted_mean) + tilted_mean / sd
-    damping = jnp.where(answers.total > 0, _DAMPING / (1 + step // _patience(len(mean))), 0)
+    damping = jnp.where(answers.total > 0, _DAMPING / (1 + step // _patience(answers.states)), 0)
     improved = sites.times(Sites(damping * more_precision, damping * more_shift))
-    return improved, (at_mean + log(moments[0])).sum(0)
+    return improved, (at_mean.reshape(mean.shape) + log(moments[0])).sum(0)
 
 
-def _patience(states: int) -> int:
+def _patience(states: int) -> Float[Array, ""]:
     """Steps before the damping grows."""
-    return _PATIENCE + math.isqrt(states)
+    return _PATIENCE + jnp.floor(jnp.sqrt(states + 0.5))
 
 
 def settle(
@@ -195,7 +247,7 @@ def matched(
     The `exact` factors are those that are truly normal, such as the times'.
     """
     # In a long run, a small step may be the start of a long climb.
-    slack = 2 if len(mean) <= 101 else 0.5
+    slack = jnp.where(answers.states <= 101, 2, 0.5)
 
     def improve(
         step: Array, old: tuple[Sites, Array, Array]
@@ -206,12 +258,7 @@ def matched(
         moved = movement(old_mean, states.mean, states.variance).max()
         return (sites, states.mean, states.variance), moved / slack
 
-    return settle(improve, (sites, mean, variance), len(mean))
-
-
-def rough_exp(x: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
-    """To seven digits, which is all that these factors need, in a third of the time."""
-    return jnp.exp(jnp.clip(x, -80, 50).astype(jnp.float32)).astype(x.dtype)
+    return settle(improve, (sites, mean, variance), answers.states)
 
 
 @functools.cache

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxbeh.learning import chain
@@ -60,9 +61,13 @@ class Joint(NamedTuple):
     assumptions: Assumptions
 
     @classmethod
-    def of(cls, run: Run, assumptions: Assumptions, *, timed: bool) -> Self:
-        correct, total, offset, y, has_time = (jnp.pad(x, (1, 0))[:, None] for x in run)
-        return cls(Tally(correct, total, offset), y if timed else None, has_time, assumptions)
+    def of(cls, run: Run, assumptions: Assumptions, length: int, *, timed: bool) -> Self:
+        """In NumPy arrays, with empty steps up to `length`."""
+        columns: Any = np.zeros((len(run), 1 + length, 1))
+        columns[:, 1 : len(run.y) + 1, 0] = run
+        correct, total, offset, y, has_time = columns
+        answers = Tally(correct, total, offset, len(run.y) + 1)
+        return cls(answers, y if timed else None, has_time, assumptions)
 
     def unless_fixed(self, name: str, value: ArrayLike) -> Array:
         fixed = getattr(self.assumptions.fixed, name)

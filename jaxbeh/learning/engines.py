@@ -47,36 +47,16 @@ def _each_learner(
     problem: LearningProblem, fit_one: Job, skipped: dict[int, Estimate]
 ) -> list[Estimate]:
     groups = [group for group in range(len(problem.groups)) if group not in skipped]
-    jobs = [fit_one, lambda group: integrated.above_chance(problem.learners[group])]
-    results = _on_every_core(problem, jobs, groups)
-    estimates = dict(skipped)
-    for group in groups:
-        estimate: LearnerEstimate = results[0, group]
-        curves = cast(Curves, estimate.curves)._replace(p_above_chance=results[1, group])
-        estimates[group] = replace(estimate, curves=curves)
-    return [estimates[group] for group in range(len(problem.groups))]
 
+    def run(group: int) -> LearnerEstimate:
+        estimate: LearnerEstimate = fit_one(group)
+        p_above_chance = integrated.above_chance(problem.learners[group])
+        curves = cast(Curves, estimate.curves)._replace(p_above_chance=p_above_chance)
+        advance(1 / len(groups))
+        return replace(estimate, curves=curves)
 
-def _on_every_core(
-    problem: LearningProblem, jobs: Sequence[Job], groups: Sequence[int]
-) -> dict[tuple[int, int], Any]:
-    """Each job's result for each group, under the job's number and the group."""
-
-    def run(task: tuple[int, int]) -> Any:
-        job, group = task
-        result = jobs[job](group)
-        advance(1 / len(groups) / len(jobs))
-        return result
-
-    # One learner of each kind goes first, so that nothing compiles twice.
-    of_each_kind = {}
-    for group in groups:
-        learner = problem.learners[group]
-        of_each_kind[learner.padded_length, learner.has_times, learner.has_answers] = group
-    first = list(of_each_kind.values())
-    results = {}
+    # Those who share programs go together, since a process holds only so many.
+    groups.sort(key=lambda group: problem.learners[group].program_length)
     with progress("Fitting") as advance:
-        for batch in (first, sorted(set(groups) - set(first))):
-            tasks = [(job, group) for job in range(len(jobs)) for group in batch]
-            results |= zip(tasks, in_threads(run, tasks), strict=True)
-    return results
+        estimates = skipped | dict(zip(groups, in_threads(run, groups), strict=True))
+    return [estimates[group] for group in range(len(problem.groups))]

@@ -18,7 +18,6 @@ from scipy.sparse import csr_array
 
 from jaxbeh.learning.estimate import LEVELS
 from jaxbeh.learning.learners import Learner
-from jaxbeh.learning.likelihood import log_binomial
 from jaxbeh.learning.model import StartPrior
 
 _FINEST = 0.0125  # Spacings at 0.
@@ -197,13 +196,12 @@ def posterior(learner: Learner, prior: StartPrior) -> FixedGridPosterior:
             below[t, 1:] += weight * masses
             p_improved[t] += weight * p_above_start
     below = below.cumsum(1, out=below)
-    of_orders = np.asarray(log_binomial(learner.run.total, learner.run.correct)).sum()
     return FixedGridPosterior(
         q,
         state=np.array([np.interp(LEVELS, row, grid.edges) for row in below]).T,
         p_above_chance=np.clip(1 - below[:, len(grid.x) // 2], 0, 1),
         p_improved=np.clip(p_improved, 0, 1),
-        log_likelihood=float(log_likelihood + of_orders),
+        log_likelihood=float(log_likelihood + learner.log_orders),
     )
 
 

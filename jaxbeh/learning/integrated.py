@@ -1,36 +1,34 @@
 """The method "grid" for one learner: how many nodes to use, and when to take the fixed grid."""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from jaxbeh.core.notes import WHERE
 from jaxbeh.learning import fixed_grid, grid
-from jaxbeh.learning.density import Assumptions
+from jaxbeh.learning.density import Assumptions, Joint
 from jaxbeh.learning.estimate import LEVELS, Curves, LearnerEstimate, Summary
 from jaxbeh.learning.learners import Learner
-from jaxbeh.learning.likelihood import Parameters, Run
+from jaxbeh.learning.likelihood import Parameters
 from jaxbeh.learning.model import NEAR_CHANCE, Learning
 from jaxbeh.learning.problem import LearningProblem
-from jaxbeh.numerics.precision import fetch
 
 _ALL_FREE = Parameters(*[np.float64("nan")] * 6)
 _LEAST_EFFECTIVE = 0.2  # Of the nodes. A sound fit has over half.
 # Numbers of nodes, which a lattice needs to be prime. Each is about four times the last.
 _NODES = (61, 251, 1021, 4093)
-_NODES_FOR_MIDDLING_RUNS = 331
+_NODES_WITH_TIMES = {"short": 1021, "middling": 331, "long": 251}
 _WIDEST = 20  # A band of states this wide is too coarse at its edge, beside a streak.
 _NARROWEST_START = 0.5  # The least SD of the prior on x0 that the fixed grid is trusted with.
-_PAIRS_AT_ONCE = 25  # Trials to compare are padded to a multiple of this, so that little compiles.
 _FAILED = (
     f"The fit did not converge{WHERE}: the grid could not follow the posterior. Loosen any priors, "
     "or use method='nuts'."
 )
 
 
-def centred(model: Learning, learner: Learner) -> tuple[Run, Assumptions]:
+def centred(model: Learning, learner: Learner, length: int) -> Joint:
     """With the mean log time taken out of the times and of `alpha`."""
     level = np.float64(learner.mean_log_time)
     run = learner.padded()
@@ -38,7 +36,8 @@ def centred(model: Learning, learner: Learner) -> tuple[Run, Assumptions]:
     fixed = _ALL_FREE._replace(**{name: np.float64(value) for name, value in model.fixed.items()})
     fixed = fixed._replace(alpha=fixed.alpha - level)
     priors = {name: prior for name, prior in model.priors.items() if name != "x0"}
-    return run, Assumptions(fixed, model.start_prior, priors, level)
+    assumptions = Assumptions(fixed, model.start_prior, priors, level)
+    return Joint.of(run, assumptions, length, timed=learner.has_times)
 
 
 def is_plain(model: Learning) -> bool:
@@ -56,34 +55,26 @@ def above_chance(learner: Learner) -> Float[np.ndarray, " steps"]:
     if not learner.has_answers:
         return np.full(learner.length, np.nan)
     assumptions = Assumptions(_ALL_FREE, NEAR_CHANCE, {}, np.float64(0))
-    nodes = _NODES[0]
-    posterior = grid.posterior(learner.padded(), assumptions, n=nodes, timed=False, whole=False)
-    if float(posterior.effective) < _LEAST_EFFECTIVE * nodes:
-        return fixed_grid.posterior(learner, NEAR_CHANCE).p_above_chance[1:]
-    return fetch(posterior.p_above_chance)[1 : learner.length + 1]
+    joint = Joint.of(learner.padded(), assumptions, learner.program_length, timed=False)
+    probabilities, effective = grid.above_zero(joint, _NODES[0])
+    if not effective >= _LEAST_EFFECTIVE * _NODES[0]:
+        probabilities = fixed_grid.posterior(learner, NEAR_CHANCE).p_above_chance
+    return probabilities[1 : learner.length + 1]
 
 
 def _usual_nodes(learner: Learner) -> int:
     """Short runs leave the parameters loose, and can afford more nodes."""
-    if not learner.has_times:
-        return _NODES[0]
-    if learner.padded_length <= 50:
-        return _NODES[2]
-    return _NODES_FOR_MIDDLING_RUNS if learner.padded_length <= 400 else _NODES[1]
+    return _NODES_WITH_TIMES[learner.duration] if learner.has_times else _NODES[0]
 
 
-def _on_nodes(model: Learning, learner: Learner) -> tuple[Any, bool]:
-    """The `grid.NodePosterior` as NumPy arrays, and whether it converged."""
-    run, assumptions = centred(model, learner)
-
-    def on(nodes: int) -> Any:
-        return fetch(grid.posterior(run, assumptions, n=nodes, timed=learner.has_times, whole=True))
-
+def _on_nodes(model: Learning, learner: Learner) -> tuple[grid.NodePosterior, bool]:
+    """With whether it converged."""
+    joint = centred(model, learner, learner.program_length)
     usual = _usual_nodes(learner)
     enough = _LEAST_EFFECTIVE * usual
-    posterior = on(usual)
+    posterior = grid.posterior(joint, usual)
     if not (posterior.effective > enough or is_plain(model)):
-        posterior = on(next(nodes for nodes in _NODES if nodes > 2 * usual))
+        posterior = grid.posterior(joint, next(nodes for nodes in _NODES if nodes > 2 * usual))
     return posterior, bool(posterior.effective > enough and np.isfinite(posterior.state).all())
 
 
@@ -109,7 +100,7 @@ def on_grid(problem: LearningProblem, group: int) -> LearnerEstimate:
         posterior.log_rt[steps] + level if learner.has_times else None,
         posterior.p_improved[steps],
     )
-    log_likelihood = float(posterior.log_likelihood) - learner.run.y.sum()
+    log_likelihood = posterior.log_likelihood + learner.log_orders - learner.run.y.sum()
     return _estimate(problem, group, converged, log_likelihood, curves, parameters)
 
 
@@ -145,7 +136,10 @@ def _estimate(
 def _weighted_summary(
     values: Float[np.ndarray, " #nodes"], weights: Float[np.ndarray, " nodes"]
 ) -> Summary:
-    values = np.broadcast_to(values, weights.shape)
+    values = np.broadcast_to(values, weights.shape)[weights > 0]
+    weights = weights[weights > 0]
+    if not len(weights):
+        return Summary(np.nan)
     order = np.argsort(values)
     below = np.cumsum(weights[order]) - weights[order] / 2
     return Summary.of(np.interp(LEVELS, below, values[order]))
@@ -154,14 +148,13 @@ def _weighted_summary(
 def pairwise(
     model: Learning, learner: Learner, chosen: Int[np.ndarray, " some"]
 ) -> Float[np.ndarray, "some some"]:
-    """The probability that each column's state exceeds each row's."""
+    """The probability that each column's state exceeds each earlier row's."""
+    given = centred(model, learner, learner.program_length), _usual_nodes(learner), chosen + 1
+    if learner.duration == "long" and (normal := grid.pairwise_if_normal(*given)) is not None:
+        return normal
     if is_plain(model) and _needs_fixed_grid(learner, *_on_nodes(model, learner)):
         return fixed_grid.pairwise(learner, model.start_prior, chosen)
-    run, assumptions = centred(model, learner)
-    states = np.resize(chosen + 1, -(-len(chosen) // _PAIRS_AT_ONCE) * _PAIRS_AT_ONCE)
-    nodes = _usual_nodes(learner)
-    padded = grid.pairwise(run, assumptions, states, n=nodes, timed=learner.has_times)
-    probabilities = np.asarray(padded)[: len(chosen), : len(chosen)]
+    probabilities = grid.pairwise(*given)
     # Holding a state can put the nodes in doubt where the fit itself was not.
     if is_plain(model) and np.isnan(probabilities).any():
         return fixed_grid.pairwise(learner, model.start_prior, chosen)

@@ -1,12 +1,13 @@
 """Each learner's trials as arrays, with a step for every trial number, even a skipped one."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
-from scipy.special import logit
+from scipy.special import gammaln, logit
 
 from jaxbeh.core.compiled.packing import round_up
 from jaxbeh.learning.likelihood import Run
@@ -14,6 +15,7 @@ from jaxbeh.learning.likelihood import Run
 OBSERVED = ["n_correct", "n_answered", "observed_rt", "chance"]
 LEAST_TIMES = 4
 _USUAL_LENGTHS = (25, 50, 100, 200, 400)
+_MOST_WASTED_STEPS = 4000  # So many cost a fraction of the time that compiling does.
 _LEAST_TO_JUDGE = 10
 _WILD_DEVIATIONS = 12  # Median deviations of the log times.
 _WILD_RATIO = 5
@@ -32,6 +34,7 @@ class Learner(NamedTuple):
     run: Run
     length: int
     times_unused: bool
+    program_length: int = 0  # That of the compiled program which it shares with other learners.
 
     @property
     def has_answers(self) -> bool:
@@ -52,6 +55,16 @@ class Learner(NamedTuple):
     @property
     def mean_log_time(self) -> float:
         return float(self.run.y.sum() / max(self.run.timed.sum(), 1))
+
+    @property
+    def log_orders(self) -> float:
+        """The log of the number of orders in which each step's answers could have come."""
+        correct, total = self.run.correct, self.run.total
+        return (gammaln(total + 1) - gammaln(correct + 1) - gammaln(total - correct + 1)).sum()
+
+    @property
+    def duration(self) -> str:
+        return "short" if self.length <= 50 else "middling" if self.length <= 400 else "long"
 
     @property
     def padded_length(self) -> int:
@@ -82,7 +95,24 @@ def learners_of(
         log_rt = np.where(is_timed, log_rt, 0)
         run = Run(n_correct, n_answered, logit(chance), log_rt, is_timed.astype(float))
         learners.append(Learner(run, len(rows), times_unused))
-    return learners
+    return _sharing_programs(learners)
+
+
+def _sharing_programs(learners: Sequence[Learner]) -> list[Learner]:
+    """Shorter runs use a longer one's program, unless they are so many that they need their own.
+
+    With times, runs of each duration have their own number of nodes, and so their own program.
+    """
+    kinds = [(x.duration if x.has_times else "", x.padded_length) for x in learners]
+    longest = {}
+    shared = {}
+    for (duration, length), count in sorted(Counter(kinds).items(), reverse=True):
+        if count * (longest.setdefault(duration, length) - length) > _MOST_WASTED_STEPS:
+            longest[duration] = length
+        shared[duration, length] = longest[duration]
+    return [
+        x._replace(program_length=shared[kind]) for x, kind in zip(learners, kinds, strict=True)
+    ]
 
 
 def are_wild(log_rt: Float[np.ndarray, " trials"]) -> Bool[np.ndarray, " trials"]:

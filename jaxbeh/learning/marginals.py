@@ -7,14 +7,22 @@ formula), so the step is right however small the state's noise is beside the gri
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxbeh.learning.chain import Pin, Sites, StatePrior, Tally, hermite_basis, rough_exp, smooth
+from jaxbeh.learning.chain import (
+    Pin,
+    Sites,
+    StatePrior,
+    Tally,
+    hermite_basis,
+    likelihood_ratios,
+    smooth,
+)
 from jaxbeh.numerics.logarithm import log
 from jaxbeh.numerics.normal import tail
 
@@ -28,19 +36,19 @@ class Marginals(NamedTuple):
 
     mean: Float[Array, "states n"]
     sd: Float[Array, "states n"]
-    series: Float[Array, "terms states n"]
+    series: Float[Array, "states terms n"]
 
-    def at(self, x: Float[Array, "states #n"]) -> tuple[Array, Array]:
+    def at(self, x: Float[Array, "*more #states #n"]) -> tuple[Array, Array]:
         """The distribution function and the density."""
         z = jnp.clip((x - self.mean) / self.sd, -9, 9)
         previous, polynomial = 0.0, 1.0
         integral = 0.0
         density = 1.0
         for k in range(1, _TERMS):
-            integral += self.series[k] * polynomial / math.sqrt(k)
+            integral += self.series[:, k] * polynomial / math.sqrt(k)
             following = (z * polynomial - math.sqrt(k - 1) * previous) / math.sqrt(k)
             previous, polynomial = polynomial, following
-            density += self.series[k] * polynomial
+            density += self.series[:, k] * polynomial
         normal = jnp.exp(-z * z / 2) / math.sqrt(2 * math.pi)
         beyond = normal * tail(jnp.abs(z)).M
         below = jnp.where(z > 0, 1 - beyond, beyond)
@@ -53,32 +61,28 @@ def forward_backward(
     answers: Tally,
     sites: Sites,
     near: Float[Array, "states n"],
-    pin: Pin | None = None,
-) -> tuple[Marginals, Float[Array, " n"]]:
+    pin: Pin,
+) -> tuple[Marginals, Float[Array, " n"], Float[Array, " n"]]:
     """The posterior under the `exact` normal factors and the `answers`, and the log of its mass.
 
-    `sites` stand in for the answers, and `near` is about the posterior mean.
+    `sites` stand in for the answers, and `near` is about the posterior mean. Last comes the size of
+    the largest term in any series.
     """
     sites = Sites(_WIDER * sites.precision, sites.shift - (1 - _WIDER) * sites.precision * near)
     normal = smooth(prior, exact.times(sites), pin)
     sd = jnp.sqrt(normal.variance)
     correlation = normal.gain * jnp.roll(sd, -1, 0) / sd  # With the next state.
-    log_correlation = log(jnp.maximum(correlation, 1e-30))
+    log_correlation = log(jnp.maximum(correlation, 1e-30)).astype(jnp.float32)
 
-    # Each true likelihood over its stand-in, on the grid.
     points, weights, polynomials = hermite_basis(_POINTS)
-    at_mean = answers.log_prob(normal.mean) - sites.log_prob(normal.mean)
-    x = normal.mean[:, None] + sd[:, None] * points[:, None]
-    true, stand_in = jax.tree.map(lambda each: each[:, None], (answers, sites))
-    ratios = rough_exp(true.log_prob(x) - stand_in.log_prob(x) - at_mean[:, None])
-
-    to_series = polynomials * np.sqrt(weights)  # It is orthogonal.
-    orders = np.arange(_POINTS, dtype=float)[:, None]
+    ratios, at_mean = likelihood_ratios(answers, sites, normal.mean, sd, points)
+    to_series = (polynomials * np.sqrt(weights)).astype(np.float32)  # It is orthogonal.
+    orders = np.arange(_POINTS, dtype=np.float32)[:, None]
 
     def to_neighbour(masses: Array, log_correlation: Array) -> tuple[Array, Array]:
         """Their share on the next grid, and their total."""
         series = to_series @ masses
-        shrunk = series * rough_exp(log_correlation * orders) / series[0]
+        shrunk = series * jnp.exp(jnp.maximum(log_correlation * orders, -40)) * (1 / series[0])
         return to_series.T @ shrunk, series[0]
 
     def forward(before: Array, step: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
@@ -87,14 +91,17 @@ def forward_backward(
         after, total = to_neighbour(masses, log_correlation)
         return after, (masses, total)
 
-    def backward(after: Array, step: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+    def backward(later: tuple[Array, Array], step: tuple[Array, ...]) -> tuple[Any, Array]:
+        after, largest = later
         masses, ratio, log_correlation = step
         before, _ = to_neighbour(after * ratio, log_correlation)
-        return before, jnp.dot(polynomials[:_TERMS], masses * after)
+        series = polynomials[:_TERMS].astype(np.float32) @ (masses * after)
+        series *= 1 / series[0]
+        return (before, jnp.maximum(largest, jnp.abs(series))), series
 
     flat = jnp.broadcast_to(to_series[0][:, None], ratios.shape[1:])
     _, (masses, totals) = jax.lax.scan(forward, flat, (ratios, log_correlation))
     steps = masses, ratios, jnp.roll(log_correlation, 1, 0)
-    _, series = jax.lax.scan(backward, flat, steps, reverse=True)
-    series = (series / series[:, :1]).swapaxes(0, 1)
-    return Marginals(normal.mean, sd, series), normal.log_mass + (at_mean + log(totals)).sum(0)
+    (_, largest), series = jax.lax.scan(backward, (flat, 0 * flat[:_TERMS]), steps, reverse=True)
+    log_mass = normal.log_mass + (at_mean + log(totals.astype(sd.dtype))).sum(0)
+    return Marginals(normal.mean, sd, series), log_mass, largest.max(0)

@@ -30,12 +30,11 @@ _STARTING_COUPLINGS = (-0.3, 0.3)
 
 
 def of_learner(model: Learning, learner: Learner) -> Program:
-    run, assumptions = integrated.centred(model, learner)
-    joint = Joint.of(run, assumptions, timed=learner.has_times)
-    r = run.y[run.timed > 0].var() + 1e-6 if learner.has_times else 1.0
+    joint = integrated.centred(model, learner, learner.padded_length)
+    r = learner.log_times.var() + 1e-6 if learner.has_times else 1.0
     return Program(
         _sample,
-        (joint, _stand_ins(joint, np.full(1, r))),
+        (joint, _stand_ins(joint, chain.first_sites(joint.answers, 1), np.full(1, r))),
         local=["noise"],
         starts=[{"top": [0.0, coupling, np.log(r)]} for coupling in _STARTING_COUPLINGS],
         named=partial(_named, model, learner),
@@ -80,15 +79,14 @@ def _sample(joint: Joint, sites: Sites) -> None:
 
 
 @programs.jit
-def _stand_ins(joint: Joint, r: Float[Array, " 1"]) -> Sites:
+def _stand_ins(joint: Joint, first: Sites, r: Float[Array, " 1"]) -> Sites:
     """For the answers, at usual values of the parameters."""
 
     def improve(step: Array, last: Approximation) -> tuple[Approximation, Array]:
         now = joint.improve(jnp.full(1, np.log(_USUAL_SD)), jnp.zeros(1), last, step)
         return now, now.movement[0]
 
-    start = Approximation.of(chain.first_sites(joint.answers, 1), r)
-    return chain.settle(improve, start, len(joint.timed)).sites
+    return chain.settle(improve, Approximation.of(first, r), joint.answers.states).sites
 
 
 def _named(model: Learning, learner: Learner, sites: Mapping[str, np.ndarray]) -> Draws:

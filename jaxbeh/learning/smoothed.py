@@ -12,7 +12,7 @@ from scipy.special import expit, ndtr, ndtri
 from jaxbeh import programs
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.notes import WHERE
-from jaxbeh.learning import expectation
+from jaxbeh.learning import chain, expectation
 from jaxbeh.learning.autoregression import Autoregression
 from jaxbeh.learning.estimate import LEVELS, Curves, LearnerEstimate, Summary
 from jaxbeh.learning.learners import Learner
@@ -39,7 +39,8 @@ def by_em(problem: LearningProblem, group: int) -> LearnerEstimate:
     learner = problem.learners[group]
     fixed = problem.model.fixed
     nan_if_free = np.array([fixed.get(name, np.nan) for name in Parameters._fields])
-    fixed_point = jax.device_get(_em(learner.padded(), nan_if_free, np.int64(learner.length)))
+    run = learner.padded(learner.program_length)
+    fixed_point = jax.device_get(_em(run, nan_if_free, np.int64(learner.length)))
     parameters = Parameters(*map(float, fixed_point.parameters))
     estimated = {
         name: value
@@ -83,7 +84,8 @@ def at_maxima(
 def _smoothed(learner: Learner, parameters: Parameters) -> tuple[Smoothed, float]:
     """As NumPy arrays, with the padding; and the log likelihood."""
     as_arrays = Parameters(*map(np.float64, parameters))
-    smoothed, log_likelihood = jax.device_get(_smooth(learner.padded(), as_arrays))
+    run = learner.padded(learner.program_length)
+    smoothed, log_likelihood = jax.device_get(_smooth(run, as_arrays))
     return smoothed, float(log_likelihood)
 
 
@@ -135,9 +137,4 @@ def pairwise(
 ) -> Float[np.ndarray, "some some"]:
     """The probability that each column's state exceeds each earlier row's."""
     smoothed, _ = _smoothed(learner, parameters)
-    log_gain = np.append(0, np.cumsum(np.log(np.maximum(smoothed.gain, _TINY))))[chosen]
-    mean = smoothed.mean[chosen]
-    variance = smoothed.variance[chosen]
-    covariance = np.exp(np.minimum(log_gain - log_gain[:, None], 700)) * variance
-    variance_of_difference = np.maximum(variance + variance[:, None] - 2 * covariance, _TINY)
-    return ndtr((mean - mean[:, None]) / np.sqrt(variance_of_difference))
+    return chain.p_higher(smoothed.mean, smoothed.variance, smoothed.gain, chosen)

@@ -36,7 +36,6 @@ from jaxbeh.mixture.windows import p_inside
 REPLICATES = 1000
 _MOST_CLUSTERS = 1000  # More people are resampled in teams, which are as independent.
 _POSTERIOR = "the posterior under wide priors"
-IN_RUNS = "stretches of trials, since rapid responses come in runs"
 _FEW_PEOPLE = 8
 _FEW_TRIALS = 100  # For each component.
 _LEAST_POINTS = 6  # Within an SD of a component's mean, for bins to be fine enough.
@@ -174,8 +173,9 @@ def _uncertainty(
         resampled = "people"
     else:
         generator = np.random.default_rng(seeds)
-        cluster = stretches(sample.x, best, origins.place)
-        resampled = IN_RUNS if cluster.any() else "trials"
+        cluster = _stretches(sample, best, origins.place)
+        in_runs = "stretches of trials, since rapid responses come in runs"
+        resampled = in_runs if cluster.any() else "trials"
     has_few = len(sample.is_scored) < _FEW_TRIALS * model.components
     points = _points(sample, best)
     draws = {}
@@ -208,12 +208,12 @@ def _is_unsure_of_losses(windows: Windows, draws: Components) -> bool:
     return bool(np.ptp(np.quantile(kept, [0.025, 0.975])) > _UNSURE)
 
 
-def stretches(
-    times: Float[np.ndarray, " trials"], best: Components, place: Int[np.ndarray, " trials"]
+def _stretches(
+    sample: Sample, best: Components, place: Int[np.ndarray, " trials"]
 ) -> Int[np.ndarray, " trials"]:
     """Neighbouring trials in clusters, if their classes are alike. Otherwise all are 0."""
     order = np.argsort(place, kind="stable")
-    x = times[order]
+    x = sample.x[order]
     rapid = x < (best.boundary(1, logged=False)[0] if len(best.means) > 1 else 0)
     rapid = rapid - rapid.mean()
     correlation = rapid[1:] @ rapid[:-1] / max(rapid @ rapid, 1e-9)

@@ -144,13 +144,14 @@ def test_the_fixed_grid_takes_over_where_the_other_is_in_doubt(run, monkeypatch)
 def spoil_the_nodes(monkeypatch):
     """Every number from them is 0, the effective number of them included."""
 
-    def posterior(run, *_, **__):
-        bands = np.zeros((3, len(run.y) + 1))
+    def posterior(joint, _):
+        bands = np.zeros((3, len(joint.timed)))
         p = jb.learning.Parameters(*np.zeros(6))
-        return grid.NodePosterior(p, np.ones(1), 0, bands[0], bands[0], bands, bands, 0)
+        return grid.NodePosterior(p, np.ones(1), 0, bands[0], bands, bands, 0)
 
     monkeypatch.setattr(grid, "posterior", posterior)
-    monkeypatch.setattr(grid, "pairwise", lambda run, _, x, **k: np.zeros((len(x), len(x))))
+    monkeypatch.setattr(grid, "above_zero", lambda joint, _: (0 * joint.timed[:, 0], 0))
+    monkeypatch.setattr(grid, "pairwise", lambda joint, _, x: np.zeros((len(x), len(x))))
 
 
 def test_no_number_comes_from_doubted_nodes(monkeypatch):
@@ -283,6 +284,34 @@ def test_a_learner_s_result_depends_on_nothing_else(run, default):
     together = jb.fit(BOTH, pd.concat([others, run]), by="learner", seed=5).curves()
     own = together[together["learner"] == 0].drop(columns="learner").reset_index(drop=True)
     pd.testing.assert_frame_equal(own, default.curves(), check_exact=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["grid", "em"])
+def test_a_run_may_use_a_longer_one_s_program(run, method):
+    model = jb.Learning(0.5)
+    both = pd.concat([run[:20].assign(learner=1), run])
+    together = jb.fit(model, both, by="learner", method=method)
+    alone = jb.fit(model, run[:20], method=method)
+    assert [learner.program_length for learner in together._learners] == [50, 50]
+    assert alone._learners[0].program_length == 25
+    own = together.curves().query("learner == 1").drop(columns="learner").reset_index(drop=True)
+    pd.testing.assert_frame_equal(own, alone.curves(), atol=1e-5, rtol=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fixed", [{}, {"rho": 0.999}])
+def test_a_long_run_s_narrow_states_are_compared_as_if_held_one_by_one(fixed, monkeypatch):
+    x = np.linspace(0.6, 1, 3000)
+    data = pd.DataFrame({"correct": np.random.default_rng(1).random(3000) < special.expit(x)})
+    fit = jb.fit(jb.Learning(0.5, fixed={"q": 1e-4, **fixed}), data)
+    steps = np.array([0, 1, 30, 400, 1500, 1510, 2999])
+    with monkeypatch.context() as patch:
+        patch.delattr(grid, "pairwise")
+        quick = fit._p_higher(0, steps)
+    monkeypatch.setattr(grid, "_NARROW", 0)
+    pairs = np.triu_indices(len(steps), 1)
+    np.testing.assert_allclose(quick[pairs], fit._p_higher(0, steps)[pairs], atol=0.005)
 
 
 def test_interleaved_runs_keep_their_own_curves_and_traits():
