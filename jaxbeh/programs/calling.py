@@ -81,15 +81,18 @@ register_cache(_held, "jaxbeh's programs")  # So that `jax.clear_caches` clears 
 
 
 def jit(
-    function: Callable[..., _Result], static_argnames: Sequence[str] = ()
+    function: Callable[..., _Result], static_argnames: Sequence[str] = (), *, one_core: bool = False
 ) -> Callable[..., _Result]:
-    """As `jax.jit`. An argument or leaf that is neither an array nor a number is always static."""
+    """As `jax.jit`. An argument or leaf that is neither an array nor a number is always static.
+
+    `one_core` suits a loop of small steps. Sharing each step between cores can double its cost.
+    """
     parameters = inspect.signature(function)
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> _Result:
         signature, arrays = split(function, parameters.bind(*args, **kwargs), static_argnames)
-        return _held.program(signature)(arrays)
+        return _held.program(signature._replace(one_core=one_core))(arrays)
 
     return call
 

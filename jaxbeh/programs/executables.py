@@ -27,7 +27,7 @@ from jaxbeh.programs.store import Store
 def load_or_compile(signature: Signature, arrays: Sequence[Any]) -> Compiled:
     store = Store.chosen()
     if store is None:
-        return signature.jitted().lower(*arrays).compile()
+        return signature.jitted().lower(*arrays).compile(signature.compiler_options())
     shortcut = keys.of_signature(signature)
     if shortcut and (executable := _follow(store, shortcut)):
         return executable
@@ -39,22 +39,22 @@ def load_or_compile(signature: Signature, arrays: Sequence[Any]) -> Compiled:
     listing = Listing.of(lowered, without=unique_name)
     is_ours = shortcut is not None
     if listing is None or (not is_ours and listing.may_hold_data()):
-        return _compile(lowered)
+        return _compile(signature, lowered)
 
     key = keys.of_listing(signature, listing)
     executable = _load(store, key, lowered.out_tree)
     if executable is None:
-        executable = _compile(lowered)
+        executable = _compile(signature, lowered)
         _save(store, key, executable, calls_lapack=listing.calls_lapack())
     if shortcut and keys.is_code_as_imported():
         _save_shortcut(store, shortcut, key, lowered.out_tree)
     return executable
 
 
-def _compile(lowered: Lowered) -> Compiled:
+def _compile(signature: Signature, lowered: Lowered) -> Compiled:
     """Without adding to any cache of JAX's that the user has set up."""
     with persistent_cache_min_compile_time_secs(math.inf):
-        return lowered.compile()
+        return lowered.compile(signature.compiler_options())
 
 
 def _save(store: Store, key: str, executable: Compiled, *, calls_lapack: bool) -> None:

@@ -48,7 +48,7 @@ def is_code_as_imported() -> bool:
 
 def _key(signature: Signature, *parts: str) -> str:
     flags = [os.environ.get(name) for name in _COMPILER_FLAGS]
-    whole = repr((_platform(), flags, parts))
+    whole = repr((_platform(), flags, signature.compiler_options(), parts))
     return f"{signature.function.__name__.strip('_')}-{hashlib.sha256(whole.encode()).hexdigest()}"
 
 

@@ -38,6 +38,16 @@ class Signature(NamedTuple):
     branches: Tree  # and from there on.
     leaves: tuple[Hashable, ...]  # Each is `Traced`, or else is static.
     settings: tuple[Hashable, ...]
+    one_core: bool = False  # See `jit`.
+
+    def compiler_options(self) -> dict[str, Any]:
+        if jax.default_backend() != "cpu":
+            return {}
+        # Where a processor has the wider vectors, a race's gradient takes two thirds of the time.
+        options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+        if self.one_core:
+            options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
+        return options
 
     def jitted(self, suffix: str = "") -> Wrapped:
         """A new function of the arrays alone. JAX forgets what it made for it once it is gone."""

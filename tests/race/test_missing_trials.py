@@ -9,6 +9,8 @@ from scipy import optimize, stats
 
 import jaxbeh as jb
 from benchmarks import missing_trials
+from jaxbeh.core.preparation import prepare
+from jaxbeh.core.request import Request
 from jaxbeh.data.spikes import spikes
 from jaxbeh.responses.times.cuts import Margin, cut_sets, observed_cuts
 
@@ -27,7 +29,7 @@ def truncated_maximum(table, means):
     """By SciPy, with a window for each load, and either one mean or one for each."""
     times = table.groupby("load")["rt"]
     low = times.transform("min")
-    high = times.transform("max") - 0.05
+    high = times.transform(lambda x: x.nlargest(3).min()) - 0.05  # Of 170, two may be stragglers.
     is_scored = (table["rt"] > low) & (table["rt"] < high)
 
     def loss(x):
@@ -59,10 +61,40 @@ def test_fits_are_compared_under_the_same_cuts(trimmed, tmp_path):
     table = jb.compare(fits).set_index("model")
     expected = [truncated_maximum(trimmed, means)[1] for means in (1, 2)]
     assert table["log_likelihood"][["one", "two"]].tolist() == pytest.approx(expected, abs=0.01)
+    times = trimmed.groupby("load")["rt"]
+    assert (table["n"] < len(trimmed) - 4 * len(times)).all()
+
+
+def test_a_stated_fast_cut_leaves_the_slow_one_to_the_data(trimmed):
+    default = jb.fit(jb.Times("mu ~ load", **PLAIN), trimmed)
+    fit = jb.fit(jb.Times("mu ~ load", truncation=(0.1, None), **PLAIN), trimmed)
+    pd.testing.assert_frame_equal(fit.summary(), default.summary())
+    whole = jb.Times(truncation=(0.1, np.inf))
+    assert not type(whole).from_plain(whole.to_plain()).response.has_observed_cuts
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("scenario", ["trimmed-10", "labelled-5", "999-10", "sd-condition"])
+def test_fits_are_compared_under_the_narrowest_stated_truncation(trimmed):
+    limit = trimmed["rt"].max()
+    options = {"whole": None, "stated": (0, limit)}
+    fits = {x: jb.fit(jb.Times(truncation=y, **PLAIN), trimmed) for x, y in options.items()}
+    assert jb.compare(fits)["difference"].max() < 1e-4
+
+
+def test_timeouts_just_before_a_stated_deadline_are_asked_about():
+    generator = np.random.default_rng(0)
+    rt = generator.lognormal(-0.5, 0.3, 500)
+    logged = np.where(rt < 0.9, rt, 0.9 + generator.uniform(-0.017, 0.017, 500))
+    with pytest.raises(jb.DataError, match=r"deadline=0\.865"):
+        prepare(jb.Times(deadline=0.9), Request(pd.DataFrame({"rt": logged})))
+    for times, deadline in (logged, 0.865), (rt, 0.9), (rt, 0.55):
+        prepare(jb.Times(deadline=deadline), Request(pd.DataFrame({"rt": times})))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "scenario", ["trimmed-10", "labelled-5", "999-10", "sd-condition", "sd-correct", "straggler"]
+)
 def test_a_race_finds_its_drifts_with_no_option(scenario):
     model, whole = missing_trials.whole("race", 1, 1, 20_000, seed=1)
     cells = jb.fit(model, missing_trials.SCENARIOS[scenario](whole)).cells()

@@ -89,7 +89,7 @@ def likeliest(
     return candidates[np.nan_to_num(heights, nan=-np.inf).argmax()]
 
 
-@programs.jit
+@partial(programs.jit, one_core=True)
 def slopes(
     hierarchy: Hierarchy,
     theta: Float[Any, " theta"],
@@ -119,7 +119,7 @@ def effects_at(
     return tuple(conditional.at(layer_noise)[0] for conditional, layer_noise in pairs)
 
 
-@programs.jit
+@partial(programs.jit, one_core=True)
 def draw_effects(
     hierarchy: Hierarchy, theta: Float[Any, "draws theta"], noise: Float[Any, "draws q people"]
 ) -> Float[Array, "draws q people"]:
@@ -133,7 +133,7 @@ def draw_effects(
     return jax.lax.map(at_draw, (theta, noise))
 
 
-@programs.jit
+@partial(programs.jit, one_core=True)
 def row_log_prob(
     hierarchy: Hierarchy, theta: Float[Any, "draws theta"], effects: LayerEffects
 ) -> Float[Array, "draws rows"]:

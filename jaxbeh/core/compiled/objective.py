@@ -1,6 +1,7 @@
 """What a search or a sampler evaluates: a log density over the chunks of a group of trials."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -99,14 +100,14 @@ def per_place(
     return np.asarray(_map_chunks(function, theta_of_chunks, objective.chunks)).swapaxes(0, 1)
 
 
-@programs.jit
+@partial(programs.jit, one_core=True)
 def _map_chunks(
     function: Callable[..., Array], theta: Float[Any, "chunks theta"], chunks: Any
 ) -> Array:
     return jax.lax.map(lambda pair: function(*pair), (theta, chunks))
 
 
-@programs.jit
+@partial(programs.jit, one_core=True)
 def per_draw(
     function: Callable[..., Array],
     objective: Objective,

@@ -29,7 +29,7 @@ _ACCELERATOR_SEARCHES_PER_CHUNK = 32
 _ACCELERATOR_TRIALS_PER_CALL = 2**21
 
 
-@partial(programs.jit, static_argnames=("in_turn", "mesh"))
+@partial(programs.jit, static_argnames=("in_turn", "mesh"), one_core=True)
 def minimise_batch(
     objective: Objective, searches: Search, *, in_turn: bool, mesh: Mesh | None = None
 ) -> SearchResult:

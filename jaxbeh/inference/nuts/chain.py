@@ -168,7 +168,7 @@ def _kinetic_energy(_inverse_mass: Array, momentum: Float[Array, " size"]) -> Fl
     return (momentum * momentum).sum() / 2
 
 
-@programs.jit
+@partial(programs.jit, one_core=True)
 def transitions(
     target: Target,
     metric: Metric,
