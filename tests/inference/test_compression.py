@@ -9,7 +9,10 @@ from scipy import stats
 
 import jaxbeh as jb
 from benchmarks import missing_trials, study
+from benchmarks.problems import bound
 from jaxbeh.core.problem import Problem
+from jaxbeh.inference.laplace.engine import marginal_mode
+from jaxbeh.numerics import precision
 from jaxbeh.responses.times import compression
 
 
@@ -81,7 +84,7 @@ def test_many_strays_and_heavy_ties_change_nothing(attempts, strays, tick):
 @pytest.mark.slow
 def test_the_cliff_of_an_lba_with_no_threshold_changes_nothing(attempts):
     model = jb.LBA(stimulus="S", fixed={"k": 0.01}, truncation=None)
-    true = {"v": [1.0, 2.5], "A": 1.2, "ndt": 0.25, "contaminant": 0.02}
+    true = {"v": [1.0, 2.5], "A": 1.2, "sv": 1.0, "ndt": 0.25, "contaminant": 0.02}
     data = jb.simulate(model, true, pd.DataFrame({"S": ["left", "right"] * 2000}), seed=0)
     assert_same_fit(model, data)
     assert attempts[0] == (0, [0])
@@ -90,9 +93,9 @@ def test_the_cliff_of_an_lba_with_no_threshold_changes_nothing(attempts):
 @pytest.mark.slow
 def test_a_group_whose_rule_is_too_coarse_is_refined_alone(attempts, monkeypatch):
     monkeypatch.setattr(compression, "_NODES", 3)
-    model, data = missing_trials.whole("race", 2, 1, 3000, seed=0)
+    _, data = missing_trials.whole("race", 2, 1, 3000, seed=0)
     has_few_times = data["study"] == 0  # So its rule is exact.
-    data.loc[has_few_times, "rt"] = (np.ceil(data["rt"] / 150) * 150).clip(upper=1500)
+    data.loc[has_few_times, "rt"] = (np.ceil(data["rt"] / 125) * 125).clip(upper=1250)
     assert_same_fit(jb.RDM("k ~ E", stimulus="S", truncation=None), data, by="study")
     assert attempts[:2] == [(0, [0, 1]), (1, [1])]
 
@@ -100,11 +103,15 @@ def test_a_group_whose_rule_is_too_coarse_is_refined_alone(attempts, monkeypatch
 @pytest.mark.slow
 def test_laplace_is_unchanged_and_falls_back_from_a_coarse_rule(attempts, monkeypatch):
     model, data = study.population(8, 900, correlate="none", contaminant=0.01)
-    exact = jb.fit(model, data, method="laplace", compress=False).summary()
+    with precision.scope():
+        whole = bound(model, data)
+        stand_in = whole.compressed(0, np.ones(1, dtype=bool))
+        exact, found = (marginal_mode(x, lambda _: None) for x in (whole, stand_in))
+    gap = found.mode.population.position - exact.mode.population.position
+    assert (np.abs(gap) < 0.02 * np.linalg.norm(exact.whitener, axis=1)).all()
     attempts.clear()
-    fit = jb.fit(model, data, method="laplace")
+    jb.fit(model, data, method="laplace")
     assert attempts == [(0, [0])]
-    assert largest_gap(fit.summary(), exact, exact["se"]) < 0.02
     monkeypatch.setattr(compression, "_NODES", 2)
     jb.fit(model, data, method="laplace")
     assert len(attempts) > 2

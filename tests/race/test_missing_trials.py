@@ -25,11 +25,12 @@ def trimmed():
     return table[table["rt"] < table.groupby("load")["rt"].transform("quantile", 0.85)]
 
 
-def truncated_maximum(table, means):
+def truncated_maximum(table, means, highest=np.inf):
     """By SciPy, with a window for each load, and either one mean or one for each."""
     times = table.groupby("load")["rt"]
     low = times.transform("min")
     high = times.transform(lambda x: x.nlargest(3).min()) - 0.05  # Of 170, two may be stragglers.
+    high = high.clip(upper=highest)
     is_scored = (table["rt"] > low) & (table["rt"] < high)
 
     def loss(x):
@@ -59,7 +60,8 @@ def test_fits_are_compared_under_the_same_cuts(trimmed, tmp_path):
     fits = {"one": jb.load(tmp_path / "fit.nc")}
     fits["two"] = jb.fit(jb.Times("mu ~ load", **PLAIN), trimmed)
     table = jb.compare(fits).set_index("model")
-    expected = [truncated_maximum(trimmed, means)[1] for means in (1, 2)]
+    of_everyone = trimmed["rt"].nlargest(5).min() - 0.05
+    expected = [truncated_maximum(trimmed, means, of_everyone)[1] for means in (1, 2)]
     assert table["log_likelihood"][["one", "two"]].tolist() == pytest.approx(expected, abs=0.01)
     times = trimmed.groupby("load")["rt"]
     assert (table["n"] < len(trimmed) - 4 * len(times)).all()

@@ -121,7 +121,7 @@ def observed_cuts(rt: Seconds, sets: Int[np.ndarray, " trials"], usual: Margin) 
     fastest = times.min().to_numpy()
     slowest = slowest_but_stragglers(rt, sets)
     margin = np.minimum(usual.seconds, usual.of_range * (slowest - fastest))
-    margin = np.where(has_pile(abs(slowest[sets] - rt), margin[sets], sets), 2 * margin, margin)
+    margin = np.where(_has_pile(abs(slowest[sets] - rt), margin[sets], sets), 2 * margin, margin)
     # A time stands for all that round to it, so a cut lies half way between two ticks.
     tick = _clock_tick(rt)
     low = fastest + tick / 2
@@ -142,7 +142,7 @@ def slowest_but_stragglers(
     return rt[slowest_first[np.cumsum(sizes) - sizes + passed_over.astype(int)]]
 
 
-def has_pile(
+def _has_pile(
     from_slowest: Seconds, margin: Seconds, sets: Int[np.ndarray, " trials"]
 ) -> Bool[np.ndarray, " sets"]:
     """A tail thins out, so its last stretch has no more times than the stretch before it."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import bdtrc
 
 from jaxbeh.arguments import fold_name, names
 from jaxbeh.core.model import Model
@@ -13,7 +14,7 @@ from jaxbeh.data.groups import split
 from jaxbeh.data.people import unnamed_people
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, ModelError, count, listing
-from jaxbeh.responses.times.cuts import CutSets, cut_sets, has_pile
+from jaxbeh.responses.times.cuts import CutSets, cut_sets
 from jaxbeh.responses.times.timing import (
     BOUNDED,
     SLACK,
@@ -29,6 +30,9 @@ if TYPE_CHECKING:
     from jaxbeh.responses.times.response import Time
 
 _SLOW = 30  # Seconds. An option beyond both this and the times was meant in milliseconds.
+_FRAME = 0.02  # Seconds.
+_MOSTLY = 0.6  # With this share of responses before it, a deadline is past their peak.
+_PILE = 1e-3  # A p value.
 _ACCURACY = re.compile(r"(^|[_.])(is)?((in)?corr(ect)?|acc(uracy)?|errors?)($|[_.])")
 
 
@@ -133,16 +137,19 @@ def _require_no_early_timeouts(response: "Time", table: Table) -> None:
     """Timeouts that were logged a frame before the deadline would be scored as responses."""
     timing = timing_of(response, table.frame)
     early = np.where(timing.kind == TIMED, timing.deadline - timing.lower, np.inf)
-    everyone = np.zeros(len(early), dtype=int)
-    if not has_pile(early, np.full(len(early), SLACK / 2), everyone)[0]:
+    has_deadline = np.isfinite(timing.deadline)
+    is_in_tail = np.isfinite(early).sum() > _MOSTLY * has_deadline.sum()
+    # In a tail, the last frame has at most a sixth of the responses of the last six.
+    last, last_six = ((early <= frames * _FRAME).sum() for frames in (1, 6))
+    if not is_in_tail or bdtrc(last - 1, last_six, 1 / 6) > _PILE:
         return
     earlier = "each one 35 ms earlier"
     if isinstance(response.deadline, float):
         earlier = f"deadline={response.deadline - SLACK:g}"
     raise DataError(
-        f"Responses pile up just before the deadline, in {table.rows(early <= SLACK)}. They may be "
-        f"timeouts that were logged early. Give {earlier}, which censors them, and is right even "
-        "if they are real responses."
+        f"Responses pile up just before the deadline, in {table.rows(early <= _FRAME)}. They may "
+        f"be timeouts that were logged early. Give {earlier}, which censors them, and is right "
+        "even if they are real responses."
     )
 
 
