@@ -25,12 +25,14 @@ _IMPOSSIBLE = -1e30
 _TINY = 1e-20  # A variance for a state that is known.
 
 States = Float[Array, "*trials_and_runs"]
-# From some trials' data and parameters, and states with a last axis of nodes, to log likelihoods.
-Observe = Callable[[Any, Any, Float[Array, "*batch nodes"]], Float[Array, "*batch nodes"]]
+AtNodes = Float[Array, "*trials_and_runs nodes"]
+# From one step's data, parameters and states to log likelihoods. The last two have a last axis of
+# nodes, which is the one that the compiler vectorises.
+Observe = Callable[[Any, Any, AtNodes], AtNodes]
 
 
 class Runs(NamedTuple):
-    """Every array has trials on its first axis, and any runs on the next ones."""
+    """Every array has trials on its first axis. All but the data end with any axes of runs."""
 
     data: Any
     parameters: Any  # These are differentiated, and the data are not.
@@ -45,9 +47,24 @@ class FilteredState(NamedTuple):
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def run_filter(observe: Observe, runs: Runs, x0: Float[Array, "*runs"]) -> FilteredState:
-    def step(before: tuple[Array, Array], trial: Runs) -> tuple[tuple[Array, Array], FilteredState]:
-        now = _next(observe, *trial, *before)
-        return (now.mean, now.variance), now
+    return _filtered(observe, runs, x0, with_slopes=False)[0]
+
+
+def _filtered(observe: Observe, runs: Runs, x0: Array, *, with_slopes: bool) -> Any:
+    """With what each step was given, and any slopes of its heights in the parameters and nodes."""
+
+    def step(before: tuple[Array, Array], trial: Runs) -> tuple[tuple[Array, Array], Any]:
+        mean, variance = before
+        variance += trial.step_variance + _TINY
+        arguments = _at_nodes(trial.parameters, mean, variance)
+        if with_slopes:
+            heights, pull_back = jax.vjp(partial(observe, trial.data), *arguments)
+            slopes = pull_back(jnp.ones_like(heights))
+        else:
+            heights = observe(trial.data, *arguments)
+            slopes = None
+        now = _updated(heights, mean, variance)
+        return (now.mean, now.variance), (now, (heights, mean, variance), slopes)
 
     return jax.lax.scan(step, (x0, jnp.zeros_like(x0)), runs)[1]
 
@@ -56,47 +73,48 @@ def run_filter(observe: Observe, runs: Runs, x0: Float[Array, "*runs"]) -> Filte
 def _run_filter_jvp(
     observe: Observe, primals: tuple[Runs, Array], tangents: tuple[Runs, Array]
 ) -> tuple[FilteredState, FilteredState]:
-    """Given the states, all trials are differentiated at once, and only a linear loop remains."""
-    runs, x0 = primals
+    """The likelihood gives its slopes along with its value, and then only a linear loop remains."""
     d_runs, d_x0 = tangents
-    filtered = run_filter(observe, runs, x0)
-    no_variance = jnp.zeros_like(x0)
-    mean_before = jnp.concatenate([x0[None], filtered.mean[:-1]])
-    variance_before = jnp.concatenate([no_variance[None], filtered.variance[:-1]])
-    given = runs.parameters, runs.step_variance
-    _, linear = jax.linearize(
-        partial(_next, observe, runs.data), *given, mean_before, variance_before
-    )
-    unchanged = jax.tree.map(jnp.zeros_like, given)
-    zero = jnp.zeros_like(mean_before)
-    one = jnp.ones_like(mean_before)
-    direct = linear(d_runs.parameters, d_runs.step_variance, zero, zero)
-    per_mean = linear(*unchanged, one, zero)
-    per_variance = linear(*unchanged, zero, one)
+    filtered, given, (in_parameters, in_x) = _filtered(observe, *primals, with_slopes=True)
+    heights, _, variance = given
+    _, linear = jax.linearize(_updated, *given)
 
-    def step(before: tuple[Array, Array], slopes: Any) -> tuple[tuple[Array, Array], FilteredState]:
+    def change(slope: Array, d_parameter: Array) -> AtNodes:
+        own_axes = range(1, slope.ndim - heights.ndim + 1)
+        return (slope * d_parameter[..., None]).sum(tuple(own_axes))
+
+    zero = jnp.zeros_like(variance)
+    one = jnp.ones_like(variance)
+    changes = jax.tree.leaves(jax.tree.map(change, in_parameters, d_runs.parameters))
+    direct = linear(sum(changes), zero, zero)
+    per_mean = linear(in_x, one, zero)
+    x_per_variance = NODES.astype(variance.dtype) * (0.5 / jnp.sqrt(variance))[..., None]
+    per_variance = linear(in_x * x_per_variance, zero, one)
+
+    def step(before: tuple[Array, Array], given: Any) -> tuple[tuple[Array, Array], FilteredState]:
         d_mean, d_variance = before
-        now = jax.tree.map(lambda a, b, c: a + b * d_mean + c * d_variance, *slopes)
+        d_step, *slopes = given
+        now = jax.tree.map(lambda a, b, c: a + b * d_mean + c * (d_variance + d_step), *slopes)
         return (now.mean, now.variance), now
 
-    return filtered, jax.lax.scan(step, (d_x0, no_variance), (direct, per_mean, per_variance))[1]
+    steps = d_runs.step_variance, direct, per_mean, per_variance
+    return filtered, jax.lax.scan(step, (d_x0, zero[0]), steps)[1]
 
 
-def _next(
-    observe: Observe, data: Any, parameters: Any, step: States, mean: States, variance: States
-) -> FilteredState:
-    return _updated(partial(observe, data, parameters), mean, variance + step + _TINY)
+def _at_nodes(parameters: Any, mean: States, variance: States) -> tuple[Any, AtNodes]:
+    """A copy of the parameters for each node, and the state there."""
+    copies = jax.tree.map(
+        lambda p: jnp.broadcast_to(p[..., None], (*p.shape, len(NODES))), parameters
+    )
+    return copies, mean[..., None] + jnp.sqrt(variance)[..., None] * NODES.astype(mean.dtype)
 
 
-def _updated(
-    log_likelihood: Callable[[Array], Array], mean: States, variance: States
-) -> FilteredState:
-    """What one trial makes of a normal state."""
+def _updated(heights: AtNodes, mean: States, variance: States) -> FilteredState:
+    """What one trial makes of a normal state, given its log likelihood at the nodes."""
     z = jnp.asarray(NODES, mean.dtype)
     prior = jnp.asarray(WEIGHTS / WEIGHTS.sum(), mean.dtype)
     sd = jnp.sqrt(variance)
-    # The nodes go on the last axis, which is the one that the compiler vectorises.
-    heights = jnp.maximum(log_likelihood(mean[..., None] + sd[..., None] * z), _IMPOSSIBLE)
+    heights = jnp.maximum(heights, _IMPOSSIBLE)
     top = jax.lax.stop_gradient(heights.max(-1))
     weights = prior * jnp.exp(heights - top[..., None])
     total, first, second = ((weights * z**power).sum(-1) for power in range(3))
@@ -126,7 +144,8 @@ def smooth(observe: Observe, runs: Runs, x0: Float[Array, "*runs"]) -> tuple[Sta
         predicted = variance_before + trial.step_variance + _TINY
         with_later = 1 / (1 / predicted + curvature)
         pulled = mean_before + with_later * (slope - curvature * (mean_before - centre))
-        both = _updated(partial(observe, trial.data, trial.parameters), pulled, with_later)
+        heights = observe(trial.data, *_at_nodes(trial.parameters, pulled, with_later))
+        both = _updated(heights, pulled, with_later)
         without_later = 1 / jnp.maximum(1 / both.variance - curvature, 0.1 / predicted)
         now = both.mean - without_later * (slope - curvature * (both.mean - centre)), without_later
         return now, now

@@ -80,32 +80,29 @@ class HiddenStateChunk(Chunk):
     def _runs(self, parameters: Mapping[str, Array]) -> tuple[Runs, Float[Array, " lanes"]]:
         shape = self.is_real.shape
         by_trial = {
-            name: jnp.broadcast_to(x, (len(x), self.is_real.size)).T.reshape(*shape, -1)
+            name: jnp.broadcast_to(x, (len(x), self.is_real.size))
+            .reshape(-1, *shape)
+            .swapaxes(0, 1)
             for name, x in parameters.items()
         }
-        step_variance = by_trial.pop("q")[..., 0] * self.steps
-        x0 = by_trial.pop("x0")[0, :, 0]
+        step_variance = by_trial.pop("q")[:, 0] * self.steps
+        x0 = by_trial.pop("x0")[0, 0]
         return Runs((self.trials, self.is_real, self.option), by_trial, step_variance), x0
 
 
 def _observe(
-    drive: Drive, data: Any, parameters: Any, x: Float[Array, "*batch nodes"]
-) -> Float[Array, "*batch nodes"]:
-    def one_trial(data: Any, parameters: Any, x: Float[Array, " nodes"]) -> Float[Array, " nodes"]:
-        """Its nodes take the place of a chunk's rows."""
-        trial, is_real, option = data
-        trial = jax.tree.map(lambda a: _with_rows(a, len(x)), trial)
-        parameters = {name: value[:, None] for name, value in parameters.items()}
-        scores = trial.scores({**parameters, **drive(parameters, x, option[:, None])})
-        return jnp.where(is_real, total(scores)[0], 0)
+    drive: Drive, data: Any, parameters: Any, x: Float[Array, "lanes nodes"]
+) -> Float[Array, "lanes nodes"]:
+    """The nodes of all lanes, end to end, are the rows of one chunk."""
 
-    for _ in range(x.ndim - 1):
-        one_trial = jax.vmap(one_trial)
-    return one_trial(data, parameters, x)
+    def as_rows(of_lanes: Array) -> Array:
+        return jnp.moveaxis(of_lanes, 0, -1).repeat(x.shape[1], axis=-1)
 
-
-def _with_rows(array: Array, rows: int) -> Array:
-    return jnp.broadcast_to(array, (*array.shape[:-1], rows)) if array.ndim else array
+    trials, is_real, option = data
+    trials = jax.tree.map(lambda each: as_rows(each[..., 0] if each.ndim > 1 else each), trials)
+    parameters = {name: value.reshape(len(value), -1) for name, value in parameters.items()}
+    scores = trials.scores({**parameters, **drive(parameters, x.ravel(), as_rows(option))})
+    return jnp.where(is_real[:, None], total(scores).reshape(x.shape), 0)
 
 
 class HiddenStateTrials(Trials):

@@ -1,6 +1,7 @@
 """The learning curves of a race that learns, with the parameters integrated out."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -82,7 +83,7 @@ def curves(
     return pd.concat(parts)
 
 
-@programs.jit
+@partial(programs.jit, one_core=True)
 def _behaviour(*each: Float[Any, "draws rows"]) -> tuple[Float[Array, "draws rows"], ...]:
     """The race's accuracy and geometric mean time, by the trapezium rule in sinh⁻¹ of log time."""
 

@@ -56,7 +56,7 @@ def log_likelihood(
 
 def _observe(data: Any, parameters: Any, x: Float[Array, "*batch nodes"]) -> Array:
     is_seen, is_error = (each[..., None] for each in data)
-    t, v, A, k, share = (each[..., None] for each in parameters)
+    t, v, A, k, share = parameters
     of_winner = wald_log_prob(t, drift(x, v, share, is_error), A, k)
     of_loser = wald_log_survival(t, drift(x, v, share, 1 - is_error), A, k)
     return jnp.where(is_seen, of_winner + of_loser, 0)

@@ -1,6 +1,7 @@
 """The hidden states of a fit's trials, given their runs and a draw of the parameters."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,6 +14,8 @@ from jaxbeh.core.simulation import fitted_values
 from jaxbeh.core.trials import Values
 from jaxbeh.dynamics.hidden_state import HiddenStateChunk
 from jaxbeh.numerics import precision
+
+_DRAWS_IN_STEP = 20  # On an accelerator. A CPU is quicker with one at a time.
 
 
 def fitted_values_and_states(
@@ -50,10 +53,11 @@ def fitted_values_and_states(
     return chosen, states[:, place[rows]].ravel()
 
 
-@programs.jit
+@partial(programs.jit, one_core=True)
 def smoothed(
     chunk: HiddenStateChunk, values: dict[str, Float[Any, "draws rows"]]
 ) -> tuple[Float[Array, "draws rows"], Float[Array, "draws rows"]]:
     """The mean and SD of each trial's state, at each draw."""
     with_options = {name: x[:, None] for name, x in values.items()}
-    return jax.lax.map(chunk.states, with_options, batch_size=20)
+    in_step = None if jax.default_backend() == "cpu" else _DRAWS_IN_STEP
+    return jax.lax.map(chunk.states, with_options, batch_size=in_step)

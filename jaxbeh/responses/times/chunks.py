@@ -22,7 +22,7 @@ _LEAST_MASS = 1e-9  # Of a difference of two probabilities, beside the larger. L
 
 
 class TimedChunk(Chunk):
-    kind: Int[Any, ""]  # A place in `kinds`.
+    kind: Int[Any, "*rows"]  # A place in `kinds`. If each row has its own, all kinds are scored.
     lower: Float[Any, "length rows"]
     upper: Float[Any, "length rows"] | None
     # Where truncation begins and ends, if it does; and then the deadline, if it is needed.
@@ -52,7 +52,11 @@ class TimedChunk(Chunk):
             BOUNDED: lambda: law.log_interval(self.lower, self.upper, self.winner),
             UNANSWERED: unanswered,
         }
-        log_prob = jax.lax.switch(self.kind, [branches[kind] for kind in self.kinds])
+        if jnp.ndim(self.kind):
+            each = [branches[kind]() for kind in self.kinds]
+            log_prob = jax.lax.select_n(jnp.broadcast_to(self.kind, self.lower.shape), *each)
+        else:
+            log_prob = jax.lax.switch(self.kind, [branches[kind] for kind in self.kinds])
         log_kept: Any = self._log_kept(unseen) if self.is_truncated else 0
         if self.contaminant is None:
             return Scores(log_prob - log_kept)
