@@ -198,7 +198,9 @@ def match(
     sd = jnp.sqrt(variance)
     # XLA would not vectorise a loop over a few values of the parameters.
     given = answers, sites, mean, sd
-    end_to_end = jax.tree.map(lambda x: jnp.broadcast_to(x, mean.shape).ravel(), given)
+    end_to_end: tuple[Tally, Sites, Array, Array] = jax.tree.map(
+        lambda x: jnp.broadcast_to(x, mean.shape).ravel(), given
+    )
     ratios, at_mean = likelihood_ratios(*end_to_end, points)
     powers = (weights * points ** np.arange(3)[:, None]).astype(np.float32)
     moments = (powers @ ratios).astype(mean.dtype).reshape(3, *mean.shape)

@@ -212,5 +212,9 @@ def pairwise_if_normal(
     noise = p.q / p.rho
     gains = 2 * variances[:-1] / (noise + np.sqrt(noise**2 + 4 * variances[:-1] * variances[1:]))
     chains = zip(mixture.weights, mixture.means().T, variances.T, gains.T, strict=True)
-    each = (weight * chain.p_higher(*normal, states) for weight, *normal in chains if weight)
+    each = (
+        weight * chain.p_higher(mean, variance, gain, states)
+        for weight, mean, variance, gain in chains
+        if weight
+    )
     return np.clip(sum(each), 0, 1)

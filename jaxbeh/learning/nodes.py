@@ -224,10 +224,10 @@ def place_nodes(joint: Joint, n: int) -> Nodes:
     sites, r = mapped.in_cells(row // _FINER * mapped.log_likelihood.shape[1] + column // _FINER)
 
     draws = log_sd, np.sinh(u) / states, for_r, ndtri(for_alpha)
-    *at_nodes, of_the_rest = _given_q_and_coupling(joint, sites, r, *draws)
+    p, sites, mean, variance, of_the_rest = _given_q_and_coupling(joint, sites, r, *draws)
     log_ratio = fetch(of_the_rest) + _log_prior(u, log_sd, states)
     log_ratio += log_volumes - log_density_of_sd - log_density_of_u
-    return Nodes(*at_nodes, log_ratio=log_ratio, spare_score=ndtri(points[-1]))
+    return Nodes(p, sites, mean, variance, log_ratio, spare_score=ndtri(points[-1]))
 
 
 @programs.jit

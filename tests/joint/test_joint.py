@@ -126,6 +126,17 @@ def test_without_steps_a_deadline_censors_as_in_the_plain_race(double, learner):
 
 
 @pytest.mark.slow
+def test_the_gradient_holds_where_timed_and_unanswered_trials_share_a_step(double, learner):
+    problem = problems.bound(jb.LearningRace(run="block", deadline=1.0, contaminant=0), learner)
+    span = problem.layout.packing.spans[0]
+    both = jax.jit(lambda theta: problem.objective.value_and_grad(theta, span))
+    theta = problem.starts[0, 0]
+    steps = 1e-6 * np.eye(len(theta))
+    differences = [(both(theta + step)[0] - both(theta - step)[0]) / 2e-6 for step in steps]
+    np.testing.assert_allclose(both(theta)[1], differences, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.slow
 def test_with_group_effects_the_gradient_is_each_person_s_own(double):
     """A run's later trials depend on its earlier ones' parameters, and so must the slopes."""
     model = jb.LearningRace(
