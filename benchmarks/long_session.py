@@ -53,7 +53,7 @@ def run(session, count):
         if fit == 1 or fit % max(count // 10, 1) == 0:
             maps, megabytes = memory()
             seconds = time.process_time()
-            print(f"{fit:5} fits: {maps:6,} maps, {megabytes:5.0f} MB, {seconds:5.0f} CPU s")
+            print(f"{fit:5} fits: {maps:6,} maps, {megabytes:5.0f} MB, {seconds:4.0f} CPU s")
 
 
 if __name__ == "__main__":

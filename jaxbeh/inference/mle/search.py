@@ -5,15 +5,17 @@ profile (with a spring), so a whole fit compiles the likelihood's gradient once.
 """
 
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxbeh.core.compiled.objective import Objective
 from jaxbeh.inference.mle.quantity import Quantity
+
+if TYPE_CHECKING:
+    import optax
 
 # A maximum at a bound lies at infinity on the link scale. A pull of this strength towards typical
 # values keeps it finite, and costs this much log likelihood for each parameter at a bound.
@@ -66,7 +68,7 @@ class _Iterate(NamedTuple):
     value: Float[Array, ""]
     slope: Float[Array, " theta"]
     direction: Float[Array, " theta"]
-    memory: optax.ScaleByLBFGSState
+    memory: "optax.ScaleByLBFGSState"
 
 
 class _Loop(NamedTuple):
@@ -79,6 +81,8 @@ class _Loop(NamedTuple):
 
 def minimise(objective: Objective, search: Search) -> SearchResult:
     """Run one search. A start with no finite loss comes back as it is, with an infinite loss."""
+    import optax  # Here, since a program from the disk needs none of it.
+
     whitener = _stiffened(search)
     lbfgs = optax.scale_by_lbfgs(_MEMORY, scale_init_precond=False)
 
@@ -92,7 +96,9 @@ def minimise(objective: Objective, search: Search) -> SearchResult:
     return SearchResult(end.iterate.point, end.settled, end.evaluations)
 
 
-def _before_first_step(theta: Float[Array, " theta"], lbfgs: optax.GradientTransformation) -> _Loop:
+def _before_first_step(
+    theta: Float[Array, " theta"], lbfgs: "optax.GradientTransformation"
+) -> _Loop:
     """The first step has no length, and any finite loss improves on this one."""
     zeros = jnp.zeros_like(theta)
     zero = jnp.zeros((), theta.dtype)
@@ -110,7 +116,7 @@ def _try_step(
     objective: Objective,
     search: Search,
     whitener: Float[Array, "theta theta"],
-    lbfgs: optax.GradientTransformation,
+    lbfgs: "optax.GradientTransformation",
     loop: _Loop,
 ) -> _Loop:
     """Evaluate one step, and either accept it or shorten it.

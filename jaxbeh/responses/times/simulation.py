@@ -95,7 +95,9 @@ def _from_likelihood(
     batches = []
     with precision.scope():
         for start in range(0, len(rows), _BATCH):
-            some = np.minimum(start + np.arange(_BATCH), len(rows) - 1)
+            some = np.s_[start : start + _BATCH]
+            if some.stop > len(rows):
+                some = np.minimum(start + np.arange(_BATCH), len(rows) - 1)
             bits = jnp.asarray(generator.integers(2**32, size=2, dtype=np.uint32))
             key = jax.random.wrap_key_data(bits, impl="threefry2x32")
             drawn = _sample(likelihood.sampler, key, {n: x[some] for n, x in arguments.items()})
@@ -108,7 +110,7 @@ def _from_likelihood(
 def _arguments(
     trials: "TimedTrials", rows: Int[np.ndarray, " trials"], values: Values
 ) -> dict[str, Float[np.ndarray, "trials *options"]]:
-    offered = trials.offered[rows]
+    offered = trials.offered.take(rows, axis=0)  # Several times quicker than indexing.
     arguments = {name: x[rows] for name, x in trials.inputs.items()}
     for name, parameter in trials.model.likelihood.declared.items():
         if parameter.per_option:
