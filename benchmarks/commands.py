@@ -29,7 +29,10 @@ COMMANDS = {
 def seconds(path, flags, folder):
     name, *flags = shlex.split(flags)
     command = [Path(sys.executable).with_name("jaxbeh"), name, path, *flags]
-    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(folder / "cache")}
+    environment = os.environ | {
+        "JAX_COMPILATION_CACHE_DIR": str(folder / "cache"),
+        "JAX_ENABLE_COMPILATION_CACHE": "true",
+    }
     start = time.perf_counter()
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode in (0, 3), done.stderr

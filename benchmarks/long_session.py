@@ -63,5 +63,6 @@ if __name__ == "__main__":
     parser.add_argument("--fits", type=int, default=1000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
+        jax.config.update("jax_enable_compilation_cache", True)
         jax.config.update("jax_compilation_cache_dir", folder)
         run(sessions[arguments.session], arguments.fits)

@@ -25,6 +25,7 @@ def pytest_configure(config):
     folder = tempfile.mkdtemp(prefix="jaxbeh-tests-")
     config.add_cleanup(partial(shutil.rmtree, folder, ignore_errors=True))
     settings = {
+        "jax_enable_compilation_cache": True,
         "jax_compilation_cache_dir": folder,
         "jax_persistent_cache_min_compile_time_secs": 1e9,
     }

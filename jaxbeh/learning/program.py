@@ -113,7 +113,7 @@ def _scored(model: Learning, learner: Learner, estimate: Estimate) -> LearnerEst
         (x > p.x0).mean(0),
     )
     run = learner.run
-    log_probs = jax.jit(OF_ANSWERS_AND_TIMES.log_prob)(
+    log_probs = programs.jit(OF_ANSWERS_AND_TIMES.log_prob)(
         correct=run.correct,
         rt=np.where(run.timed, np.exp(run.y), np.nan),
         chance=expit(run.offset),

@@ -98,8 +98,8 @@ def jit(
 
 
 def _needs_jax_dispatch(arrays: Sequence[Any]) -> bool:
-    """An executable cannot be transformed, debugged, or moved to its arguments' devices."""
-    settings = ("jax_disable_jit", "jax_debug_nans", "jax_debug_infs")
+    """An executable cannot be transformed, debugged, or moved to another device."""
+    settings = ("jax_disable_jit", "jax_debug_nans", "jax_debug_infs", "jax_default_device")
     return (
         jax.device_count() > 1
         or any(getattr(jax.config, name) for name in settings)

@@ -28,7 +28,7 @@ def of_signature(signature: Signature) -> str | None:
         described = describe(tuple(signature))
     except (NotOursError, OSError, RecursionError):
         return None
-    if source is None or not is_code_as_imported():
+    if source is None or not is_code_as_imported() or _is_under_numpyro_handlers():
         return None
     return _key(signature, source, described)
 
@@ -41,9 +41,15 @@ def of_listing(signature: Signature, listing: Listing) -> str:
 def is_code_as_imported() -> bool:
     """After an edit or an upgrade, the files no longer say what a running process does."""
     try:
-        return all(path.stat().st_ctime < IMPORTED_AT for path in _files())
+        statuses = map(Path.stat, _files())
+        return all(max(status.st_mtime, status.st_ctime) < IMPORTED_AT for status in statuses)
     except OSError:
         return False
+
+
+def _is_under_numpyro_handlers() -> bool:
+    """They would change what a NumPyro program traces to."""
+    return bool(getattr(sys.modules.get("numpyro.primitives"), "_PYRO_STACK", None))
 
 
 def _key(signature: Signature, *parts: str) -> str:

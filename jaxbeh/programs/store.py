@@ -17,6 +17,7 @@ from jaxbeh.system import checksums, home, scratch
 
 MOST_BYTES = 500_000_000
 _SUFFIX = ".program"
+_PRIVATE = 0o700
 
 
 class Store(NamedTuple):
@@ -39,7 +40,7 @@ class Store(NamedTuple):
                 folder = home.expanded(parent).absolute() / "jaxbeh-programs"
             if not folder.is_absolute():  # The user has no home.
                 return None
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.mkdir(_PRIVATE, parents=True, exist_ok=True)
             status = folder.stat()
         except (OSError, RuntimeError):
             return None
@@ -69,6 +70,7 @@ class Store(NamedTuple):
         if len(content) > self.most_bytes:
             return
         with contextlib.suppress(OSError):
+            self.folder.mkdir(_PRIVATE, parents=True, exist_ok=True)  # It may have been deleted.
             scratch.write(self._path(key), content)
         with contextlib.suppress(OSError):
             self._trim()

@@ -21,6 +21,7 @@ def setting():
 @pytest.fixture
 def folder(tmp_path, setting):
     """An empty cache."""
+    setting("jax_enable_compilation_cache", True)
     setting("jax_compilation_cache_dir", str(tmp_path / "cache"))
     return tmp_path / "cache" / "jaxbeh-programs"
 

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
@@ -176,6 +177,8 @@ def test_a_shortcut_covers_arguments_settings_and_code(monkeypatch):
 def test_code_that_was_replaced_or_edited_has_no_shortcut(monkeypatch):
     with monkeypatch.context() as patched:
         patched.setattr(logarithm, "log", lambda x: x)
+        assert shortcut(rdm_log_prob) is None
+    with numpyro.handlers.scale(scale=2.0):
         assert shortcut(rdm_log_prob) is None
     monkeypatch.setattr(keys, "IMPORTED_AT", 0.0)
     assert shortcut(rdm_log_prob) is None

@@ -78,7 +78,9 @@ def test_a_full_disk_or_an_impossible_folder_is_harmless(folder, tmp_path, setti
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
 def test_a_folder_that_others_can_reach_is_not_used(folder):
-    assert Store.chosen()
+    store = Store.chosen()
+    folder.rmdir()
+    store.write("key", b"code")
     assert folder.stat().st_mode & 0o777 == 0o700
     folder.chmod(0o770)
     assert Store.chosen() is None
