@@ -148,5 +148,5 @@ class NumberTrials(Trials):
 
 
 @programs.jit
-def _log_probs(chunk: NumberChunk, values: Values) -> Float[Array, " rows"]:
+def _log_probs(chunk: NumberChunk, values: Mapping[str, Array]) -> Float[Array, " rows"]:
     return chunk.scores(values).model[0]
