@@ -93,10 +93,10 @@ def test_the_cliff_of_an_lba_with_no_threshold_changes_nothing(attempts):
 @pytest.mark.slow
 def test_a_group_whose_rule_is_too_coarse_is_refined_alone(attempts, monkeypatch):
     monkeypatch.setattr(compression, "_NODES", 3)
-    _, data = missing_trials.whole("race", 2, 1, 3000, seed=0)
-    has_few_times = data["study"] == 0  # So its rule is exact.
-    data.loc[has_few_times, "rt"] = (np.ceil(data["rt"] / 125) * 125).clip(upper=1250)
-    assert_same_fit(jb.RDM("k ~ E", stimulus="S", truncation=None), data, by="study")
+    data, _ = study.simulate(2, 3000)
+    has_few_times = data["subject"] == 0  # So its rule is exact.
+    data.loc[has_few_times, "rt"] = (np.ceil(data["rt"] * 10) / 10).clip(upper=1.1)
+    assert_same_fit(jb.Times(family="lognormal", truncation=None), data, by="subject")
     assert attempts[:2] == [(0, [0, 1]), (1, [1])]
 
 

@@ -14,10 +14,11 @@ from jaxbeh.numerics.trees import put, take
 
 _Result = TypeVar("_Result")  # Arrays, each with a first axis of groups.
 _Points = Float[np.ndarray, "groups points theta"]
-# For the chosen groups: a result, and the points on which it rests, with the estimate first.
-Solve = Callable[[Problem, Bool[np.ndarray, " groups"]], tuple[_Result, _Points]]
+_Ends = Float[np.ndarray, "groups quantities 2 theta"]
+# For the chosen groups: a result, its peaks with the estimate first, and where its profiles ended.
+Solve = Callable[[Problem, Bool[np.ndarray, " groups"]], tuple[_Result, _Points, _Ends]]
 
-_SAME_POINT = 1e-5  # In every element of theta.
+_SAME_POINT = 0.01  # In each element of theta, as a share of how far the profiles move it.
 
 
 def searcher_of(problem: Problem, objective: Objective | None = None) -> Searcher:
@@ -32,35 +33,43 @@ def solved(problem: Problem, chosen: Bool[np.ndarray, " groups"], solve: Solve[_
     result = None
     for fineness in finenesses():
         stand_in = problem.compressed(fineness, chosen)
-        latest, points = solve(stand_in, chosen)
+        latest, peaks, ends = solve(stand_in, chosen)
         if result is None:
             result = latest
         else:
             put(result, chosen, take(latest, chosen))
         if stand_in is problem:
             break
-        chosen = chosen & ~_agrees(stand_in, problem, points)
+        chosen = chosen & ~_agrees(stand_in, problem, peaks, ends)
         if not chosen.any():
             break
     assert result is not None
     return result
 
 
-def _agrees(stand_in: Problem, problem: Problem, points: _Points) -> Bool[np.ndarray, " groups"]:
-    points = _distinct(points)
-    groups, count, size = points.shape
-    group = np.arange(groups).repeat(count)
+def _agrees(
+    stand_in: Problem, problem: Problem, peaks: _Points, ends: _Ends
+) -> Bool[np.ndarray, " groups"]:
+    """Never where the search failed: a rule's node can make a cliff that the trials do not have."""
+    groups, _, size = peaks.shape
+    ends = ends.reshape(groups, -1, size)
+    points = _distinct(peaks, ends)
+    group = np.arange(groups).repeat(points.shape[1])
     compressed = searcher_of(stand_in).log_likelihoods(group, points.reshape(-1, size))
     exact = [problem.log_likelihoods(theta) for theta in points.swapaxes(0, 1)]
-    return agrees_at_points(compressed.reshape(groups, count), np.transpose(exact))
+    was_profiled = np.isfinite(ends).any((1, 2))
+    return was_profiled & agrees_at_points(compressed.reshape(groups, -1), np.transpose(exact))
 
 
-def _distinct(points: _Points) -> _Points:
+def _distinct(peaks: _Points, ends: _Points) -> _Points:
     """Each point costs a pass over all the trials. The estimate stands in for any that is NaN."""
-    points = np.where(np.isnan(points), points[:, :1], points)
+    estimate = peaks[:, :1]
+    reach = np.nan_to_num(np.abs(ends - estimate)).max(1, keepdims=True).clip(max=1)
+    points = np.hstack([peaks, ends])
+    points = np.where(np.isnan(points), estimate, points)
     kept = [0]
     for i in range(1, points.shape[1]):
-        gaps = np.nan_to_num(np.abs(points[:, kept] - points[:, i, None])).max(2)
-        if (gaps.min(1) > _SAME_POINT).any():
+        differs = (np.abs(points[:, kept] - points[:, i, None]) > _SAME_POINT * reach).any(2)
+        if differs.all(1).any():
             kept.append(i)
     return points[:, kept]

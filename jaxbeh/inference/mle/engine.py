@@ -68,17 +68,17 @@ def maximise(problem: Problem, *, with_limits: bool = True) -> list[Estimate]:
 
     def solve(
         stand_in: Problem, chosen: Bool[np.ndarray, " groups"]
-    ) -> tuple[tuple[maxima.Maxima, Bool[np.ndarray, " groups"]], np.ndarray]:
+    ) -> tuple[tuple[maxima.Maxima, Bool[np.ndarray, " groups"]], np.ndarray, np.ndarray]:
         starts = likeliest_starts(stand_in, groups)
         searcher = searcher_of(stand_in)
         of_chosen = wanted & chosen[:, None]
         best = maxima.estimate(searcher, starts, on_link_scale(rows), of_chosen, is_at_pole)
-        return (best, held_by_weak_prior(searcher, best)), _points(best.peaks, best.ends)
+        return (best, held_by_weak_prior(searcher, best)), best.peaks, best.ends
 
     if with_limits:
         best, is_held = solved(problem, wanted.any(1), solve)
     else:  # Compression is checked at the limits.
-        (best, is_held), _ = solve(problem, wanted.any(1))
+        (best, is_held), _, _ = solve(problem, wanted.any(1))
 
     runaway = ridges.runaway(problem, best.theta) * best.converged[:, None]
     drift = runaway @ rows.T * wanted
@@ -107,13 +107,6 @@ def maximise(problem: Problem, *, with_limits: bool = True) -> list[Estimate]:
             )
         )
     return estimates
-
-
-def _points(
-    peaks: Float[np.ndarray, "groups peaks theta"], ends: Float[np.ndarray, "groups sums 2 theta"]
-) -> Float[np.ndarray, "groups points theta"]:
-    groups, _, size = peaks.shape
-    return np.hstack([peaks, ends.reshape(groups, -1, size)])
 
 
 def _scores(
@@ -179,10 +172,10 @@ def sums_of_cells(
 
     def solve(
         stand_in: Problem, chosen: Bool[np.ndarray, " groups"]
-    ) -> tuple[Intervals, np.ndarray]:
+    ) -> tuple[Intervals, np.ndarray, np.ndarray]:
         of_chosen = wanted & chosen[:, None]
         intervals, ends = maxima.intervals_at(searcher_of(stand_in), peaks, quantities, of_chosen)
-        return intervals, _points(peaks, ends)
+        return intervals, peaks, ends
 
     sums = solved(problem, wanted.any(1), solve)
     least = np.where((weights >= 0).all(1) & (link.floor == 0), 0, -np.inf)
