@@ -183,7 +183,7 @@ class LearningRaceFit(FormulaFit):
 
     def _on_observation(self) -> list[str]:
         how = "with a random answer and a half-Cauchy time scaled by the median response time"
-        return on_observation(self.model.response, how, has_cuts="cuts" in self._tables)
+        return on_observation(self.model, how, has_cuts="cuts" in self._tables)
 
     def _describe(self) -> tuple[list[str], list[str]]:
         on_model, on_estimation = super()._describe()

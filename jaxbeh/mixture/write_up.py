@@ -39,7 +39,7 @@ def on_model(model: Mixture, method: str, cuts: Cuts | None, *, has_people: bool
         said.append(_on_cuts(cuts, is_pooled=has_people and method in POOLING))
     cauchy = "with Cauchy times about the median, cut off at 0 unless some time was negative"
     words = "uniform over the cycle" if model.cycle else cauchy
-    return said + on_observation(model.response, words, has_cuts=False)  # pyright: ignore
+    return said + on_observation(model, words, has_cuts=False)
 
 
 def _on_cuts(cuts: Cuts, *, is_pooled: bool) -> str:

@@ -148,3 +148,14 @@ def test_a_code_is_no_response_unless_the_user_vouches_for_it():
     read = jb.read(table, rt="rt")
     assert read["rt"].isna().tolist() == (rt > 900).tolist()
     assert jb.read(table, rt="rt", recode={"rt": {9999: 9999}})["rt"].max() == 9.999
+
+
+def test_with_group_effects_each_study_has_one_fast_cut():
+    """A cut at a person's own fastest time would tell of their effect on `ndt`."""
+    generator = np.random.default_rng(0)
+    data = pd.DataFrame({"subject": np.arange(160) // 40, "study": np.arange(160) // 80})
+    data["rt"] = 0.1 * data["subject"] + generator.lognormal(-0.7, 0.3, 160)
+    trials = prepare(jb.Times(subject="subject"), Request(data, by=("study",))).trials
+    low, high = trials.window
+    np.testing.assert_allclose(low, data.groupby("study")["rt"].transform("min"), atol=1e-4)
+    assert len(np.unique(high)) == 4

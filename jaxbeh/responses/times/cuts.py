@@ -115,8 +115,18 @@ def cut_sets(
     return CutSets(pd.factorize(codes)[0], tuple(columns))
 
 
-def observed_cuts(rt: Seconds, sets: Int[np.ndarray, " trials"], usual: Margin) -> Cuts:
-    """A set with too few different times to spare any has the whole line for its window."""
+def observed_cuts(
+    rt: Seconds,
+    sets: Int[np.ndarray, " trials"],
+    usual: Margin,
+    studies: Int[np.ndarray, " trials"] | None = None,
+) -> Cuts:
+    """A set with too few different times to spare any has the whole line for its window.
+
+    The sets of each of the `studies` share its fast cut, as they must under group effects. A
+    person's fastest time says much about their `ndt`, so given that time, their effect is no longer
+    a draw from the population. Cuts of their own would bias its `ndt`, however many people it had.
+    """
     times = pd.Series(rt).groupby(sets)
     fastest = times.min().to_numpy()
     slowest = slowest_but_stragglers(rt, sets)
@@ -124,6 +134,8 @@ def observed_cuts(rt: Seconds, sets: Int[np.ndarray, " trials"], usual: Margin) 
     margin = np.where(_has_pile(abs(slowest[sets] - rt), margin[sets], sets), 2 * margin, margin)
     # A time stands for all that round to it, so a cut lies half way between two ticks.
     tick = _clock_tick(rt)
+    if studies is not None:
+        fastest = pd.Series(rt).groupby(studies).transform("min").groupby(sets).min().to_numpy()
     low = fastest + tick / 2
     high = slowest - (np.floor(margin / tick + 1e-6) + 0.5) * tick
     inside = np.bincount(sets, (rt > low[sets]) & (rt < high[sets]))

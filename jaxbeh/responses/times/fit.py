@@ -12,6 +12,7 @@ from jaxtyping import Bool, Int
 from jaxbeh.arguments import names
 from jaxbeh.columns import beside
 from jaxbeh.core.estimate import Estimate
+from jaxbeh.core.model import Model
 from jaxbeh.core.preparation import Prepared
 from jaxbeh.core.simulation import fitted_values
 from jaxbeh.data.groups import group_label, group_labels
@@ -104,7 +105,7 @@ class TimeFit(FormulaFit):
 
     def _on_observation(self) -> list[str]:
         has_cuts = "cuts" in self._tables
-        return on_observation(self.model.response, self._contaminant_words, has_cuts=has_cuts)
+        return on_observation(self.model, self._contaminant_words, has_cuts=has_cuts)
 
     def _predictive_captions(self) -> dict[str, str]:
         return dict(_CAPTIONS)
@@ -161,8 +162,9 @@ class TimeFit(FormulaFit):
         return self._compare(self._usable_rows)
 
 
-def on_observation(response: Time, contaminant_words: str, *, has_cuts: bool) -> list[str]:
+def on_observation(model: Model, contaminant_words: str, *, has_cuts: bool) -> list[str]:
     """Sentences for the methods paragraph."""
+    response = cast(Time, model.response)
     said = []
     if response.max_ndt:
         said.append(f"The non-decision time was bounded at {response.max_ndt} s.")
@@ -172,10 +174,12 @@ def on_observation(response: Time, contaminant_words: str, *, has_cuts: bool) ->
     if response.rt_bounds:
         said.append("Times known only between two bounds were treated as interval-censored.")
     if has_cuts:
+        whose = "each person's fastest time and"
+        if model.groupings:
+            whose = "the study's fastest time and on each person's"
         said.append(
             "Since trials may have been trimmed or timed out, the likelihood was conditioned on "
-            f"each person's fastest time and slowest {STRAGGLERS:.0%} of times, in each condition "
-            "with enough trials. "
+            f"{whose} slowest {STRAGGLERS:.0%} of times, in each condition with enough trials. "
             f"Those trials, the next slowest and any within {1000 * MARGIN:g} ms of it were "
             "not scored, and the distribution of the others was truncated to between them."
         )

@@ -12,6 +12,7 @@ from jaxbeh.arguments import checked, names
 from jaxbeh.core.model import Model
 from jaxbeh.core.response import Columns, Response, Stored
 from jaxbeh.data import accuracy
+from jaxbeh.data.groups import split
 from jaxbeh.data.table import Table
 from jaxbeh.data.times import require_one_unit
 from jaxbeh.design import priors
@@ -198,8 +199,11 @@ class Time(Response):
     def find_cuts(self, model: Model, table: Table, by: Sequence[str]) -> tuple[Cuts, str]:
         """Those of `truncation="observed"`, and which times set them, in the words of a note."""
         sets = reading.trimmed_apart(self, model, table, by)
-        cuts = observed_cuts(timing_of(self, table.frame).typical, sets.codes, Margin())
-        return cuts, f"fastest and slowest times{sets.of_each}"
+        rt = timing_of(self, table.frame).typical
+        if model.groupings:
+            cuts = observed_cuts(rt, sets.codes, Margin(), split(table.frame, by).codes)
+            return cuts, f"study's fastest time and the slowest times{sets.of_each}"
+        return observed_cuts(rt, sets.codes, Margin()), f"fastest and slowest times{sets.of_each}"
 
     def observed_trials(self, model: Model, stored: Stored, by: Sequence[str]) -> TimedTrials:
         return TimedTrials(model, stored["data"], by, cuts=stored_cuts(stored))
