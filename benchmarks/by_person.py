@@ -6,7 +6,7 @@ within   Each person is in both conditions. Their effects differ, and the mean e
 between  Two groups are drawn from one population.
 halves   Two groups are drawn at random from the people of a real experiment. It needs `--data`.
 
-A real experiment's parameters are all compared in one fit.
+The chosen parameters of a model are all compared in one fit, so a batch of studies tests them all.
 """
 
 import argparse
@@ -33,7 +33,7 @@ class Simulated(NamedTuple):
     true: dict
     sds: dict
     options: dict
-    rows: pd.DataFrame  # One person's, in one condition.
+    rows: pd.DataFrame | None  # One person's counts in one condition, or None for single trials.
     formulas: tuple = ()  # Those that the model has by default.
     method: str = "laplace"
 
@@ -52,9 +52,7 @@ class Real(NamedTuple):
 def of_example(name, sds, formulas=(), **true):
     entry = MODELS[name]
     true = {**entry.example.true, "sd": entry.example.sd, **true}
-    return Simulated(
-        name, true, sds, entry.example_options, pd.DataFrame(index=range(100)), formulas
-    )
+    return Simulated(name, true, sds, entry.example_options, None, formulas)
 
 
 OF_RACES = {"v": 0.2, "A": 0.2, "k": 0.15, "ndt": 0.1, "contaminant": 0.7}
@@ -90,6 +88,16 @@ SIMULATED = {
         "LearningRace", {"v": 0.2, "A": 0.2, "k": 0.15, "ndt": 0.1, "q": 0.5, "share": 0.4}
     ),
 }
+OF_FORSTMANN = {"choice": "R", "stimulus": "S"}
+
+
+def of_forstmann(name, options=OF_FORSTMANN):
+    case = SIMULATED[name]
+    return Real(
+        name, "forstmann.csv", {"E": "accuracy"}, 9, tuple(case.sds), options, case.formulas
+    )
+
+
 REAL = {
     "Ratings": Real(
         "SDT",
@@ -99,15 +107,8 @@ REAL = {
         ("d", "c", "sigma_s"),
         {"stimulus": "stimulus", "rating": "rating", "count": "n"},
     ),
-    "RDM": Real(
-        "RDM",
-        "forstmann.csv",
-        {"E": "accuracy"},
-        9,
-        ("v", "A", "k", "ndt", "contaminant"),
-        {"choice": "R", "stimulus": "S"},
-        ("v ~ match",),
-    ),
+    **{name: of_forstmann(name) for name in ("RDM", "LBA", "Wiener", "LNR")},
+    "Times": of_forstmann("Times", {}),
 }
 
 
@@ -119,30 +120,35 @@ def with_terms(formulas, parameters, terms):
     return [f"{name} ~ {side}" for name, side in sides.items()]
 
 
-def simulated_studies(case, parameter, design, people, seeds):
+def simulated_studies(case, parameters, design, people, trials, seeds):
     """Each person's value is drawn anew in each condition, so no condition is special."""
     units = pd.DataFrame(itertools.product(range(people), "ab"), columns=["subject", "condition"])
     if design == "between":
         units = units[(units["subject"] % 2 == 0) == (units["condition"] == "a")]
-    rows = units.assign(unit=range(len(units))).merge(case.rows, how="cross")
-    formulas = with_terms(case.formulas, [parameter], "(1 | unit)")
-    true = case.true | {f"sd({parameter} | unit)": case.sds[parameter]}
-    if case.model == "Mixture":  # Otherwise the means would follow the formula of the weight.
-        formulas = [*formulas, "mean ~ 1"]
+    of_unit = pd.DataFrame(index=range(trials)) if case.rows is None else case.rows
+    rows = units.assign(unit=range(len(units))).merge(of_unit, how="cross")
+    formulas = with_terms(case.formulas, parameters, "(1 | unit)")
+    true = case.true | {f"sd({name} | unit)": case.sds[name] for name in parameters}
+    if case.model == "Mixture" and not any(name.startswith("mean") for name in parameters):
+        formulas = [*formulas, "mean ~ 1"]  # Otherwise they would follow the weight's formula.
     model = getattr(jb, case.model)(*formulas, subject="subject", **case.options)
     for seed in seeds:
         drawn = jb.simulate(model, true, rows, seed=seed)
         yield drawn.drop(columns=["unit", *drawn.filter(like="true_")])
 
 
-def random_halves(case, folder, seeds):
+def random_halves(case, folder, trials, seeds):
+    """Each study keeps other `trials` of each person, unless the data are counts."""
     data = pd.read_csv(folder / case.file)
     for name, value in case.where.items():
         data = data[data[name] == value]
     for seed in seeds:
         ids = np.random.default_rng(seed).permutation(data["subject"].unique())
         conditions = dict(zip(ids, np.repeat(["a", "b"], case.group_size), strict=False))
-        yield data.assign(condition=data["subject"].map(conditions)).dropna(subset="condition")
+        study = data.assign(condition=data["subject"].map(conditions)).dropna(subset="condition")
+        if "count" not in case.options:
+            study = study.sample(frac=1, random_state=seed).groupby("subject").head(trials)
+        yield study.sort_index()
 
 
 def report(name, case, parameters, studies, method):
@@ -158,12 +164,13 @@ def report(name, case, parameters, studies, method):
     for parameter in parameters:
         rows = fit.contrast(parameter, "condition", within="study" if is_apart else None)
         rows = rows.groupby("study").tail(1).set_index("study")  # Of drifts, the matching one.
-        rows = rows[converged.loc[rows.index]].dropna(subset=["lower", "upper"])
+        rows = rows.dropna(subset=["lower", "upper"])
         found = (rows["lower"] > 0) | (rows["upper"] < 0)
+        of_converged = found[converged.loc[rows.index]]
         print(
-            f"{name.format(parameter)} by {method}: {found.sum()} false positives in {len(rows)} "
-            f"intervals ({found.mean():.1%}), of {len(converged)} studies "
-            f"({time.process_time() - start:.0f} s)",
+            f"{name.format(parameter)} by {method}: {of_converged.sum()} false positives in the "
+            f"{len(of_converged)} studies that converged ({of_converged.mean():.1%}), and "
+            f"{found.sum()} in all {len(found)} ({time.process_time() - start:.0f} s)",
             flush=True,
         )
 
@@ -176,6 +183,7 @@ def main():
     parser.add_argument("--studies", type=int, default=200)
     parser.add_argument("--first", type=int, default=0, help="the seed of the first study")
     parser.add_argument("--people", type=int, default=24, help="in a simulated study")
+    parser.add_argument("--trials", type=int, default=100, help="of a person in a condition")
     parser.add_argument("--method", help="by default, the quickest that each case has")
     parser.add_argument("--data", type=Path, help="a folder of the real data")
     parser.add_argument("--list", action="store_true", help="only name the cases")
@@ -190,14 +198,16 @@ def main():
         return is_chosen and not given.list
 
     for label, case in SIMULATED.items():
-        for parameter, design in itertools.product(case.sds, ["within", "between"]):
-            if is_run(f"{label}:{parameter}:{design}"):
-                studies = simulated_studies(case, parameter, design, given.people, seeds)
-                report(f"{label}:{{}}:{design}", case, [parameter], studies, given.method)
+        for design in "within", "between":
+            parameters = [name for name in case.sds if is_run(f"{label}:{name}:{design}")]
+            if parameters:
+                size = given.people, given.trials
+                studies = simulated_studies(case, parameters, design, *size, seeds)
+                report(f"{label}:{{}}:{design}", case, parameters, studies, given.method)
     for label, case in REAL.items():
         parameters = [name for name in case.parameters if is_run(f"{label}:{name}:halves")]
         if parameters and given.data:
-            studies = random_halves(case, given.data, seeds)
+            studies = random_halves(case, given.data, given.trials, seeds)
             report(f"{label}:{{}}:halves", case, parameters, studies, given.method)
 
 
