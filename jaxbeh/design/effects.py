@@ -225,6 +225,14 @@ class Layer(eqx.Module):
             scale[i][j] = sd[i] * value
         return scale
 
+    def dense_scale(self, theta: Float[np.ndarray, "*n theta"]) -> Float[np.ndarray, "*n q q"]:
+        """The same in NumPy."""
+        root = np.tile(np.eye(self.shape[0]), (*theta.shape[:-1], 1, 1))
+        partials = np.moveaxis(np.tanh(self.partial.at(theta) / 2), -1, 0)
+        for (i, j), value in _root(self.correlated, partials, np.sqrt):
+            root[..., i, j] = value
+        return np.exp(self.log_sd.at(theta))[..., None] * root
+
     def add(
         self, values: Mapping[str, Float[Array, " #rows"]], effects: Float[Array, "q levels"]
     ) -> dict[str, Float[Array, " #rows"]]:

@@ -158,7 +158,7 @@ class SampledPriors(eqx.Module):
     def draw(self, count: int, generator: np.random.Generator) -> Float[np.ndarray, "count theta"]:
         return self.to_theta.at(np.hstack([site.draw(count, generator) for site in self.sites]))
 
-    def constrained(self, x: Float[np.ndarray, "n theta"]) -> Float[np.ndarray, "n theta"]:
+    def constrained(self, x: Float[np.ndarray, "*n theta"]) -> Float[np.ndarray, "*n theta"]:
         """`theta`, from the sites' unconstrained values end to end."""
         values = [site.constrained(part) for site, part in self._by_site(x)]
         return self.to_theta.at(np.hstack(values))

@@ -97,6 +97,31 @@ def jit(
     return call
 
 
+def with_first(function: Callable[..., _Result], first: Any) -> Callable[..., _Result]:
+    """A compiled `function` with its first argument given, for many small calls on one core.
+
+    Finding a call's program can take longer than running it, so that is done once. The other
+    arguments are separate arrays, and they keep their shapes and types from call to call.
+    """
+    found: tuple[_Program, list[Any], list[int]] | None = None
+
+    def call(*others: Any) -> _Result:
+        nonlocal found
+        if found is None:
+            arguments = inspect.signature(function).bind(first, *others)
+            signature, arrays = split(function, arguments, ())
+            identities = [id(array) for array in arrays]
+            program = _held.program(signature._replace(one_core=True))
+            found = program, arrays, [identities.index(id(x)) for x in others]
+        program, first_arrays, places = found
+        arrays = list(first_arrays)
+        for place, array in zip(places, others, strict=True):
+            arrays[place] = array
+        return program(arrays)
+
+    return call
+
+
 def _needs_jax_dispatch(arrays: Sequence[Any]) -> bool:
     """An executable cannot be transformed, debugged, or moved to another device."""
     settings = ("jax_disable_jit", "jax_debug_nans", "jax_debug_infs", "jax_default_device")

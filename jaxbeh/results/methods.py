@@ -32,7 +32,8 @@ ESTIMATION = {
     "laplace": (
         "Each person's effects were integrated out by Laplace's approximation (Tierney & Kadane, "
         "1986), which was checked and corrected by importance sampling. Estimates are at the mode "
-        "of the marginal posterior, with approximate 95% intervals."
+        "of the marginal posterior, with approximate 95% intervals. Where a value's posterior was "
+        "skewed, its estimate and interval are the median and quantiles of its profile."
     ),
 }
 _MOST_NOTES_ON_PRIORS = 2

@@ -12,7 +12,7 @@ import pytest
 import jaxbeh as jb
 from benchmarks import study
 from benchmarks.precision import gaps
-from jaxbeh.inference.laplace import marginal
+from jaxbeh import programs
 from jaxbeh.inference.mle import searcher as batch
 from jaxbeh.inference.nuts import chain
 from jaxbeh.learning import grid, smoothed
@@ -60,7 +60,7 @@ LEARNING, WHOLE_STUDY = (
     [
         (batch, "minimise_batch", study.model(), "mle", {"in_turn": False}),
         (chain, "transitions", study.model(), "nuts", {}),
-        (marginal, "slopes", WHOLE_STUDY, "laplace", {}),
+        (programs, "with_first", WHOLE_STUDY, "laplace", {}),
         (grid, "posterior", LEARNING, "grid", {}),
         (smoothed, "_em", LEARNING, "em", {}),
         (expectation, "_em_batch", jb.Mixture(), "em", {}),
@@ -78,7 +78,12 @@ def test_each_engine_s_loop_exports_with_no_host_callback(
         )
         raise Exported(exported().mlir_module())
 
-    monkeypatch.setattr(module, name, export)
+    def with_first(function, first):
+        nonlocal compiled
+        compiled = function
+        return lambda *others: export(first, *jax.device_put(others))
+
+    monkeypatch.setattr(module, name, with_first if module is programs else export)
     with pytest.raises(Exported) as caught:
         data = trials[::29].assign(correct=lambda x: x["R"] == x["S"])
         jb.fit(model, data, method=method, precision=None if method == "laplace" else "float32")

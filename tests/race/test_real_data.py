@@ -99,7 +99,7 @@ def test_drifts_that_would_run_to_millions_are_finite(real):
 
 
 def test_laplace_says_that_it_misses_the_plateau_of_an_error_drift(real):
-    """By NUTS, the congruent error drift's interval reaches -10. Laplace's ends at -1.5."""
+    """By NUTS, the congruent error drift's interval reaches -10. A normal's ends at -1.5."""
     options = {"choice": "response", "stimulus": "stimulus", "truncation": None}
     model = jb.LBA("v ~ match * congruency", subject="subject", **options)
     # With this seed, importance sampling finds no fault.

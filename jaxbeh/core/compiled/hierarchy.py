@@ -13,17 +13,23 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jaxbeh import programs
 from jaxbeh.design.effects import Layer
-from jaxbeh.numerics.gaussian import Conditional, dense
+from jaxbeh.numerics.gaussian import Conditional
 
 LayerEffects = tuple[Float[Any, "q levels"], ...]  # One array for each layer.
+# Each person's log likelihood, and gradients in `theta` and in the effects.
+Slopes = tuple[
+    Float[np.ndarray, "*points people"], Float[np.ndarray, "*points theta"], LayerEffects
+]
 
 _MOST_STEPS = 20
 _DAMPING = 0.7  # A guess may understate the curvature, and so overshoot.
 _SETTLED = 2e-3  # The longest step of any effect, on the link scale.
+_TRIALS_PER_CALL = 2**15  # Beside scoring these, calling a compiled program costs little.
+_LARGEST_BATCH = 64
 
 
 class Guess(Protocol):
@@ -85,29 +91,65 @@ def likeliest(
         return candidates[0]
     zeros = tuple(np.zeros(layer.shape) for layer in hierarchy.layers)
     everyone = np.ones(hierarchy.layers[0].levels)
-    heights = [np.sum(np.asarray(slopes(hierarchy, x, zeros, everyone)[0])) for x in candidates]
+    heights = [slopes(hierarchy, x, zeros, everyone)[0].sum() for x in candidates]
     return candidates[np.nan_to_num(heights, nan=-np.inf).argmax()]
 
 
-@partial(programs.jit, one_core=True)
 def slopes(
     hierarchy: Hierarchy,
-    theta: Float[Any, " theta"],
+    theta: Float[np.ndarray, " theta"],
     effects: LayerEffects,
-    weights: Float[Any, " people"],
-) -> tuple[Float[Array, " people"], Float[Array, " theta"], LayerEffects]:
+    weights: Float[np.ndarray, " people"],
+) -> Slopes:
     """Each person's log likelihood, and the gradients of their weighted sum."""
+    points = jax.tree.map(lambda x: np.asarray(x)[None], (theta, effects, weights))
+    return jax.tree.map(lambda x: x[0], BatchSlopes(hierarchy).at(*points))
+
+
+class BatchSlopes:
+    """A hierarchy's `slopes` at up to `size` points in a call, all by one compiled program."""
+
+    def __init__(self, hierarchy: Hierarchy) -> None:
+        # The data's largest array stands for its trials.
+        trials = max(getattr(leaf, "size", 1) for leaf in jax.tree.leaves(hierarchy.data))
+        self.size = max(1, min(_TRIALS_PER_CALL // trials, _LARGEST_BATCH))
+        self._packed = programs.with_first(packed_slopes, hierarchy)
+
+    def at(
+        self,
+        theta: Float[np.ndarray, "points theta"],
+        effects: LayerEffects,
+        weights: Float[np.ndarray, "points people"],
+    ) -> Slopes:
+        count = len(theta)
+        parts = [x.reshape(count, -1) for x in (theta, *effects, weights)]
+        sizes = [part.shape[1] for part in parts]
+        points = np.zeros((self.size, sum(sizes)))
+        points[:count] = np.hstack(parts)
+        results = np.asarray(self._packed(points, np.array(count, np.int32)), float)[:count]
+        in_theta, *in_effects, per_person = np.split(results, np.cumsum(sizes[:-1]), axis=1)
+        shaped = (x.reshape(like.shape) for x, like in zip(in_effects, effects, strict=True))
+        return per_person, in_theta, tuple(shaped)
+
+
+def packed_slopes(
+    hierarchy: Hierarchy, points: Float[Any, "batch size"], count: Int[Any, ""]
+) -> Float[Array, "batch size"]:
+    """Of the first `count` points. Each array costs time to pass, so they are packed in one."""
     people = hierarchy.layers[0]
-    per_row, pull_back = jax.vjp(partial(hierarchy.log_prob, hierarchy), theta, effects)
-    per_person = people.per_level(per_row)
-    in_theta, in_effects = pull_back(people.per_row(jnp.asarray(weights)))
-    return per_person, in_theta, in_effects
+    shapes = [layer.shape for layer in hierarchy.layers]
+    sizes = [*(q * levels for q, levels in shapes), people.levels]
+    ends = np.cumsum([points.shape[1] - sum(sizes), *sizes[:-1]])
 
+    def score(i: Int[Array, ""], results: Float[Array, "batch size"]) -> Float[Array, "batch size"]:
+        theta, *flat_effects, weights = jnp.split(points[i], ends)
+        effects = tuple(map(jnp.reshape, flat_effects, shapes))
+        per_row, pull_back = jax.vjp(partial(hierarchy.log_prob, hierarchy), theta, effects)
+        in_theta, in_effects = pull_back(people.per_row(weights))
+        parts = [in_theta, *map(jnp.ravel, in_effects), people.per_level(per_row)]
+        return results.at[i].set(jnp.concatenate(parts))
 
-@programs.jit
-def effect_scale(layer: Layer, theta: Float[Any, " theta"]) -> Float[Array, "q q"]:
-    """A square root of the effects' covariance."""
-    return dense(layer.scale(theta))
+    return jax.lax.fori_loop(0, count, score, jnp.zeros_like(points))
 
 
 @programs.jit

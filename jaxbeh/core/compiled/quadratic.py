@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxbeh.core.compiled.hierarchy import Hierarchy, LayerEffects, effect_scale, slopes
+from jaxbeh.core.compiled.hierarchy import Hierarchy, LayerEffects, slopes
 from jaxbeh.design.effects import Layer
 from jaxbeh.numerics.gaussian import Conditional, condition
 from jaxbeh.numerics.precision import fetch, pick
@@ -134,14 +134,14 @@ def expand(
 
     Levels of one layer do not interact, so one difference serves them all.
     """
-    gradients = fetch(_gradients(hierarchy, theta, effects))
+    gradients = _gradients(hierarchy, theta, effects)
     step = pick(*_DIFFERENCE)
 
     def derivative(i: int, of_theta: np.ndarray, of_effects: list[np.ndarray]) -> np.ndarray:
         """Of layer `i`'s gradient, along these directions."""
         moved = tuple(old + step * move for old, move in zip(effects, of_effects, strict=True))
         nearby = _gradients(hierarchy, theta + step * of_theta, moved)[i]
-        return (np.asarray(nearby) - gradients[i]) / step
+        return (nearby - gradients[i]) / step
 
     still = [np.zeros(values.shape) for values in effects]
     # How the effects move with each element of theta. Earlier layers absorb what they can, and
@@ -174,7 +174,7 @@ def _covariance(
     layer: Layer, theta: Float[np.ndarray, " theta"], precision: Float[np.ndarray, "levels q q"]
 ) -> Float[np.ndarray, "levels q q"]:
     """Of the effects' posterior, where their likelihood has this `precision`."""
-    scale = np.asarray(effect_scale(layer, theta))
+    scale = fetch(layer).dense_scale(theta)
     return scale @ np.linalg.inv(np.eye(len(scale)) + scale.T @ precision @ scale) @ scale.T
 
 

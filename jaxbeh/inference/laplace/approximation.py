@@ -1,27 +1,23 @@
 """The mode and curvature of a hierarchy's marginal posterior, checked by importance sampling."""
 
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import scipy.special
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
-from jaxbeh.core.compiled.hierarchy import Hierarchy, draw_effects
-from jaxbeh.core.compiled.quadratic import Quadratic, expand
+from jaxbeh.core.compiled.hierarchy import Hierarchy
+from jaxbeh.core.compiled.quadratic import expand
 from jaxbeh.design.sampled_priors import SampledPriors
 from jaxbeh.errors import ModelError
 from jaxbeh.inference.laplace.marginal import (
     LEAST_CURVATURE,
     Evaluation,
     Marginal,
-    Matrices,
     Vectors,
-    standard_precision,
 )
-from jaxbeh.inference.laplace.skew import skewed
 from jaxbeh.inference.progress import Advance
-from jaxbeh.inference.threads import in_threads
 
 _MOST_STEPS = 80
 _MOST_BACKTRACKS = 5
@@ -91,12 +87,13 @@ def _climb(
     for i in range(_MOST_STEPS):
         step = np.linalg.solve(precision, here.gradient)
         distance = step @ here.gradient
-        higher = None if distance < _ARRIVED else _uphill(marginal, here, step)
+        higher = None if distance < _ARRIVED else uphill(marginal, here, step)
         advance(0.15 * 0.8**i)
         if higher is None and (restarted or distance < _NEAR):
             break
         if higher is not None:
-            precision = _updated_by_bfgs(precision, here, higher)
+            moved = higher.population.position - here.population.position
+            precision = updated_by_bfgs(precision, moved, here.gradient - higher.gradient)
             here = higher
         restarted = higher is None or (distance > _FAR and i % 3 == 2)
         if restarted:
@@ -104,24 +101,27 @@ def _climb(
     return here, precision
 
 
-def _uphill(
+def uphill(
     marginal: Marginal, here: Evaluation, step: Float[np.ndarray, " size"]
 ) -> Evaluation | None:
     """A higher point along `step`, if backtracking finds one. Theta moves by at most 1."""
     step = step / max(1, np.abs(step @ here.population.theta_slopes).max())
     for _ in range(_MOST_BACKTRACKS):
-        there = marginal.move(here, here.population.position + step)
-        if there is not None and there.log_density > here.log_density:
-            return there
+        there = marginal.integral(here, here.population.position + step)
+        is_higher = there is not None and there.log_density > here.log_density
+        higher = marginal.with_gradient(there) if is_higher else None
+        if higher is not None:
+            return higher
         step = step / 3
     return None
 
 
-def _updated_by_bfgs(
-    precision: Float[np.ndarray, "size size"], old: Evaluation, new: Evaluation
-) -> Float[np.ndarray, "size size"]:
-    step = new.population.position - old.population.position
-    change = old.gradient - new.gradient
+def updated_by_bfgs(
+    precision: Float[np.ndarray, "n n"],
+    step: Float[np.ndarray, " n"],
+    change: Float[np.ndarray, " n"],
+) -> Float[np.ndarray, "n n"]:
+    """From the `change` in minus the gradient over a `step`."""
     expected_change = precision @ step
     if change @ step > LEAST_CURVATURE * (expected_change @ step):
         precision = precision + np.outer(change, change) / (change @ step)
@@ -188,9 +188,9 @@ def _importance_samples(
     t /= np.sqrt(generator.chisquare(freedom, (len(t), people, 1)) / freedom)
     t = np.concatenate([t, -t])
     samples = mode.modes + np.einsum("nij,snj->sni", mode.root, t)
-    log_joint = in_threads(lambda one: marginal.joint(mode.population, one).log_density, samples)
+    log_joint = marginal.joint(mode.population, samples).log_density
     log_proposal = -(freedom + q) / 2 * np.log1p((t * t).sum(2) / freedom)
-    return samples, scipy.special.softmax(np.array(log_joint) - log_proposal, axis=0)
+    return samples, scipy.special.softmax(log_joint - log_proposal, axis=0)
 
 
 def _exact_gradient(
@@ -201,17 +201,11 @@ def _exact_gradient(
 ) -> Float[np.ndarray, " size"]:
     """The slope of a log integral is the posterior mean of the log integrand's."""
     population = mode.population
-
-    def weighted_gradients(i: int) -> tuple[Float[np.ndarray, " size"], Vectors]:
-        joint = marginal.joint(population, samples[i], weights[i])
-        return joint.in_position, joint.in_standard
-
-    gradients = in_threads(weighted_gradients, range(len(samples)))
-    in_position, in_standard = map(np.array, zip(*gradients, strict=True))
+    _, in_position, in_standard, _ = marginal.joint(population, samples, weights)
     # By parts, `in_standard` has a mean of 0, and its product with the samples one of -I. How far
     # the samples miss those cancels most of their noise in `in_position`.
     missed_mean = in_standard.sum(0)
-    control = marginal.through_modes(population, mode.modes, mode.joint, mode.root, missed_mean)
+    control = marginal.through_modes(mode, missed_mean)
     gradient = in_position.sum(0) + control
 
     missed_product = np.einsum("sni,snj->nij", in_standard, samples - mode.modes)
@@ -222,74 +216,3 @@ def _exact_gradient(
 
     _, potential_gradient = marginal.prior_potential(population.position)
     return gradient - potential_gradient
-
-
-def draw(
-    laplace: Laplace, checked: ImportanceCheck, count: int, generator: np.random.Generator
-) -> tuple[Float[np.ndarray, "count theta"], Float[np.ndarray, "count q people"]]:
-    """The corrected estimate, and then draws about it."""
-    hierarchy = laplace.hierarchy
-    guess = cast(Quadratic, hierarchy.guesses[0])
-    centre = laplace.mode.population.position
-    if checked.passed:
-        centre = centre + checked.shift
-    deviations = _population_deviations(laplace, guess, count, generator)
-    theta = laplace.marginal.priors.constrained(centre + deviations)
-    # People keep the shape of their importance samples, and move with theta as their guesses do.
-    noise = _people_noise(laplace.mode, guess, checked, count, generator)
-    return theta, np.asarray(draw_effects(hierarchy, theta, noise))
-
-
-def _population_deviations(
-    laplace: Laplace, guess: Quadratic, count: int, generator: np.random.Generator
-) -> Float[np.ndarray, "count size"]:
-    """From the mode. The first is for the estimate: 0, but the mean for an SD or a correlation."""
-    marginal, mode, whitener, _ = laplace
-    # Few people leave their SDs uncertain. That makes a t of the means' posterior, as far as it
-    # comes from how people differ.
-    shares, axes = np.linalg.eigh(_variance_from_people(laplace, guess))
-    freedom = max(len(mode.modes) - 2, 3)
-    extra_variance = (freedom + 2) / generator.chisquare(freedom, (count, 1)) - 1
-    normal = generator.normal(size=(count, len(whitener)))
-    deviations = normal * np.sqrt(1 + shares.clip(0, 1) * extra_variance) @ (whitener @ axes).T
-
-    is_spread: Bool[np.ndarray, " size"] = np.abs(mode.population.scale_slopes).sum((1, 2)) > 0
-    normal_deviations = normal @ (whitener @ axes).T
-    for i in np.flatnonzero(is_spread).tolist():
-        sd = float(np.linalg.norm(whitener[i]))
-        deviations[:, i] = sd * skewed(marginal, mode, i, sd, normal_deviations[:, i] / sd)
-    deviations[0] = deviations.mean(0) * is_spread
-    return deviations
-
-
-def _variance_from_people(laplace: Laplace, guess: Quadratic) -> Float[np.ndarray, "size size"]:
-    """The part of the whitened posterior's covariance that comes from how people differ."""
-    population = laplace.mode.population
-    covariance = np.linalg.inv(standard_precision(population.scale, _information(guess)))
-    whitened_slopes = laplace.whitener.T @ population.theta_slopes
-    response = np.einsum("xt,tin->nxi", whitened_slopes, guess.response)
-    influence = response @ population.scale @ covariance
-    return (influence @ influence.mT).sum(0)
-
-
-def _people_noise(
-    mode: Evaluation,
-    guess: Quadratic,
-    checked: ImportanceCheck,
-    count: int,
-    generator: np.random.Generator,
-) -> Float[np.ndarray, "count q people"]:
-    """Importance samples, resampled and whitened for `draw_effects`. The first is their mean."""
-    people, q = mode.modes.shape
-    reversed_scale = mode.population.scale[:, ::-1]  # As `condition` has it.
-    root = np.linalg.cholesky(standard_precision(reversed_scale, _information(guess)))
-    noise = np.empty((count, q, people), np.float32)
-    for person, weights in enumerate(checked.weights.T):
-        whitened = (checked.samples[:, person] - mode.modes[person])[:, ::-1] @ root[person]
-        noise[..., person] = generator.choice(whitened, count, p=weights)
-        noise[0, :, person] = weights @ whitened
-    return noise
-
-
-def _information(guess: Quadratic) -> Matrices:
-    return np.moveaxis(guess.precision, 2, 0)

@@ -14,7 +14,7 @@ from jaxbeh.core.request import Request
 from jaxbeh.errors import ModelError, count, listing
 from jaxbeh.inference.compression import on_compressed_trials
 from jaxbeh.inference.engine import group_by_group
-from jaxbeh.inference.laplace import approximation, tails
+from jaxbeh.inference.laplace import approximation, draws, profiles
 from jaxbeh.inference.progress import Advance
 from jaxbeh.numerics import precision
 
@@ -46,26 +46,28 @@ def _approximate(
         )
     mode = marginal_mode(problem, advance)
     checked = approximation.check(mode, generator)
-    theta, effects = approximation.draw(mode, checked, _REPLICATES, generator)
+    skewed = profiles.of_skewed_values(mode) if mode.peaked else []
+    theta, effects = draws.draw(mode, checked, skewed, _REPLICATES, generator)
     population = {name: x[None] for name, x in problem.population(theta).items()}
-    draws = Draws(population, varying(problem.structure, [effects[None]]))
-    long_tailed = _long_tailed(problem, mode) if mode.peaked else []
+    drawn = Draws(population, varying(problem.structure, [effects[None]]))
+    long_tailed = _long_tailed(problem, skewed)
     converged = mode.peaked and checked.passed and not long_tailed
     verdict = _on_long_tails(long_tailed) if long_tailed else _verdict(mode, checked)
-    return Estimate(problem, group, converged, draws, notes=[verdict])
+    return Estimate(problem, group, converged, drawn, notes=[verdict])
 
 
-def _long_tailed(problem: Problem, mode: approximation.Laplace) -> list[str]:
-    is_long = tails.has_long_tail(mode)
+def _long_tailed(problem: Problem, skewed: Sequence[profiles.Profile]) -> list[str]:
+    is_long = np.zeros(problem.coefficients.size, dtype=bool)
+    is_long[[profile.element for profile in skewed if profile.is_too_long]] = True
     return [block.parameter.name for block in problem.coefficients if is_long[block.span].any()]
 
 
 def _on_long_tails(parameters: Sequence[str]) -> str:
     return (
         f"The fit did not converge{WHERE}: the posterior of {listing(parameters, quoted=False)} "
-        "has a long tail that Laplace's approximation misses, so the intervals are too short. The "
-        "data hardly limit it on one side, as when a condition has almost no errors. Use "
-        "method='nuts', fewer terms or a narrower prior."
+        "has a long tail that Laplace's approximation cannot follow, so the intervals may be "
+        "wrong. The data hardly limit it on one side, as when a condition has almost no errors. "
+        "Use method='nuts', fewer terms or a narrower prior."
     )
 
 

@@ -5,6 +5,8 @@ Only the likelihood's gradient is compiled. People do not interact, so one diffe
 higher derivative for all of them at once, and the time is linear in their number.
 """
 
+import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -12,13 +14,14 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxbeh import programs
-from jaxbeh.core.compiled.hierarchy import Hierarchy, effect_scale, slopes
+from jaxbeh.core.compiled.hierarchy import BatchSlopes, Hierarchy
+from jaxbeh.design.effects import Layer
 from jaxbeh.design.sampled_priors import SampledPriors
 from jaxbeh.inference.target import Target
 from jaxbeh.inference.threads import in_threads
 from jaxbeh.numerics.precision import fetch, pick
 
-Vectors = Float[np.ndarray, "people q"]
+Vectors = Float[np.ndarray, "*points people q"]
 Matrices = Float[np.ndarray, "people q q"]
 
 # Pairs are for double and for single precision.
@@ -49,17 +52,23 @@ class Population(NamedTuple):
     theta_slopes: Float[np.ndarray, "size size"]
     scale_slopes: Float[np.ndarray, "size q q"]
 
+    @property
+    def is_spread(self) -> Bool[np.ndarray, " size"]:
+        """Which coordinates are those of SDs and correlations."""
+        return np.abs(self.scale_slopes).sum((1, 2)) > 0
+
 
 class JointDensity(NamedTuple):
     """The log joint density of each person's data and standardised effects, with its gradients."""
 
-    log_density: Float[np.ndarray, " people"]
-    in_position: Float[np.ndarray, " size"]  # Summed over people.
+    log_density: Float[np.ndarray, "*points people"]
+    in_position: Float[np.ndarray, "*points size"]  # Summed over people.
     in_standard: Vectors
     in_effects: Vectors  # Of the likelihood alone.
 
 
-class Evaluation(NamedTuple):
+@dataclass(frozen=True)
+class Integral:
     """The approximate log marginal posterior at one `population`, and people's modes there."""
 
     population: Population
@@ -67,8 +76,8 @@ class Evaluation(NamedTuple):
     joint: JointDensity  # At those modes.
     information: Matrices  # Minus the likelihood's Hessian in the effects.
     root: Matrices  # C, where C Cᵀ is the covariance of the standardised effects.
+    damping: Vectors  # The share of a change in curvature that counts, along each column of C.
     log_density: float
-    gradient: Float[np.ndarray, " size"]
     settled: Bool[np.ndarray, " people"]
 
     @property
@@ -77,10 +86,26 @@ class Evaluation(NamedTuple):
         return self.modes @ self.population.scale.T
 
 
+@dataclass(frozen=True)
+class Evaluation(Integral):
+    """With its gradient in the position, which costs more than all the rest."""
+
+    gradient: Float[np.ndarray, " size"]
+
+
 class _LogLikelihood(NamedTuple):
-    per_person: Float[np.ndarray, " people"]
-    in_theta: Float[np.ndarray, " size"]
+    per_person: Float[np.ndarray, "*points people"]
+    in_theta: Float[np.ndarray, "*points size"]
     in_effects: Vectors
+
+
+class _Search(NamedTuple):
+    """Where the search for people's modes ended."""
+
+    modes: Vectors
+    joint: JointDensity
+    information: Matrices  # The latest that it used.
+    settled: Bool[np.ndarray, " people"]
 
 
 class Marginal:
@@ -92,9 +117,10 @@ class Marginal:
     def __init__(self, hierarchy: Hierarchy, priors: SampledPriors) -> None:
         self.hierarchy = jax.device_put(hierarchy)
         self.priors = priors
-        self._prior = Target.of(type(priors).sample, priors)
-        self._other_effects = tuple(np.zeros(layer.shape) for layer in hierarchy.layers[1:])
-        self._equal_weights = np.ones(hierarchy.layers[0].levels)
+        self._potential = programs.with_first(_potential, Target.of(type(priors).sample, priors))
+        self._others = tuple(np.zeros(layer.shape) for layer in hierarchy.layers[1:])
+        self._people: Layer = fetch(hierarchy.layers[0])
+        self._slopes = BatchSlopes(self.hierarchy)
         self._first_step = pick(*_FIRST_DIFFERENCE)
         self._second_step = pick(*_SECOND_DIFFERENCE)
         self._link_step = pick(*_LINK_DIFFERENCE)
@@ -102,10 +128,15 @@ class Marginal:
     def start(self, position: Float[np.ndarray, " size"], effects: Vectors) -> Evaluation | None:
         """Evaluate with a guess at people's `effects`. None, if the data are impossible there."""
         population = self._population(position)
-        return self._evaluate(population, effects @ np.linalg.pinv(population.scale).T, None)
+        standard = effects @ np.linalg.pinv(population.scale).T
+        return self.with_gradient(self._integrate(population, standard, None))
 
-    def move(self, last: Evaluation, position: Float[np.ndarray, " size"]) -> Evaluation | None:
-        """Evaluate near the `last`, with each mode begun where a quadratic would put it."""
+    def move(self, last: Integral, position: Float[np.ndarray, " size"]) -> Evaluation | None:
+        """Evaluate near the `last`."""
+        return self.with_gradient(self.integral(last, position))
+
+    def integral(self, last: Integral, position: Float[np.ndarray, " size"]) -> Integral | None:
+        """The same with no gradient. Each mode is begun where a quadratic would put it."""
         population = self._population(position)
         effects = last.effects
         old_theta = last.population.theta
@@ -118,49 +149,43 @@ class Marginal:
         unmoved = effects @ np.linalg.pinv(population.scale).T
         gradient = (last.joint.in_effects + response) @ population.scale - unmoved
         standard = unmoved + np.linalg.solve(precision, gradient[..., None])[..., 0]
-        return self._evaluate(population, standard, last.information)
+        return self._integrate(population, standard, last.information)
 
-    def scale(self, position: Float[np.ndarray, " size"]) -> Float[np.ndarray, "q q"]:
-        theta = self.priors.constrained(position[None])[0]
-        return fetch(effect_scale(self.hierarchy.layers[0], theta))
+    def scale(self, position: Float[np.ndarray, "*n size"]) -> Float[np.ndarray, "*n q q"]:
+        return self._people.dense_scale(self.priors.constrained(position))
 
     def prior_potential(
         self, position: Float[np.ndarray, " size"]
     ) -> tuple[float, Float[np.ndarray, " size"]]:
         """Minus the log prior, and its gradient."""
-        return fetch(_potential(self._prior, position))
+        return fetch(self._potential(position))
 
     def joint(
         self,
         population: Population,
         standard: Vectors,
-        weights: Float[np.ndarray, " people"] | None = None,
+        weights: Float[np.ndarray, "*points people"] | None = None,
     ) -> JointDensity:
         """`weights` multiply each person's part in the gradients."""
         likelihood = self._likelihood(population.theta, standard @ population.scale.T, weights)
-        through_theta = population.theta_slopes @ likelihood.in_theta
-        through_scale = np.tensordot(population.scale_slopes, likelihood.in_effects.T @ standard)
-        shrinkage = standard if weights is None else standard * weights[:, None]
+        through_theta = likelihood.in_theta @ population.theta_slopes.T
+        in_scale = likelihood.in_effects.mT @ standard
+        through_scale = np.einsum("pij,...ij->...p", population.scale_slopes, in_scale)
+        shrinkage = standard if weights is None else standard * weights[..., None]
         return JointDensity(
-            log_density=likelihood.per_person - (standard * standard).sum(1) / 2,
+            log_density=likelihood.per_person - (standard * standard).sum(-1) / 2,
             in_position=through_theta + through_scale,
             in_standard=likelihood.in_effects @ population.scale - shrinkage,
             in_effects=likelihood.in_effects,
         )
 
-    def through_modes(
-        self,
-        population: Population,
-        modes: Vectors,
-        joint: JointDensity,
-        root: Matrices,
-        in_modes: Vectors,
-    ) -> Float[np.ndarray, " size"]:
+    def through_modes(self, at: Integral, in_modes: Vectors) -> Float[np.ndarray, " size"]:
         """Turn a gradient in the modes into one in the position, which the modes follow."""
-        whitened = np.einsum("nij,ni->nj", root, in_modes)
+        whitened = np.einsum("nij,ni->nj", at.root, in_modes)
         step = self._first_step / max(np.abs(whitened).max(), self._first_step)
-        nearby = self.joint(population, modes + step * np.einsum("nij,nj->ni", root, whitened))
-        return (nearby.in_position - joint.in_position) / step
+        direction = np.einsum("nij,nj->ni", at.root, whitened)
+        nearby = self.joint(at.population, at.modes + step * direction)
+        return (nearby.in_position - at.joint.in_position) / step
 
     def expected_precision(self, at: Evaluation) -> Float[np.ndarray, "size size"]:
         """As in a linear mixed model: rough, but cheap and good far from the mode."""
@@ -174,14 +199,11 @@ class Marginal:
         """The likelihood's curvature, less what people's effects can absorb."""
         theta = at.population.theta
         theta_slopes = at.population.theta_slopes
-        effects = at.effects
-        steps = [0 * theta, *(self._link_step * theta_slopes)]
-        here, *nearby = in_threads(lambda step: self._likelihood(theta + step, effects), steps)
-        direct = np.array([there.in_theta - here.in_theta for there in nearby]) / self._link_step
-        response = np.array(
-            [(there.in_effects - here.in_effects) / self._link_step for there in nearby]
-        )
-        absorbed = np.einsum("pni,nij->pnj", response, root).reshape(len(nearby), -1)
+        steps = np.vstack([0 * theta, self._link_step * theta_slopes])
+        _, in_theta, in_effects = self._likelihood(theta + steps, at.effects)
+        direct = (in_theta[1:] - in_theta[0]) / self._link_step
+        response = (in_effects[1:] - in_effects[0]) / self._link_step
+        absorbed = np.einsum("pni,nij->pnj", response, root).reshape(len(response), -1)
         return -direct @ theta_slopes.T - absorbed @ absorbed.T
 
     def _precision_of_prior(
@@ -195,8 +217,7 @@ class Marginal:
     def _population(self, position: Float[np.ndarray, " size"]) -> Population:
         nearby = position + self._link_step * np.eye(len(position))
         thetas = self.priors.constrained(np.vstack([position, nearby]))
-        people = self.hierarchy.layers[0]
-        scales = np.array([effect_scale(people, theta) for theta in thetas], float)
+        scales = self._people.dense_scale(thetas)
         return Population(
             position,
             theta=thetas[0],
@@ -207,15 +228,33 @@ class Marginal:
 
     def _likelihood(
         self,
-        theta: Float[np.ndarray, " size"],
+        theta: Float[np.ndarray, "*#points size"],
         effects: Vectors,
-        weights: Float[np.ndarray, " people"] | None = None,
+        weights: Float[np.ndarray, "*points people"] | None = None,
     ) -> _LogLikelihood:
-        if weights is None:
-            weights = self._equal_weights
-        layers = (effects.T, *self._other_effects)
-        per_person, in_theta, in_layers = fetch(slopes(self.hierarchy, theta, layers, weights))
-        return _LogLikelihood(per_person, in_theta, in_layers[0].T)
+        """At one point or at several, which are scored in batches."""
+        points = np.broadcast_shapes(theta.shape[:-1], effects.shape[:-2])
+        count = math.prod(points)
+        people, q = effects.shape[-2:]
+        thetas = np.broadcast_to(theta, (count, theta.shape[-1]))
+        layers = [np.broadcast_to(x, (count, *x.shape[-2:])) for x in (effects.mT, *self._others)]
+        all_weights = np.ones((count, people)) if weights is None else weights.reshape(count, -1)
+
+        def of_batch(first: int) -> _LogLikelihood:
+            some = slice(first, first + self._slopes.size)
+            per_person, in_theta, in_layers = self._slopes.at(
+                thetas[some], tuple(x[some] for x in layers), all_weights[some]
+            )
+            return _LogLikelihood(per_person, in_theta, in_layers[0].mT)
+
+        firsts = range(0, count, self._slopes.size)
+        batches = in_threads(of_batch, firsts) if len(firsts) > 1 else [of_batch(0)]
+        per_person, in_theta, in_effects = map(np.concatenate, zip(*batches, strict=True))
+        return _LogLikelihood(
+            per_person.reshape(*points, people),
+            in_theta.reshape(*points, -1),
+            in_effects.reshape(*points, people, q),
+        )
 
     def _information(
         self, population: Population, standard: Vectors, joint: JointDensity, last: Matrices | None
@@ -228,22 +267,16 @@ class Marginal:
         else:
             curvatures, axes = np.linalg.eigh(last)
             steps = self._first_step * axes / np.sqrt(1 + np.abs(curvatures))[:, None]
-
-        def gradient_after(axis: int) -> Vectors:
-            return self._likelihood(population.theta, effects + steps[..., axis]).in_effects
-
-        nearby = np.stack(in_threads(gradient_after, range(q)), axis=1)
-        information = np.linalg.solve(steps.mT, joint.in_effects[:, None] - nearby)
+        nearby = self._likelihood(population.theta, effects + np.moveaxis(steps, 2, 0)).in_effects
+        information = np.linalg.solve(steps.mT, (joint.in_effects - nearby).swapaxes(0, 1))
         return (information + information.mT) / 2
 
     def _find_modes(
         self, population: Population, standard: Vectors, information: Matrices | None
-    ) -> tuple[Vectors, Matrices, Bool[np.ndarray, " people"]] | None:
-        """By BFGS for each person: the modes, the latest information, and whose search settled.
-
-        None, if someone's start is impossible.
-        """
+    ) -> _Search | None:
+        """By BFGS for each person. None, if someone's start is impossible."""
         here = self.joint(population, standard)
+        is_stale = False  # Whether `in_position` is of other points, since it sums over people.
         if not np.isfinite(here.log_density).all():
             return None
         if information is None:
@@ -270,60 +303,58 @@ class Marginal:
             accepted = better[:, None]
             standard = standard + step * accepted
             lengths = np.where(accepted, np.minimum(1, 3 * lengths), lengths / 4)
-            here = here._replace(  # The search does not use `in_position`.
+            is_stale = not better.all()
+            here = there._replace(
                 log_density=np.where(better, there.log_density, here.log_density),
                 in_standard=np.where(accepted, there.in_standard, here.in_standard),
                 in_effects=np.where(accepted, there.in_effects, here.in_effects),
             )
-        return standard, information, settled
+        if is_stale:
+            here = self.joint(population, standard)
+        return _Search(standard, here, information, settled)
 
-    def _evaluate(
+    def _integrate(
         self, population: Population, standard: Vectors, information: Matrices | None
-    ) -> Evaluation | None:
+    ) -> Integral | None:
         search = self._find_modes(population, standard, information)
         if search is None:
             return None
-        modes, information, settled = search
-        joint = self.joint(population, modes)
+        modes, joint, information, settled = search
         information = self._information(population, modes, joint, information)
         curvatures, axes = np.linalg.eigh(standard_precision(population.scale, information))
         # Near a fork between two modes the curvature vanishes, and the approximation would soar.
         damping = np.exp(2 * np.minimum(curvatures - 1, 0))
         curvatures = np.where(curvatures < 1, (1 + damping) / 2, curvatures)
         root = axes / np.sqrt(curvatures)[:, None]
-
-        damped_root = root * np.sqrt(damping)[:, None]
-        in_position, in_standard = self._log_volume_gradients(population, modes, joint, damped_root)
-        indirect = self.through_modes(
-            population, modes, joint, root, in_standard + joint.in_standard
-        )
-        gradient = joint.in_position + in_position + indirect
-        potential, potential_gradient = self.prior_potential(population.position)
+        potential, _ = self.prior_potential(population.position)
         log_density = joint.log_density.sum() - np.log(curvatures).sum() / 2 - potential
-        if not np.isfinite([log_density, *gradient, *potential_gradient]).all():
+        if not np.isfinite(log_density):
             return None
-        gradient = gradient - potential_gradient
-        return Evaluation(
-            population, modes, joint, information, root, log_density, gradient, settled
-        )
+        return Integral(population, modes, joint, information, root, damping, log_density, settled)
 
-    def _log_volume_gradients(
-        self, population: Population, modes: Vectors, joint: JointDensity, root: Matrices
-    ) -> tuple[Float[np.ndarray, " size"], Vectors]:
+    def with_gradient(self, at: Integral | None) -> Evaluation | None:
+        if at is None:
+            return None
+        in_position, in_standard = self._log_volume_gradients(at)
+        indirect = self.through_modes(at, in_standard + at.joint.in_standard)
+        _, potential_gradient = self.prior_potential(at.population.position)
+        gradient = at.joint.in_position + in_position + indirect - potential_gradient
+        return Evaluation(**vars(at), gradient=gradient) if np.isfinite(gradient).all() else None
+
+    def _log_volume_gradients(self, at: Integral) -> tuple[Float[np.ndarray, " size"], Vectors]:
         """Of minus half the log determinant of people's precisions, in the position and the modes.
 
         That is a third derivative, and so a second difference of the gradient.
         """
-        q = modes.shape[1]
-        steps = self._second_step * np.moveaxis(root, 2, 0)
-        around = in_threads(lambda step: self.joint(population, modes + step), [*steps, *-steps])
-        in_position = sum(there.in_position for there in around) - 2 * q * joint.in_position
-        in_standard = sum(there.in_standard for there in around) - 2 * q * joint.in_standard
+        q = at.modes.shape[1]
+        steps = self._second_step * np.moveaxis(at.root * np.sqrt(at.damping)[:, None], 2, 0)
+        around = self.joint(at.population, at.modes + np.concatenate([steps, -steps]))
+        in_position = around.in_position.sum(0) - 2 * q * at.joint.in_position
+        in_standard = around.in_standard.sum(0) - 2 * q * at.joint.in_standard
         divisor = 2 * self._second_step**2
         return in_position / divisor, in_standard / divisor
 
 
-@programs.jit
 def _potential(
     target: Target, position: Float[np.ndarray, " size"]
 ) -> tuple[Float[Array, ""], Float[Array, " size"]]:

@@ -33,10 +33,15 @@ def skewed(
     information = positive_definite(mode.information, 1e-6)
     shift = mode.joint.in_effects + np.einsum("nij,nj->ni", information, mode.effects)
 
-    def log_densities(step: float) -> tuple[float, float]:
+    def log_densities(steps: Float[np.ndarray, " steps"]) -> Float[np.ndarray, "2 steps"]:
+        moved = position + np.outer(steps, np.eye(len(position))[i])
+        points = zip(moved, marginal.scale(moved), strict=True)
+        return np.transpose([at_point(*point) for point in points])
+
+    def at_point(
+        moved: Float[np.ndarray, " size"], scale: Float[np.ndarray, "q q"]
+    ) -> tuple[float, float]:
         """The matched model's with its means held, and what integrating them out adds to that."""
-        moved = position + step * np.eye(len(position))[i]
-        scale = marginal.scale(moved)
         root = np.linalg.cholesky(standard_precision(scale, information))
         whitening = np.linalg.solve(root, scale.T[None])
         log_volume = -np.log(root.diagonal(0, 1, 2)).sum()
@@ -46,14 +51,14 @@ def skewed(
         potential, _ = marginal.prior_potential(moved)
         return log_likelihood - potential, -log_precision_of_means / 2
 
-    down, middle, up = (log_densities(side * _DIFFERENCE * sd)[0] for side in (-1, 0, 1))
+    (down, middle, up), _ = log_densities(_DIFFERENCE * sd * np.array([-1, 0, 1]))
     curvature = (2 * middle - down - up) / _DIFFERENCE**2
     if not curvature > _LEAST_CURVATURE:
         return normal
     # In units of this curve's own width, and tilted to have its mode where the true one is.
     width = curvature**-0.5
     tilt = (up - down) / (2 * _DIFFERENCE)
-    means_held, of_means = np.transpose([log_densities(knot * width * sd) for knot in _KNOTS])
+    means_held, of_means = log_densities(_KNOTS * width * sd)
     log_density = means_held - middle - tilt * width * _KNOTS + of_means
     log_density = np.nan_to_num(log_density, nan=-np.inf)
     _make_tails_fall(log_density)
