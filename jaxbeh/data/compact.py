@@ -35,7 +35,7 @@ def grid(
     """
     sample = read(dtype=object, na_filter=False, nrows=_SAMPLE)
     variety = sample.nunique() / len(sample)
-    as_text = {i: object if variety[i] > _NEARLY_ALL else "category" for i in sample}
+    as_text = {i: object if share > _NEARLY_ALL else "category" for i, share in enumerate(variety)}
     times = [i for i, name in enumerate(header) if _is_time(name, wanted)]
     unnamed = [i for i, name in enumerate(header) if not wanted.found_in([name])]
     tried = [

@@ -65,7 +65,7 @@ def on_compressed_trials(engine: GroupEngine) -> GroupEngine:
             stand_in = problem.compressed(fineness, chosen)
             estimate = replace(engine(stand_in, group, generator, advance), problem=problem)
             log_likelihood, p_contaminant, at_draws = scored(estimate)
-            if stand_in is problem or _agrees_at_draws(_at_draws(stand_in, estimate), at_draws):
+            if stand_in is problem or agrees_at_draws(_at_draws(stand_in, estimate), at_draws):
                 return replace(estimate, log_likelihood=log_likelihood, p_contaminant=p_contaminant)
             advance = share_of(advance, 0)
         raise AssertionError("The last attempt is on all the trials.")
@@ -73,7 +73,7 @@ def on_compressed_trials(engine: GroupEngine) -> GroupEngine:
     return checked
 
 
-def _agrees_at_draws(
+def agrees_at_draws(
     compressed: Float[np.ndarray, " draws"], exact: Float[np.ndarray, " draws"] | None
 ) -> bool:
     with np.errstate(invalid="ignore"):

@@ -144,10 +144,23 @@ class Components(NamedTuple):
         ordered = self.ordered()
         x = ordered.means[k - 1]
         step = ordered.means[k] - x
-        for _ in range(_HALVINGS):
-            step = step / 2
-            x = x + step * (ordered.log_ratio(x + step, k) > 0)
+        if len(self.means) == 2:
+            x = x + ordered._past_first_mean()
+        else:
+            for _ in range(_HALVINGS):
+                step = step / 2
+                x = x + step * (ordered.log_ratio(x + step, k) > 0)
         return np.exp(x.clip(max=700)) if logged else x
+
+    def _past_first_mean(self) -> Numbers:
+        """Between the means of two ordered components, the log ratio is a parabola that falls."""
+        gap = self.means[1] - self.means[0]
+        height = self.log_ratio(self.means[0])
+        fall = gap / self.sds[1] ** 2
+        bend = self.sds[1] ** -2 - self.sds[0] ** -2
+        with np.errstate(all="ignore"):
+            root = 2 * height / (fall + np.sqrt(fall**2 - 2 * bend * height))
+        return np.where(height > 0, np.fmin(root, gap), 0)
 
     def boundaries(self, *, logged: bool) -> dict[str, Numbers]:
         names = boundary_names(len(self.means))

@@ -5,6 +5,8 @@ would creep along it, and resamples seldom reach its far end. Here each of many 
 move by the difference between two others. The priors are those of `gibbs`.
 """
 
+import math
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import jax
@@ -15,18 +17,22 @@ from jaxtyping import Array, Float
 
 from jaxbeh import programs
 from jaxbeh.design.priors import CONTAMINANT
+from jaxbeh.inference.compression import agrees_at_draws
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.expectation import Windows
-from jaxbeh.mixture.likelihood import apportion, log_term
 from jaxbeh.mixture.maxima import held, padded_points, padded_sizes
 from jaxbeh.mixture.model import Mixture
+from jaxbeh.mixture.nodes import gauss_points
 from jaxbeh.mixture.samples import Points, Sample
 from jaxbeh.mixture.windows import padded
 from jaxbeh.numerics import precision
+from jaxbeh.numerics.logarithm import log
 
 _HALF = 125  # Of the walkers. One half moves while the other stands still.
 _ROUNDS = 8  # Of which the later half each give one draw from every walker.
 _MOVES = 64  # In a round.
+_NODES = 32
+_CHECKED_ONE_IN = 4  # Of the draws.
 _FAR = 30  # On a logit scale.
 _ASTRAY = 10  # In log density under the median, at which a walker starts again.
 
@@ -50,10 +56,13 @@ def draw(
     points: Points,
     starts: Components,
     generator: np.random.Generator,
+    *,
+    is_compressed: bool,
 ) -> Components:
     """The first of the `starts`, and then 1,000 draws from walkers that set out from the others.
 
-    What is fixed is the same in every walker, so no move changes it.
+    What is fixed is the same in every walker, so no move changes it. If `is_compressed`, they
+    first walk on a Gauss rule, whose draws are kept if all the points score them alike.
     """
     is_held = held(model)
     windows = sample.penalised(cast(Windows, sample.windows))
@@ -80,18 +89,34 @@ def draw(
     # Short moves follow a ridge that bends.
     lengths = 2.38 / np.sqrt(2 * len(theta)) * generator.uniform(0.1, 1.1, shape)
     noise = first, second, lengths, -generator.exponential(size=shape)
-    with precision.scope():
-        rounds = np.asarray(_walk(target, theta, noise), dtype=float)
 
-    theta = np.concatenate(rounds[_ROUNDS // 2 :], axis=1)
-    theta[logits] = scipy.special.expit(theta[logits])
-    theta[-k - 1 : -1] = np.exp(theta[-k - 1 : -1])
-    values = dict(zip(natural, theta, strict=True))
-    drawn = Components.from_parameters(model, {**values, **model.fixed})
+    def walked(target: _Target) -> Components:
+        with precision.scope():
+            rounds = np.asarray(_walk(target, theta, noise), dtype=float)
+        kept = np.concatenate(rounds[_ROUNDS // 2 :], axis=1)
+        kept[logits] = scipy.special.expit(kept[logits])
+        kept[-k - 1 : -1] = np.exp(kept[-k - 1 : -1])
+        values = dict(zip(natural, kept, strict=True))
+        return Components.from_parameters(model, {**values, **model.fixed})
+
+    drawn = None
+    if is_compressed:
+        nodes = gauss_points(sample, points, _NODES)
+        drawn = walked(target._replace(points=nodes))
+        some = drawn.take(slice(None, None, _CHECKED_ONE_IN))
+        is_alike = agrees_at_draws(_log_likelihood(nodes, some), _log_likelihood(points, some))
+        drawn = drawn if is_alike else None
+    drawn = drawn or walked(target)
     return Components.end_to_end([starts.take([0]), drawn])
 
 
-@programs.jit
+def _log_likelihood(points: Points, draws: Components) -> Float[np.ndarray, " draws"]:
+    """But for the windows."""
+    x, counts, of_contaminant = points
+    return counts @ draws.shares(draws.log_terms(x[:, None]), of_contaminant[:, None])[0]
+
+
+@partial(programs.jit, one_core=True)
 def _walk(target: _Target, theta: Theta, noise: Any) -> Float[Array, "rounds theta walkers"]:
     def move(halves: Any, noise: Any) -> tuple[Any, None]:
         (theta, height), (others, other_heights) = halves
@@ -128,16 +153,20 @@ def _log_density(target: _Target, theta: Theta) -> Float[Array, " walkers"]:
     log_weights += jnp.pad(log_left, ((1, 0), (0, 0)))
     weights = jnp.exp(log_weights + log_share - odds)
 
+    heights = weights / (sds * math.sqrt(2 * math.pi))
+    per_sd = 1 / sds
+    share = jnp.exp(log_share)
     x, counts, of_contaminant = target.points
-    terms = [
-        log_term(jnp.asarray(x)[:, None], *one) for one in zip(weights, means, sds, strict=True)
-    ]
-    of_times = counts @ apportion(*terms, of_contaminant[:, None] + log_share)[0]
+    total = jnp.exp(of_contaminant)[:, None] * share
+    for height, mean, scale in zip(heights, means, per_sd, strict=True):
+        total += height * jnp.exp(-(((x[:, None] - mean) * scale) ** 2) / 2)
+    of_times = counts @ log(total)
 
     low, high, seen, contaminant_kept = target.windows
-    below = jax.scipy.special.ndtr((jnp.stack([low, high])[..., None, None] - means) / sds)
+    distances = (means - jnp.stack([low, high])[..., None, None]) * per_sd
+    below = jax.lax.erfc(distances / math.sqrt(2)) / 2
     kept = (weights * (below[1] - below[0])).sum(1)
-    kept += contaminant_kept[:, None] * jnp.exp(log_share)
+    kept += contaminant_kept[:, None] * share
     of_windows = seen @ jnp.log(jnp.maximum(kept, jnp.finfo(kept.dtype).eps))
 
     of_means = -(((means - target.median) / (2 * target.spread)) ** 2) / 2

@@ -1,9 +1,5 @@
-"""EM for a normal mixture, accelerated by SQUAREM (Varadhan and Roland 2008).
+"""EM for a normal mixture, row by row. `steps` has the M-step and the acceleration."""
 
-For truncated values, the E-step also fills in those that were lost (McLachlan and Jones 1988).
-"""
-
-import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,14 +9,19 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxbeh import programs
 from jaxbeh.mixture.likelihood import apportion
+from jaxbeh.mixture.steps import (
+    FAR,
+    Conditions,
+    cycle,
+    first_state,
+    heights_of,
+    parts,
+    reachable,
+    update,
+)
 from jaxbeh.numerics.arrays import as_floats
 
-_ROOT_2 = math.sqrt(2)
-_ROOT_2PI = math.sqrt(2 * math.pi)
 _CHUNK = 4096  # Values at a time, so that a CPU keeps its work in cache.
-_FIRST_REACH = 16.0  # The limit on an extrapolation, in EM steps,
-_GROWTH = 4.0  # and the factor by which it changes.
-_FAR = 1e6  # Stands for an infinite end of a window, whose derivatives would be NaN.
 
 
 class Contaminant(NamedTuple):
@@ -52,17 +53,10 @@ class EMResult(NamedTuple):
 
 
 class _Row(NamedTuple):
-    """The estimate is one vector: the weights, the means, the SDs and the contaminant's share."""
-
     x: Float[Array, "chunks length"]
     powers: Float[Array, "chunks 3 length"]  # The counts, times 1, x and x².
     contaminant: Float[Array, "chunks length"] | None  # Its log density.
-    windows: Float[Array, "4 windows"] | None  # The fields of `Windows`.
-    start: Float[Array, " size"]
-    held: Float[Array, " size"] | None  # 1 or 0.
-    # The total count; the contaminants and others that the prior adds; the least SD; the
-    # tolerance; and the most steps.
-    settings: Float[Array, " 6"]
+    conditions: Conditions
 
 
 def em(
@@ -143,7 +137,7 @@ def _em_batch(
     pose: Any = jax.vmap(partial(_pose, held=held, contaminated=contaminated))
     rows, centres = pose(*each, list(map(flat, numbers)))
     run = partial(jax.lax.map, _maximum) if jax.default_backend() == "cpu" else jax.vmap(_maximum)
-    results = jax.vmap(_result)(rows.held, centres, *run(rows))
+    results = jax.vmap(_result)(rows.conditions.held, centres, *run(rows))
     return jax.tree.map(lambda x: x.reshape((*batch, *x.shape[1:])), results)
 
 
@@ -169,40 +163,31 @@ def _pose(
     if held is not None or contaminated:
         held = jnp.zeros(3 * len(means)) if held is None else held
         held = jnp.append(held.ravel(), share_held).astype(x.dtype)
-    # Rounding alone leaves a gradient of this size.
-    tolerance = jnp.maximum(tolerance, counts.sum() * (30 * jnp.finfo(x.dtype).eps) ** 2)
-    ends = [jnp.clip(end - centre, -_FAR, _FAR) for end in windows[:2]]
-    row = _Row(
-        x,
-        jnp.stack([counts, counts * x, counts * x * x], axis=1),
-        contaminant if contaminated else None,
+    ends = [jnp.clip(end - centre, -FAR, FAR) for end in windows[:2]]
+    conditions = Conditions(
         jnp.stack([*ends, *windows[2:]]) if windows else None,
         jnp.concatenate([weights, means - centre, sds, share[None]]),
         held,
         jnp.stack([counts.sum(), a - 1, b - 1, least_sd, tolerance, max_steps]),
     )
+    powers = jnp.stack([counts, counts * x, counts * x * x], axis=1)
+    row = _Row(x, powers, contaminant if contaminated else None, conditions)
     return row, centre
 
 
 def _result(held: Any, centre: Array, point: Array, status: Float[Array, " 3"]) -> EMResult:
-    weights, means, sds, share = _parts(point)
+    weights, means, sds, share = parts(point)
     log_likelihood, steps, converged = status
     order = jnp.argsort(means if held is None else jnp.where(held[:-1].any(), 0, means))
     weights, means, sds = weights[order], means[order] + centre, sds[order]
     return EMResult(weights, means, sds, share, log_likelihood, steps.astype(int), converged > 0)
 
 
-def _parts(point: Float[Array, " size"]) -> tuple[Array, Array, Array, Array]:
-    weights, means, sds = jnp.split(point[:-1], 3)
-    return weights, means, sds, point[-1]
-
-
 def _step(row: _Row, point: Float[Array, " size"]) -> tuple[Array, Array]:
     """The next EM iterate, and the log likelihood at this one."""
-    weights, means, sds, share = _parts(point)
-    n, a, b, least_sd, *_ = row.settings
+    _, means, sds, share = parts(point)
     # As vectors, these take XLA two operations however many components there are.
-    heights = jnp.log(weights * ((1 - share) / _ROOT_2PI) / sds)
+    heights = jnp.log(heights_of(point))
     per_sd = 1 / sds
 
     def sums(chunk: Any) -> Float[Array, "1+components 3"]:
@@ -217,119 +202,22 @@ def _step(row: _Row, point: Float[Array, " size"]) -> tuple[Array, Array]:
         totals = sums(jax.tree.map(lambda x: x[0], row[:3]))
     else:
         totals = jax.lax.map(sums, row[:3]).sum(0)
-    log_likelihood = totals[0, 0]
-    moments = totals[1:]
-    if row.windows is not None:
-        of_lost, lost, log_kept = _lost(row.windows, point)
-        moments += of_lost
-        n += lost
-        log_likelihood -= log_kept
-    sizes, first, second = moments.T
-    empty = sizes < jnp.finfo(sizes.dtype).eps
-    first, second = (x / jnp.where(empty, 1, sizes) for x in (first, second))
-    centres = first
-    weights = sizes / sizes.sum()
-    if row.held is not None:
-        held = _parts(row.held)
-        start = _parts(row.start)
-        centres = jnp.where(held[1], start[1], first)
-        weights = sizes * (1 - held[0] @ start[0]) / ((1 - held[0]) @ sizes + held[0].prod())
-    variances = jnp.maximum(second - centres * (2 * first - centres), least_sd**2)
-    if row.contaminant is not None:
-        share = jnp.maximum(n - sizes.sum() + a, 0) / (n + a + b)
-    sds = jnp.where(empty, sds, jnp.sqrt(jnp.where(empty, 1, variances)))
-    point = jnp.concatenate([weights, jnp.where(empty, means, centres), sds, share[None]])
-    if row.held is not None:
-        point = jnp.where(row.held, row.start, point)
-    return point, log_likelihood
-
-
-def _lost(
-    windows: Float[Array, "4 windows"], point: Float[Array, " size"]
-) -> tuple[Float[Array, "components 3"], Float[Array, ""], Float[Array, ""]]:
-    """What is expected of the values that fell outside their windows.
-
-    That is each component's count, sum and sum of squares; the count with contaminants; and last
-    the log probability that all the values that were seen would be.
-    """
-    weights, means, sds, share = _parts(point)
-    low, high, counts, of_contaminant = windows
-    weights = weights * (1 - share)
-    below = (low - means[:, None]) / sds[:, None]
-    above = (high - means[:, None]) / sds[:, None]
-    outside = (jax.lax.erfc(-below / _ROOT_2) + jax.lax.erfc(above / _ROOT_2)) / 2
-    at_low = jnp.exp(-(below**2) / 2) / _ROOT_2PI
-    at_high = jnp.exp(-(above**2) / 2) / _ROOT_2PI
-    kept = (weights[:, None] * (1 - outside)).sum(0) + share * of_contaminant
-    kept = jnp.maximum(kept, jnp.finfo(kept.dtype).eps)
-    drawn = counts / kept
-    # The moments of a standard normal variable, over its two tails.
-    tails = outside, at_high - at_low, outside + above * at_high - below * at_low
-    count, first, second = (weights * (x * drawn).sum(1) for x in tails)
-    total = means * count + sds * first
-    squares = means * (total + sds * first) + sds**2 * second
-    moments = jnp.stack([count, total, squares], axis=1)
-    return moments, (drawn - counts).sum(), (counts * jnp.log(kept)).sum()
-
-
-class _State(NamedTuple):
-    point: Float[Array, " size"]
-    after: Float[Array, " size"]  # One EM step on.
-    log_likelihood: Float[Array, ""]
-    slope: Float[Array, ""]
-    reach: Float[Array, ""]
-    steps: Float[Array, ""]
+    is_contaminated = row.contaminant is not None
+    return update(row.conditions, point, totals[1:], totals[0, 0], is_contaminated=is_contaminated)
 
 
 @jax.custom_jvp
 def _maximum(row: _Row) -> tuple[Float[Array, " size"], Float[Array, " 3"]]:
     """The point, and then its log likelihood, the steps, and 1 if it converged."""
-    n, *_, tolerance, max_steps = row.settings
-    limits = jnp.finfo(row.x.dtype)
-
-    def information(point: Array) -> Float[Array, " size"]:
-        """An EM step is the gradient divided by this."""
-        weights, _, sds, share = _parts(point)
-        shares = 1 / (jnp.append(weights, share) + limits.eps)
-        spreads = weights / sds**2
-        return n * jnp.concatenate([shares[:-1], spreads, 2 * spreads, shares[-1:]])
-
-    def log_prior(point: Array) -> Any:
-        shares = jnp.stack([point[-1], 1 - point[-1]]) + limits.tiny
-        return 0 if row.contaminant is None else row.settings[1:3] @ jnp.log(shares)
-
-    def cycle(state: _State) -> _State:
-        point, after, height, slope, reach, steps = state
-        second, _ = _step(row, after)
-        move = after - point
-        bend = second - 2 * after + point
-        length = jnp.sqrt(slope / ((information(point) * bend**2).sum() + limits.tiny))
-        length = jnp.clip(length, 1, reach)
-        weights, means, sds, share = _parts(point + length * (2 * move + length * bend))
-        last = _parts(second)
-        weights = jnp.maximum(weights, last[0] / 8)
-        sds = jnp.maximum(sds, last[2] / 4)
-        share = jnp.clip(share, last[3] / 8, (1 + last[3]) / 2)
-        leap = jnp.concatenate([weights / weights.sum(), means, sds, share[None]])
-        longer = jnp.where(length < reach, reach, reach * _GROWTH)
-        landed, _ = _step(row, leap)
-        onward, log_likelihood = _step(row, landed)
-        slope = (information(landed) * (onward - landed) ** 2).sum()
-        new = _State(landed, onward, log_likelihood, slope, longer, steps + 3)
-        gain = new.log_likelihood + log_prior(new.point) - height - log_prior(point)
-        # With a length of 1 these were plain EM steps, which cannot lose.
-        kept = (gain > -8 * limits.eps * (n + jnp.abs(height))) | (length <= 1)
-        old = state._replace(reach=jnp.maximum(length / _GROWTH, 1), steps=new.steps)
-        return jax.tree.map(partial(jnp.where, kept), new, old)
-
-    def going(state: _State) -> Bool[Array, ""]:
-        return ((state.slope > tolerance) | (state.steps == 0)) & (state.steps < max_steps)
-
-    # With no move to extrapolate, the first cycle takes plain steps.
+    conditions = row.conditions
+    n, *_, tolerance, _ = conditions.settings
+    is_contaminated = row.contaminant is not None
+    one_cycle = partial(
+        cycle, lambda point, _: _step(row, point), conditions, is_contaminated=is_contaminated
+    )
     zero = jnp.zeros_like(n)
-    first = _State(row.start, row.start, zero - jnp.inf, zero, zero + _FIRST_REACH, zero)
-    end = jax.lax.while_loop(going, cycle, first)
-    converged = (end.slope <= tolerance) & jnp.isfinite(end.log_likelihood) & (n > 0)
+    end = jax.lax.while_loop(conditions.is_going, one_cycle, first_state(conditions.start, zero))
+    converged = (end.slope <= reachable(tolerance, n)) & jnp.isfinite(end.log_likelihood) & (n > 0)
     return end.point, jnp.stack([end.log_likelihood, end.steps, converged + zero])
 
 

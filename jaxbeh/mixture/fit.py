@@ -80,6 +80,14 @@ class MixtureFit(FormulaFit):
         return super().of(request, prepared._replace(stored=stored), judged)
 
     @classmethod
+    def _tabulate_draws(
+        cls, estimates: Sequence[Estimate], groups: Groups
+    ) -> tuple[dict[str, pd.DataFrame], list[str]]:
+        if any(isinstance(estimate, Resampled) for estimate in estimates):
+            return tables.of_resamples(estimates, groups), []
+        return super()._tabulate_draws(estimates, groups)
+
+    @classmethod
     def _group_tables(cls, estimate: Estimate) -> GroupTables:
         return tables.of_group(estimate)
 

@@ -18,10 +18,11 @@ from jaxbeh.data.groups import split
 from jaxbeh.design.links import IDENTITY, Link
 from jaxbeh.design.priors import CONTAMINANT
 from jaxbeh.errors import DataError, ModelError, suggest
+from jaxbeh.inference.compression import finenesses
 from jaxbeh.inference.engine import failed
 from jaxbeh.inference.progress import progress
 from jaxbeh.inference.threads import in_threads
-from jaxbeh.mixture import ensemble, gibbs
+from jaxbeh.mixture import ensemble, gibbs, nodes
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.expectation import Windows
 from jaxbeh.mixture.maxima import ROUGH, Climb, Peaks, climb, find_peaks, held
@@ -36,6 +37,7 @@ from jaxbeh.mixture.windows import p_inside
 REPLICATES = 1000
 _MOST_CLUSTERS = 1000  # More people are resampled in teams, which are as independent.
 _POSTERIOR = "the posterior under wide priors"
+_MANY_GROUPS = 16  # With fewer, compiling for `nodes` would take longer than it saves.
 _FEW_PEOPLE = 8
 _FEW_TRIALS = 100  # For each component.
 _LEAST_POINTS = 6  # Within an SD of a component's mean, for bins to be fine enough.
@@ -64,6 +66,18 @@ class _Origins(NamedTuple):
     place: Int[np.ndarray, " trials"]  # In the order in which they were done.
 
 
+class _Plan(NamedTuple):
+    """How one group's uncertainty is to be found."""
+
+    sample: Sample
+    best: Components
+    points: Points
+    generator: np.random.Generator
+    resampled: str  # What is resampled, in the words of a note.
+    sizes: Int[np.ndarray, " clusters"]
+    refits: Climb | None  # None if trials would be resampled, and are too few.
+
+
 def estimate(problems: Sequence[MixtureProblem], request: Request) -> list[Estimate]:
     model = problems[0].model
     _require_em_can_hold(model)
@@ -78,16 +92,28 @@ def estimate(problems: Sequence[MixtureProblem], request: Request) -> list[Estim
             estimates[i] = failed(problem, 0, error)
     maxima = dict(zip(samples, _maxima(model, list(samples.values())), strict=True))
 
-    def resample(i: int) -> Estimate:
-        best = maxima[i].components
-        draws, source = _uncertainty(model, samples[i], best, origins[i], [request.seed, i])
-        advance(1 / len(samples))
-        return _resampled(pooled[i], draws, source, converged=bool(maxima[i].converged[0]))
-
     fitted = list(samples)
+    is_compressed = len(fitted) >= _MANY_GROUPS and finenesses() != (None,)
+
+    def resample(batch: Sequence[int]) -> dict[int, Estimate]:
+        plans = [
+            _plan(model, samples[i], maxima[i].components, origins[i], [request.seed, i])
+            for i in batch
+        ]
+        refitted = _refitted(model, plans, is_compressed=is_compressed)
+        done: dict[int, Estimate] = {}
+        for i, plan, refits in zip(batch, plans, refitted, strict=True):
+            draws, source = _uncertainty(model, plan, refits, is_compressed=is_compressed)
+            done[i] = _resampled(pooled[i], draws, source, converged=bool(maxima[i].converged[0]))
+            advance(1 / len(samples))
+        return done
+
+    size = nodes.BATCH if is_compressed else 1
+    batches = [fitted[first : first + size] for first in range(0, len(fitted), size)]
     with progress("Resampling") as advance:
-        estimates |= {i: resample(i) for i in fitted[:1]}  # Or each thread would compile.
-        estimates |= zip(fitted[1:], in_threads(resample, fitted[1:]), strict=True)
+        # The first goes alone, or each thread would compile.
+        for done in [*map(resample, batches[:1]), *in_threads(resample, batches[1:])]:
+            estimates |= done
     return [estimates[i] for i in range(len(problems))]
 
 
@@ -162,10 +188,9 @@ def widening(trials: Int[np.ndarray, " people"], coefficients: int = 1) -> float
     return float(np.sqrt(people / freedom) * scipy.special.stdtrit(freedom, 0.975) / 1.96)
 
 
-def _uncertainty(
+def _plan(
     model: Mixture, sample: Sample, best: Components, origins: _Origins, seeds: list[int]
-) -> tuple[Components, str]:
-    """The estimate and then draws about it, and what those come from."""
+) -> _Plan:
     cluster, everyone = pd.factorize(origins.person, sort=True)
     if len(everyone) > 1:
         # Groups with the same people get the same resamples, so their contrasts are paired.
@@ -176,19 +201,52 @@ def _uncertainty(
         cluster = _stretches(sample, best, origins.place)
         in_runs = "stretches of trials, since rapid responses come in runs"
         resampled = in_runs if cluster.any() else "trials"
-    has_few = len(sample.is_scored) < _FEW_TRIALS * model.components
     points = _points(sample, best)
+    refits = None
+    if cluster.any() or not _has_few(model, sample):
+        refits = _resamples(sample, points, best, cluster, generator)
+    return _Plan(sample, best, points, generator, resampled, np.bincount(cluster), refits)
+
+
+def _has_few(model: Mixture, sample: Sample) -> bool:
+    return len(sample.is_scored) < _FEW_TRIALS * model.components
+
+
+def _refitted(
+    model: Mixture, plans: Sequence[_Plan], *, is_compressed: bool
+) -> list[Components | None]:
+    samples = [plan.sample for plan in plans if plan.refits]
+    jobs = [plan.refits for plan in plans if plan.refits]
+    if is_compressed and jobs:
+        refitted = iter(nodes.refit(model, samples, jobs))
+    else:
+        refitted = (peaks.components for peaks in climb(model, jobs, **ROUGH))
+    return [next(refitted) if plan.refits else None for plan in plans]
+
+
+def _uncertainty(
+    model: Mixture, plan: _Plan, refitted: Components | None, *, is_compressed: bool
+) -> tuple[Components, str]:
+    """The estimate and then draws about it, and what those come from."""
+    sample = plan.sample
+    has_few = _has_few(model, sample)
+
+    def posterior(starts: Components) -> Components:
+        return ensemble.draw(
+            model, sample, plan.points, starts, plan.generator, is_compressed=is_compressed
+        )
+
     draws = {}
-    if cluster.any() or not has_few:
-        replicates = _replicates(model, sample, points, best, cluster, generator)
-        draws[f"{REPLICATES:,} resamples of {resampled}"] = replicates
+    if refitted is not None:
+        replicates = _replicates(model, plan, refitted)
+        draws[f"{REPLICATES:,} resamples of {plan.resampled}"] = replicates
         if sample.windows and not has_few and _is_unsure_of_losses(sample.windows, replicates):
             source = f"{_POSTERIOR}, since resampling is too sure of trials that may be missing"
-            draws[source] = ensemble.draw(model, sample, points, replicates, generator)
+            draws[source] = posterior(replicates)
     if has_few:
-        drawn = gibbs.draw(model, sample, best, REPLICATES, generator)
+        drawn = gibbs.draw(model, sample, plan.best, REPLICATES, plan.generator)
         if sample.windows:
-            drawn = ensemble.draw(model, sample, points, drawn, generator)
+            drawn = posterior(drawn)
         draws[f"{_POSTERIOR}, since resampling so few trials would be too sure"] = drawn
     widest = max(draws, key=lambda source: draws[source].weights[0].std())
     return draws[widest], widest
@@ -225,15 +283,14 @@ def _stretches(
     return cluster
 
 
-def _replicates(
-    model: Mixture,
+def _resamples(
     sample: Sample,
     points: Points,
     best: Components,
     cluster: Int[np.ndarray, " trials"],
     generator: np.random.Generator,
-) -> Components:
-    """The estimate, and then those of resampled clusters, or of trials if there is only one.
+) -> Climb:
+    """The sample, and then resamples of its clusters, or of its trials if there is only one.
 
     Each trial keeps its window, given which it is a draw from the truncated distribution.
     """
@@ -247,18 +304,23 @@ def _replicates(
         if windows:
             seen = np.vstack([windows.counts, _of_clusters(drawn, cluster, sample.window)])
             windows = windows._replace(counts=seen)
-        wider = widening(sizes)
     else:
         counts = _of_trials(points, point, generator)
-        wider = 1.0
     points = points._replace(counts=np.vstack([points.counts, counts]))
-    job = Climb(points, windows and sample.penalised(windows), best, sample.least_sd)
-    (refitted,) = climb(model, [job], **ROUGH)
+    return Climb(points, windows and sample.penalised(windows), best, sample.least_sd)
+
+
+def _replicates(model: Mixture, plan: _Plan, refitted: Components) -> Components:
+    """The estimate, and then the refits of `_resamples`, moved to lie about it."""
+    sample = plan.sample
+    best = plan.best
+    sizes = plan.sizes
+    wider = widening(sizes) if len(sizes) > 1 else 1.0
     centre = best.parameters(model)
     fixed = model.fixed
     links = {parameter.name: parameter.link for parameter in model.parameters}
     values = {}
-    for name, x in refitted.components.parameters(model).items():
+    for name, x in refitted.parameters(model).items():
         linear = links[name].forward(np.append(centre[name], x))
         linear = linear if links[name] == IDENTITY else linear.clip(-30, 30)
         away = linear[2:] - linear[1]
@@ -267,7 +329,7 @@ def _replicates(
         drawn = links[name].inverse(linear[0] + wider * np.append(0, away))
         values[name] = np.full(len(x), fixed[name]) if name in fixed else drawn
     if model.contaminant == "estimate":
-        values["contaminant"] = _with_unseen(sample, best, values["contaminant"], generator)
+        values["contaminant"] = _with_unseen(sample, best, values["contaminant"], plan.generator)
     return Components.from_parameters(model, values)
 
 

@@ -1,5 +1,6 @@
 """A mixture's summary and cells, and its parameters at the estimate and for each person."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -7,8 +8,9 @@ import pandas as pd
 from jaxtyping import Int
 
 from jaxbeh.arguments import names
+from jaxbeh.core.draws import standard_error
 from jaxbeh.core.estimate import Estimate
-from jaxbeh.data.groups import split
+from jaxbeh.data.groups import Groups, split
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.model import Mixture
 from jaxbeh.mixture.quantities import reported_names, scale
@@ -44,8 +46,7 @@ def units_of(estimate: Estimate) -> Units:
 
 def of_group(estimate: Estimate) -> GroupTables:
     """Component by component. A maximum that was not reached has no limits."""
-    is_resampled = isinstance(estimate, Resampled)
-    summary, cells, notes = _of_resamples(estimate) if is_resampled else _of_theta(estimate)
+    summary, cells, notes = _of_theta(estimate)
     model = _model(estimate)
     rows = zip(summary["parameter"], summary["scale"], strict=True)
     summary = summary.assign(scale=[scale(model, name, usual) for name, usual in rows])
@@ -55,12 +56,36 @@ def of_group(estimate: Estimate) -> GroupTables:
     return GroupTables(summary, cells, notes)
 
 
-def _of_resamples(estimate: Estimate) -> GroupTables:
-    """EM has no formulas, so its draws are its cells."""
-    model = _model(estimate)
-    every = estimate.draws.summary(dict.fromkeys(estimate.draws.population, "natural"))
-    summary = every[~every["parameter"].isin([*model.fixed, *model.held])]
-    return GroupTables(summary, Labelled.of(every.drop(columns=["scale", "se"])))
+def of_resamples(estimates: Sequence[Estimate], groups: Groups) -> dict[str, pd.DataFrame]:
+    """Every group's summary and cells at once. EM has no formulas, so its draws are its cells."""
+    fitted = {i: x for i, x in enumerate(estimates) if x.has_draws}
+    first = next(iter(fitted.values()))
+    model = _model(first)
+    rows = list(first.draws.population)
+    intervals = []
+    for estimate in fitted.values():
+        draws = estimate.draws
+        limits = draws.intervals(np.array([draws.population[name].ravel() for name in rows]))
+        if not estimate.converged:
+            limits[:, 1:] = np.nan
+        intervals.append(limits)
+    centre, lower, upper = np.concatenate(intervals).T
+    every = pd.DataFrame(
+        {
+            "parameter": rows * len(fitted),
+            "scale": [scale(model, name, "natural") for name in rows] * len(fitted),
+            "estimate": centre,
+            "se": standard_error(lower, upper),
+            "lower": lower,
+            "upper": upper,
+        }
+    )
+    keys = groups.keys.iloc[np.repeat(list(fitted), len(rows))]
+    is_free = ~every["parameter"].isin([*model.fixed, *model.held]).to_numpy()
+    return {
+        "summary": Labelled.of(every, keys=keys).rows(is_free).table(),
+        "cells": Labelled.of(every.drop(columns=["scale", "se"]), keys=keys).table(),
+    }
 
 
 def _of_theta(estimate: Estimate) -> GroupTables:

@@ -4,6 +4,10 @@ Left alone, the CPU compiler gives each result its own loop and stores each quot
 some eighty passes over memory for the gradient of a race.
 """
 
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -42,3 +46,26 @@ def _in_one_pass_jvp(
     primals: tuple[Array, ...], tangents: tuple[Array, ...]
 ) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
     return in_one_pass(*primals), tuple(tangents)
+
+
+_POINTS_PER_PASS = 4
+
+
+def sums_over_points(
+    terms: Callable[..., Sequence[Float[Array, " lanes"]]], arrays: Sequence[Any]
+) -> Sequence[Float[Array, " lanes"]]:
+    """The sum of each of `terms(*point)`, over the first axis of the `arrays`.
+
+    That axis is short, and a multiple of 4. The sums stay in vector registers for several points.
+    """
+
+    def add(sums: Sequence[Array], points: Sequence[Any]) -> tuple[Sequence[Array], None]:
+        for i in range(_POINTS_PER_PASS):
+            point = jax.tree.map(operator.itemgetter(i), points)
+            sums = [total + term for total, term in zip(sums, terms(*point), strict=True)]
+        return list(in_one_pass(*sums)) if len(sums) > 1 else sums, None
+
+    shapes = jax.eval_shape(terms, *jax.tree.map(operator.itemgetter(0), arrays))
+    zeros = [jnp.zeros(shape.shape, shape.dtype) for shape in shapes]
+    passes = jax.tree.map(lambda x: x.reshape(-1, _POINTS_PER_PASS, *x.shape[1:]), arrays)
+    return jax.lax.scan(add, zeros, passes)[0]
