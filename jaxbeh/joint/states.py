@@ -15,8 +15,6 @@ from jaxbeh.core.trials import Values
 from jaxbeh.dynamics.hidden_state import HiddenStateChunk
 from jaxbeh.numerics import precision
 
-_DRAWS_IN_STEP = 20  # On an accelerator. A CPU is quicker with one at a time.
-
 
 def fitted_values_and_states(
     estimates: Sequence[Estimate],
@@ -59,5 +57,4 @@ def smoothed(
 ) -> tuple[Float[Array, "draws rows"], Float[Array, "draws rows"]]:
     """The mean and SD of each trial's state, at each draw."""
     with_options = {name: x[:, None] for name, x in values.items()}
-    in_step = None if jax.default_backend() == "cpu" else _DRAWS_IN_STEP
-    return jax.lax.map(chunk.states, with_options, batch_size=in_step)
+    return jax.lax.map(chunk.states, with_options, batch_size=20)
