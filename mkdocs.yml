@@ -64,6 +64,7 @@ nav:
       - composing.md
       - devices.md
       - compiled-programs.md
+      - compression.md
       - other-software.md
       - examples.md
   - Models:

@@ -31,7 +31,7 @@ class Name(IntEnum):
 _NUMBER = r"(ids?|idx|index|ind|n|nr|no|nb|num|number|nummer|numero|code)"
 _LABEL = rf"({_NUMBER}|name|label|key|initials|identifier|uid|uuid|(public|private|external)id)"
 _PERSON = (
-    "subject|subj|sbj|participant|particip|ppt|ppant|pp[nt]|respondent|testee|examinee|volunteer"
+    "subject|subj|sbj|participant|particip|ppt|ptp|ptcpt|ppant|pp[nt]|respondent|testee|examinee|volunteer"
     "|versuchsperson|vpn?|proband|teilnehmer|proefpersoon|deelnemer|sujet|sujeto|sujeito|soggetto"
     "|participante|partecipante|uczestnik|koehenkilo|forsoksperson|испытуемыи|участник"
     "|被试|被試|受试者|被験者|参加者"
@@ -44,8 +44,8 @@ _NAMES = {
     Name.PEOPLE: rf"(id|code|expinfo|script|url)?({_PERSON})s?{_LABEL}?"
     rf"|({_ONLY_WITH_NUMBER}){_NUMBER}|pid|prolificp?id",
     Name.ANIMALS: rf"(id)?({_ANIMAL})s?{_LABEL}?",
-    Name.LIKELY: rf"id|ids|idnr|idnum|idnumber|idcode|subs?|ss|su|pp|pnr|pnum|pcode|snum|sid|uid"
-    rf"|(person|people|individual|listener|rater|reader|player){_LABEL}?|initials"
+    Name.LIKELY: rf"id|ids|idnr|idnum|idnumber|idcode|subs?|ss|su|pp|pnr|partid|pnum|pcode|snum"
+    rf"|sid|uid|(person|people|individual|listener|rater|reader|player){_LABEL}?|initials"
     r"|learners?|user(name)?|worker|uniqueid|runid|assignmentid",
     Name.FILES: r"(source|log|data)?file(name)?|datafilebasename|sheet",
     Name.POSSIBLE: r"s|p|pn|sn|name|code|obs|who|part|patient|student|child|infant|uuid"

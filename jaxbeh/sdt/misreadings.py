@@ -127,6 +127,16 @@ def _is_flat_below(
     return _area(rating, signal, trials * is_low) < _FLAT_AREA
 
 
+def require_both_answers(form: AnswerColumns, yes: Bool[np.ndarray, " rows"]) -> None:
+    """Rows with no confidence have been left out, and may have been all those of one answer."""
+    if yes.all() or not yes.any():
+        raise DataError(
+            f"Every row with a value in {form.confidence!r} has the same {form.response!r}. If "
+            "confidence was asked after only one answer, make one column that runs from surest "
+            "noise to surest signal, with one value for the other answer, and give it as `rating`."
+        )
+
+
 def require_unsigned(
     form: AnswerColumns,
     table: Table,

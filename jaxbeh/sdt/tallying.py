@@ -87,6 +87,7 @@ def _from_trials(
         category = yes.astype(int)
         scales = [no_and_yes] * len(groups)
         if form.confidence:
+            misreadings.require_both_answers(form, yes)
             misreadings.require_unsigned(form, table, signal, yes, trials)
             table, place, confidences = _ratings(form, table, groups, yes == signal, trials)
             levels_of_row = np.array([len(scale) for scale in confidences])[groups.codes]

@@ -95,8 +95,10 @@ def test_a_group_whose_rule_is_too_coarse_is_refined_alone(attempts, monkeypatch
     monkeypatch.setattr(compression, "_NODES", 3)
     data, _ = study.simulate(2, 3000)
     has_few_times = data["subject"] == 0  # So its rule is exact.
-    data.loc[has_few_times, "rt"] = (np.ceil(data["rt"] * 10) / 10).clip(upper=1.1)
-    assert_same_fit(jb.Times(family="lognormal", truncation=None), data, by="subject")
+    ticks = np.random.default_rng(0).binomial(10, 0.2, len(data))
+    data["rt"] = data["rt"].mask(has_few_times, 0.3 + 0.05 * ticks)
+    model = jb.Times(family="lognormal", truncation=None, fixed={"ndt": 0.2})
+    assert_same_fit(model, data, by="subject")
     assert attempts[:2] == [(0, [0, 1]), (1, [1])]
 
 

@@ -70,6 +70,12 @@ def test_confidence_given_as_a_rating_is_asked_about(c, beside, message):
     stored(data, stimulus="old", rating="sure", ratings=[1, 2, 3])
 
 
+def test_confidence_that_follows_only_one_answer_is_asked_about():
+    data = experiment()
+    with pytest.raises(jb.DataError, match="after only one answer"):
+        stored(data.assign(sure=data["sure"].where(data["said"] == "old")), **CONFIDENT)
+
+
 def test_real_ratings_pass_and_their_confidence_alone_does_not(real):
     every = pd.read_csv(real / "roc6_rating_counts.csv")
     for _, data in every.groupby("experiment"):
