@@ -9,6 +9,7 @@ from scipy.special import pdtrc
 
 _NINES = np.array([0.999, 9.99, 9.999, 99, 99.9, 99.99, 99.999, 999, 9999, 99999, 999999])
 _NEAR = 0.1  # Of a value. The times within it say how common that value should be.
+_TWO_TICKS = 0.45  # Of a value. So far around it lie two more ticks of even a 100 ms clock.
 _LEAST_VALUES = 20  # With fewer different times, nothing says what is usual.
 _CANDIDATES = 5
 
@@ -38,7 +39,7 @@ def spikes(times: Float[np.ndarray, " rows"]) -> list[float]:
             stands_out = counts[i] > rival
         else:
             level = _ANY
-            stands_out = counts[i] > 4 * max(rival, 1)
+            stands_out = counts[i] > 4 * max(rival, 1) and not _is_tick(values, counts, i)
         if not stands_out:
             continue
         density = (counts[is_near].sum() + 1) / (2 * _NEAR * values[i])
@@ -46,6 +47,15 @@ def spikes(times: Float[np.ndarray, " rows"]) -> list[float]:
         if pdtrc(counts[i] - 1, expected) < level:
             found.append(float(values[i]))
     return sorted(found)
+
+
+def _is_tick(
+    values: Float[np.ndarray, " values"], counts: Int[np.ndarray, " values"], i: int
+) -> bool:
+    """Of a coarse clock that only some people had. Then other values about it stand out too."""
+    around = counts[np.abs(values - values[i]) <= _TWO_TICKS * values[i]]
+    usual = np.quantile(around, 0.8)
+    return bool((around > 4 * usual).sum() > 2)
 
 
 def _clock_step(values: Float[np.ndarray, " values"], counts: Int[np.ndarray, " values"]) -> float:

@@ -26,7 +26,7 @@ from jaxbeh.responses.times.timing import recorded, timing_of
 
 _SLOW = 30  # Seconds. A larger cutoff or cycle, beyond all the times, was meant in milliseconds.
 # Two frames. A slow component can be narrow, and all that shows of it may be near the cut.
-MARGIN = Margin(seconds=0.035, of_range=0.1)
+MARGIN = Margin(seconds=0.035, of_range=0.1, isolation=0.25)
 
 
 class MixtureTime(Time):

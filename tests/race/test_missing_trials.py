@@ -142,6 +142,17 @@ def test_a_code_stands_out_from_any_clock_and_nothing_else_does(tick):
         assert spikes(limited) == ([9999] if len(np.unique(limited)) >= 20 else [])
 
 
+@pytest.mark.parametrize("tick", [50, 100])
+@pytest.mark.parametrize("share", [0.05, 0.5])
+def test_the_ticks_of_some_peoples_coarse_clock_are_no_codes(tick, share):
+    generator = np.random.default_rng(0)
+    for times in generator.lognormal(6.4, 0.3, (20, 4000)).round():
+        coarse = int(share * len(times))
+        times[:coarse] = np.ceil(times[:coarse] / tick) * tick
+        assert not spikes(times)
+        assert 9999 in spikes(np.minimum(times, 1000) + 8999 * (times > 1000))
+
+
 def test_a_code_is_no_response_unless_the_user_vouches_for_it():
     rt = np.random.default_rng(0).lognormal(6.4, 0.3, 200).round()
     table = pd.DataFrame({"rt": np.where(rt > 900, 9999, rt)})

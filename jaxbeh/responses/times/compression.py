@@ -60,7 +60,8 @@ def compressed(
     pieces = np.ceil((trials_in_cell / _TRIALS_OF_ONE_PIECE) ** _GROWTH * _FINER**fineness)
     piece = _piece_of_each(stretched, firsts, sizes, pieces)
     piece_firsts, piece_sizes = _runs(cells[exact.trials], piece)
-    has_rule = (piece_sizes > _NODES) & is_timed[exact.trials[piece_firsts]]
+    has_rule = (piece_sizes > _NODES) & (piece[piece_firsts] >= 0)
+    has_rule &= is_timed[exact.trials[piece_firsts]]
     if not has_rule.any():
         return exact
     is_replaced = has_rule.repeat(piece_sizes)

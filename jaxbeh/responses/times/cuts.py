@@ -39,10 +39,12 @@ _ONE_IN = 5
 
 
 class Margin(NamedTuple):
-    """How far the upper cut lies under the slowest time: the lesser of these two."""
+    """The upper cut lies the lesser of `seconds` and `of_range` under the slowest time."""
 
     seconds: float = MARGIN
     of_range: float = _MOST_MARGIN
+    # How far beyond the other times a straggler must lie, in their ranges.
+    isolation: float = 0.0
 
 
 class Cuts(NamedTuple):
@@ -129,7 +131,7 @@ def observed_cuts(
     """
     times = pd.Series(rt).groupby(sets)
     fastest = times.min().to_numpy()
-    slowest = slowest_but_stragglers(rt, sets)
+    slowest = slowest_but_stragglers(rt, sets, usual.isolation)
     margin = np.minimum(usual.seconds, usual.of_range * (slowest - fastest))
     margin = np.where(_has_pile(abs(slowest[sets] - rt), margin[sets], sets), 2 * margin, margin)
     # A time stands for all that round to it, so a cut lies half way between two ticks.
@@ -144,14 +146,19 @@ def observed_cuts(
 
 
 def slowest_but_stragglers(
-    rt: Seconds, sets: Int[np.ndarray, " trials"]
+    rt: Seconds, sets: Int[np.ndarray, " trials"], isolation: float = 0.0
 ) -> Float[np.ndarray, " sets"]:
     """NaN for a set with no response."""
     responses = np.bincount(sets, ~np.isnan(rt))
     passed_over = np.where(responses < _FEWEST_FOR_STRAGGLERS, 0, np.ceil(STRAGGLERS * responses))
     slowest_first = sorted_within(sets, -rt)
     sizes = np.bincount(sets)
-    return rt[slowest_first[np.cumsum(sizes) - sizes + passed_over.astype(int)]]
+    slowest = rt[slowest_first[np.cumsum(sizes) - sizes + passed_over.astype(int)]]
+    if not isolation:
+        return slowest
+    times = pd.Series(rt)
+    reach = slowest + isolation * (slowest - times.groupby(sets).min().to_numpy())
+    return times.where(rt <= reach[sets]).groupby(sets).max().to_numpy()
 
 
 def _has_pile(
