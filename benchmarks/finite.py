@@ -62,13 +62,37 @@ def shifts(case, people, trials):
     return by_parameter.agg(["count", "mean", "max"])
 
 
+def observers(people):
+    """Single observers' d, where many have a hit or false-alarm rate of 0 or 1."""
+    rows = []
+    for each in 20, 50:
+        design = pd.DataFrame({"subject": range(people), "n_signal": each, "n_noise": each})
+        for d in 1, 3, 4:
+            data = jb.simulate(jb.SDT(subject=None), {"d": d, "c": 0.2}, design, seed=each + d)
+            cells = jb.fit(jb.SDT(), data, by="subject", method="mle").cells()
+            of_d = cells[cells["parameter"] == "d"]
+            row = {
+                "trials of each": each,
+                "d": d,
+                "perfect": np.mean((data["hits"] == each) | (data["false_alarms"] == 0)),
+                "mean": of_d["estimate"].mean(skipna=False),
+                "most": of_d["estimate"].max(),
+                "coverage": np.mean((of_d["lower"] <= d) & (d <= of_d["upper"])),
+            }
+            rows.append(row)
+    return pd.DataFrame(rows)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=500, help="Simulated people in each table.")
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--cases", nargs="+", choices=[*CASES, "sdt"], default=[*CASES, "sdt"])
     parser.add_argument("--trials", nargs="+", type=int, choices=[100, 800], default=[100, 800])
     arguments = parser.parse_args()
     for case in arguments.cases:
+        if case == "sdt":
+            print(observers(arguments.studies).round(3), end="\n\n", flush=True)
+            continue
         for trials in arguments.trials:
             table = (recovery if trials == 100 else shifts)(case, arguments.studies, trials)
             print(table.round(3), end="\n\n", flush=True)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from jaxbeh.arguments import fold_name
 from jaxbeh.cli.terminal import show, show_notes
-from jaxbeh.data import numbers, screens
+from jaxbeh.data import numbers, practice, screens
 from jaxbeh.data.labels import levels
 from jaxbeh.data.reading import read_table
 from jaxbeh.data.table import Table
@@ -89,7 +89,7 @@ def _short(label: object) -> str:
 
 
 def _advice(table: Table, rt: str | None) -> list[str]:
-    on_rows = screens.on_practice(table), screens.question(table, only_flags=True)
+    on_rows = practice.advice(table), screens.question(table, only_flags=True)
     advice = [said for said in on_rows if said]
     if rt and (negative := (table.frame[rt] < 0).to_numpy()).any():
         advice.append(

@@ -38,13 +38,13 @@ def prepare(model: Model, request: Request, *, takes_by: bool = True) -> Prepare
     if (accuracy := response.columns().accuracy) and not request.is_simulated:
         require_accuracy(table, accuracy)
     if model.dynamics:
-        table = _in_runs(model, model.dynamics, table, by)
+        table = _in_runs(model, model.dynamics, table, request)
     everyone = table.frame[list(names([*by, *model.people]))].dropna()
     table = response.usable(model, table)
     table = check_predictors(table, model.formulas)
     complete = *response.columns().complete, *by, *model.grouping_columns, *model.predictors
     table = table.drop_gaps(complete)
-    if not model.dynamics:
+    if not (model.dynamics or request.is_simulated):
         table = require_trials_only(table)
     table, of_response = response.settled(model, table, by)
     table = table.note_lost(everyone)
@@ -92,10 +92,12 @@ def _read(model: Model, request: Request) -> Table:
         raise
 
 
-def _in_runs(model: Model, dynamics: Dynamics, table: Table, by: Sequence[str]) -> Table:
+def _in_runs(model: Model, dynamics: Dynamics, table: Table, request: Request) -> Table:
     """With each trial's place fixed before any is left out."""
-    runs = names([*by, *model.people, *dynamics.run])
-    table = require_trials_only(table.drop_gaps([*runs, *dynamics.trial]))
+    runs = names([*request.by, *model.people, *dynamics.run])
+    table = table.drop_gaps([*runs, *dynamics.trial])
+    if not request.is_simulated:
+        table = require_trials_only(table)
     used = [*model.predictors, *model.grouping_columns, *model.response.roles.values()]
     require_one_phase(table.frame, dynamics.trial, runs, used, dynamics.run_options)
     return in_runs(table, dynamics.trial, runs, dynamics.run_options)

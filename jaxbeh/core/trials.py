@@ -16,6 +16,8 @@ from jaxbeh.design.rows import Design
 if TYPE_CHECKING:
     from jaxbeh.core.model import Model
 
+_MOST_AT_FULL_STRENGTH = 100  # Trials, for the weak prior.
+
 # Each parameter's natural value. An axis along which it does not vary may have size 1.
 Values = Mapping[str, Float[np.ndarray, "trials #options"]]
 Starts = Mapping[str, Float[np.ndarray, "groups starts"]]
@@ -96,6 +98,10 @@ class Trials(abc.ABC):
     def usual_sizes(self, groups: Groups) -> dict[str, Float[np.ndarray, " groups"]]:
         """Sizes of each group's outcomes, which `Likelihood.plausible` takes by name."""
         return {}
+
+    def weak_prior_strength(self, groups: Groups) -> Float[np.ndarray, " groups"]:
+        """With many trials it fades in proportion, and leaves the data be."""
+        return np.minimum(1, _MOST_AT_FULL_STRENGTH / groups.sizes)
 
     def obstacles(self, groups: Groups, coefficients: int) -> Obstacles:
         return too_few(groups.sizes, coefficients)

@@ -11,7 +11,6 @@ from jaxbeh.core.trials import Trials
 from jaxbeh.data.groups import Groups
 from jaxbeh.design.structure import Structure
 
-_FULL_STRENGTH = 100  # Trials. With more, the prior fades in proportion, and leaves the data be.
 _LEAST_CELLS = 16  # Fewer are padded, so that more data share a program.
 _MOST_CELLS = 64  # Of more, as a continuous predictor has, evenly spaced ones stand for the rest.
 
@@ -26,7 +25,7 @@ def lay_out(trials: Trials, structure: Structure, groups: Groups, packing: Packi
     predictors = [x for x in predictors if x.name not in model.response.parameters]
     of_groups = WeakPrior(
         predictors,
-        weights * np.minimum(1, _FULL_STRENGTH / groups.sizes)[:, None],
+        weights * trials.weak_prior_strength(groups)[:, None],
         trials.usual_sizes(groups),
         likelihood.plausible,
         tuple(model.given_priors),

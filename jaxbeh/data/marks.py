@@ -22,7 +22,7 @@ _SCREEN = re.compile(
     r"instr|feedback|fixation|welcome|intro\b|debrief|consent|goodbye|\bthank|survey|questionnaire"
     r"|fullscreen|preload|attention check|continue|\b(end|finish|break|pause|iti|isi)\b"
 )
-_PRACTICE = re.compile(r"prac|warm ?up")
+PRACTICE = re.compile(r"prac(?!ti[cs](ed|al|ing))|warm ?up")
 _UNANSWERED = re.compile(r"timed? ?out|\bmiss|no ?(resp|go)|\b(slow|late|none)\b|omi[st]")
 _COUNTER = re.compile(r"\.this(n|trialn)$|^trial_?(n|nr|no|num|number|index)?$")
 _OF_AN_OUTCOME = re.compile(r"resp|outcome|result|status|err|corr|acc")
@@ -46,11 +46,7 @@ class Mark(NamedTuple):
 def labelled(frame: pd.DataFrame) -> Rows:
     """The rows that any column calls another screen."""
     table = Table(frame)
-    return union(table, list(_by_word(table, _SCREEN)))
-
-
-def practice(table: Table) -> Mark | None:
-    return max(_by_word(table, _PRACTICE), key=lambda mark: mark.rows.sum(), default=None)
+    return union(table, list(_by_word(table)))
 
 
 def union(table: Table, marks: list[Mark]) -> Rows:
@@ -59,27 +55,30 @@ def union(table: Table, marks: list[Mark]) -> Rows:
 
 def find(table: Table) -> list[Mark]:
     """Columns that the model or `where` names are taken as the user gave them."""
-    marks = [*_by_word(table, _SCREEN), *_summaries(table)]
+    marks = [*_by_word(table), *_summaries(table)]
     marks += [*_in_gorilla(table), *_in_labjs(table)]
     marks += _in_jspsych(table, marks)
     marks += _without_times(table, union(table, [mark for mark in marks if mark.is_sure]))
     return [mark for mark in marks if mark.rows.any() and not mark.rows.all()]
 
 
+def is_named_like_a_kind(name: object) -> bool:
+    """A column called feedback_type is not: it is about the trial."""
+    words = words_of(name)
+    return bool(_KIND.search(words) and not _SCREEN.search(words))
+
+
 def kinds(table: Table) -> Iterator[tuple[str, pd.Series]]:
     """Each column that may say what kind of row this is."""
     for name, column in table.frame.items():
-        words = words_of(name)
-        # A column called feedback_type is about the trial.
-        is_kind = _KIND.search(words) and not _SCREEN.search(words)
         is_free = name not in table.wanted.columns and not pd.api.types.is_numeric_dtype(column)
-        if is_kind and is_free and column.nunique() <= _MOST_KINDS:
+        if is_named_like_a_kind(name) and is_free and column.nunique() <= _MOST_KINDS:
             yield str(name), column
 
 
-def _by_word(table: Table, pattern: re.Pattern[str]) -> Iterator[Mark]:
+def _by_word(table: Table) -> Iterator[Mark]:
     for name, column in kinds(table):
-        found = {x: match[0] for x in levels(column) if (match := pattern.search(words_of(x)))}
+        found = {x: match[0] for x in levels(column) if (match := _SCREEN.search(words_of(x)))}
         # Feedback beside "no feedback" is a condition.
         negated = {word for label, word in found.items() if _NEGATION.search(words_of(label))}
         marked = column.isin([label for label, word in found.items() if word not in negated])
@@ -232,7 +231,7 @@ def has_unknown_screens(table: Table, name: str, others: Rows) -> bool:
         return False
     rare_size = groups.size().max() / 20
     for label, part in groups:
-        if _UNANSWERED.search(words_of(label)) or _PRACTICE.search(words_of(label)):
+        if _UNANSWERED.search(words_of(label)) or PRACTICE.search(words_of(label)):
             continue
         is_rare = len(part) < rare_size
         is_constant = rt and part[rt].nunique() <= (1 if len(part) > 2 else 0)

@@ -60,6 +60,7 @@ _STRETCH = re.compile(
     r"|cycle|rep|repeat|repetition|practice|task|cond|condition|game|problem|episode|visit|wave"
     rf"|procedure|running)s?({_NUMBER}|count|name|type|block|trial)?"
 )
+_SITTING = re.compile(rf"(block|blk|session|sess|ses|run|day)s?{_NUMBER}?")
 _STRETCH_IN_A_NAME = re.compile(r"(block|session|sess?|run|day|part)[-_ ]?\d+", re.IGNORECASE)
 _TRAIT = re.compile(
     rf"(subject|participant|age)?(group|sex|gender|cohort|genotype|strain|experiment|exp|study|site)"
@@ -165,6 +166,11 @@ def kind_of(name: object) -> Name | None:
 
 def is_named_like_a_counter(name: object) -> bool:
     return bool(_COUNTER.fullmatch(_letters(name)))
+
+
+def is_named_like_a_sitting(name: object) -> bool:
+    """A block, a session or the like, of which one person has several."""
+    return bool(_SITTING.fullmatch(_letters(name)))
 
 
 def is_between(frame: pd.DataFrame, column: str, people: str) -> bool:

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxbeh.data import selection
+from jaxbeh.data import practice, selection
 from jaxbeh.data.marks import (
     Rows,
     are_like_trials,
     find,
     has_unknown_screens,
     kinds,
-    practice,
     union,
 )
 from jaxbeh.data.table import Table
@@ -21,9 +20,9 @@ from jaxbeh.errors import DataError, count, listing, quote
 
 def require_trials_only(table: Table) -> Table:
     """Refuse to fit rows that the file itself calls something else, until the user has chosen."""
-    if message := question(table):
+    if message := question(table) or practice.question(table):
         raise DataError(message)
-    return table.note(said) if (said := on_practice(table)) else table
+    return table
 
 
 def question(table: Table, *, only_flags: bool = False) -> str | None:
@@ -35,9 +34,7 @@ def question(table: Table, *, only_flags: bool = False) -> str | None:
     if not met:
         return None
     first = max(met, key=lambda mark: mark.rows[kept].sum())
-    said = _sentence(
-        table, first.column, first.rows[kept], "instructions, feedback or other screens"
-    )
+    said = _sentence(table, first.column, first.rows[kept])
     others = union(whole, [mark for mark in marks if mark.is_sure])
     doubted = [
         mark.column
@@ -62,18 +59,6 @@ def question(table: Table, *, only_flags: bool = False) -> str | None:
         f"{said} The file does not say which are the trials, so name them in `where`, timeouts "
         f"included. {column!r} has {listing(each, most=20, quoted=False)}."
     )
-
-
-def on_practice(table: Table) -> str | None:
-    mark = practice(table)
-    if mark is None:
-        return None
-    labels = [_plain(label) for label in table.frame[mark.column][mark.rows].unique()]
-    whole = table.as_read or table
-    is_practice = whole.frame[mark.column].isin(labels).to_numpy()
-    where = _separating(whole, is_practice, [mark.column]) or {mark.column: {"not": labels}}
-    said = _sentence(table, mark.column, mark.rows, "practice")
-    return f"{said} To leave them out: {selection.flags(where)}"
 
 
 def _separating(table: Table, others: Rows, columns: list[str]) -> dict[str, Any] | None:
@@ -106,9 +91,9 @@ def _shown(label: Any) -> str:
     return "empty" if pd.isna(label) else quote(label)
 
 
-def _sentence(table: Table, column: str, marked: Rows, what: str) -> str:
+def _sentence(table: Table, column: str, marked: Rows) -> str:
     either = selection.either(table.frame[column][marked].unique())
     return (
-        f"{count(int(marked.sum()), 'row')} ({table.rows(marked)}) may be {what}: {column!r} is "
-        f"{either} there."
+        f"{count(int(marked.sum()), 'row')} ({table.rows(marked)}) may be instructions, feedback "
+        f"or other screens: {column!r} is {either} there."
     )

@@ -9,13 +9,18 @@ from jaxtyping import Float
 
 from jaxbeh.arguments import words_of
 from jaxbeh.data import numbers, unanswered
-from jaxbeh.data.labels import positions
+from jaxbeh.data.labels import LEAST_LEVEL, positions
+from jaxbeh.data.people import Name, kind_of
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, listing
 
 _UNITS = {"s": "seconds", "ms": "milliseconds"}
 _UNCLEAR = (30, 100)  # Medians that are slow in seconds and fast in milliseconds.
 _FAST, _BRISK = 200, 1000  # Medians in milliseconds: that of saccades, and that of key presses.
+_LEAST_FLOOR = 0.6  # Of the median. A non-decision time keeps the fastest tenth above this.
+_LONGEST_TASK = 600  # Seconds.
+_FEW = 20  # Trials of each person, as a task of minutes has.
+_OF_PEOPLE = (Name.PEOPLE, Name.ANIMALS, Name.LIKELY)
 _MILLISECONDS = re.compile(r"ms\b|msec|milli")
 _SECONDS = re.compile(r"\b(s|secs?|seconds?)\b")
 _LONG_TASK = re.compile(r"\b(run|running|escape|maze|solv|solution|complet|immobil)")
@@ -42,7 +47,7 @@ def in_seconds(table: Table, rt: str, others: Sequence[str], errors_may_be_timeo
         raise DataError(f"The column {rt!r} holds no positive response time.")
     median = float(np.median(known[known > 0]))
     _require_one_scale(table, rt, times)
-    if unit is None and _may_be_either(rt, known[known > 0]):
+    if unit is None and _may_be_either(table, rt, known[known > 0]):
         raise DataError(
             f"The median of {rt!r} is {median:.4g}, which could be seconds or milliseconds. "
             "Say which with rt_unit='s' or rt_unit='ms'."
@@ -65,7 +70,7 @@ def in_seconds(table: Table, rt: str, others: Sequence[str], errors_may_be_timeo
     return table
 
 
-def _may_be_either(rt: str, times: Float[np.ndarray, " positive"]) -> bool:
+def _may_be_either(table: Table, rt: str, times: Float[np.ndarray, " positive"]) -> bool:
     """A rat may run a maze in 150 s, and the eyes may move in 150 ms."""
     fastest_tenth, median = np.quantile(times, [0.1, 0.5])
     if median <= _UNCLEAR[1]:
@@ -75,7 +80,24 @@ def _may_be_either(rt: str, times: Float[np.ndarray, " positive"]) -> bool:
         return False
     if median < _FAST or _SECONDS.search(name):
         return True
-    return bool(median < _BRISK and (fastest_tenth < _UNCLEAR[1] or _LONG_TASK.search(name)))
+    if median >= _BRISK:
+        return False
+    if fastest_tenth < _UNCLEAR[1] or _LONG_TASK.search(name):
+        return True
+    # Milliseconds have fractions too, so those only count beside another sign.
+    has_fractions = np.mean(np.abs(times - times.round()) > 1e-3) > 0.5
+    is_jspsych = "time_elapsed" in table.frame  # Its times are in milliseconds.
+    if not has_fractions or is_jspsych or len(times) < LEAST_LEVEL:
+        return False
+    has_no_floor = fastest_tenth < min(_FAST, _LEAST_FLOOR * median)
+    are_few = median < _LONGEST_TASK and len(times) <= _FEW * _people(table)
+    return bool(has_no_floor or are_few)
+
+
+def _people(table: Table) -> int:
+    """How many there seem to be."""
+    columns = [table.frame[name] for name in table.frame if kind_of(name) in _OF_PEOPLE]
+    return max([1, *(column.nunique() for column in columns if column.duplicated().any())])
 
 
 def _times(table: Table, rt: str) -> Float[np.ndarray, " rows"]:

@@ -128,14 +128,14 @@ class MixtureFit(FormulaFit):
 
     @cached_property
     def _on_runs(self) -> list[str]:
-        """EM's intervals allow for runs, as do any that come from how people differ."""
+        """A maximum's intervals allow for runs, as do any that come from how people differ."""
         has_people = len(self._people) > self._usable.sum()
-        if self.method == "em" or has_people or self.model.components == 1:
+        if self.method in ("em", "mle") or has_people or self.model.components == 1:
             return []
         tests = self.previous_trial()
         if not ((tests["p_value"] < 0.01) & (tests["estimate"] > 0)).any():
             return []
-        return [notes.RUNS if self.model.may_hide_times else f"{notes.RUNS} Those of EM are not."]
+        return [notes.RUNS]
 
     @property
     def supported(self) -> bool:
@@ -348,5 +348,5 @@ def _judged(estimate: Estimate, units: tables.Units, method: str) -> Estimate:
     is_in_order = bool((np.diff(units.components.means.mean(1)) >= 0).all())
     said = list(estimate.notes) if is_in_order else [*estimate.notes, notes.OUT_OF_ORDER]
     said += notes.on_components(problem, units.components.ordered(), np.bincount(units.unit))
-    said += notes.on_intervals(problem, method)
+    said += notes.on_intervals(problem, method, has_profiles=estimate.limits is not None)
     return replace(estimate, converged=estimate.converged and is_in_order, notes=said)

@@ -21,8 +21,9 @@ OUT_OF_ORDER = (
     "numbers mislead. If a mean is fixed, fix that of another component."
 )
 RUNS = (
-    "Rapid responses come in runs (see the previous trial). The model takes trials as "
-    "independent, so the intervals of the weights are too narrow."
+    "Rapid responses come in runs (see the previous trial). The sampler takes trials as "
+    "independent, so the intervals of the weights are too narrow. Use method='mle', which allows "
+    "for runs."
 )
 
 
@@ -101,11 +102,11 @@ def on_boundary(row: pd.Series, cutoff: float) -> str:
     )
 
 
-def on_intervals(problem: MixtureProblem, method: str) -> list[str]:
+def on_intervals(problem: MixtureProblem, method: str, *, has_profiles: bool) -> list[str]:
     """EM says for itself where its intervals come from."""
     model = problem.model
     if not model.subject or len(problem.people) == 1:
-        return ["The intervals are profile limits."] if method == "mle" else []
+        return ["The intervals are profile limits."] if has_profiles else []
     if method not in POOLING:
         return ["Each person has their own weight and means."]
     notes = ["The intervals come from the differences between people."] if method == "mle" else []

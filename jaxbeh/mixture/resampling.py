@@ -38,6 +38,7 @@ REPLICATES = 1000
 _MOST_CLUSTERS = 1000  # More people are resampled in teams, which are as independent.
 _POSTERIOR = "the posterior under wide priors"
 _MANY_GROUPS = 16  # With fewer, compiling for `nodes` would take longer than it saves.
+IN_RUNS = "stretches of trials, since rapid responses come in runs"
 _FEW_PEOPLE = 8
 _FEW_TRIALS = 100  # For each component.
 _LEAST_POINTS = 6  # Within an SD of a component's mean, for bins to be fine enough.
@@ -198,9 +199,8 @@ def _plan(
         resampled = "people"
     else:
         generator = np.random.default_rng(seeds)
-        cluster = _stretches(sample, best, origins.place)
-        in_runs = "stretches of trials, since rapid responses come in runs"
-        resampled = in_runs if cluster.any() else "trials"
+        cluster = stretches(sample.x, best, origins.place)
+        resampled = IN_RUNS if cluster.any() else "trials"
     points = _points(sample, best)
     refits = None
     if cluster.any() or not _has_few(model, sample):
@@ -266,12 +266,12 @@ def _is_unsure_of_losses(windows: Windows, draws: Components) -> bool:
     return bool(np.ptp(np.quantile(kept, [0.025, 0.975])) > _UNSURE)
 
 
-def _stretches(
-    sample: Sample, best: Components, place: Int[np.ndarray, " trials"]
+def stretches(
+    times: Float[np.ndarray, " trials"], best: Components, place: Int[np.ndarray, " trials"]
 ) -> Int[np.ndarray, " trials"]:
     """Neighbouring trials in clusters, if their classes are alike. Otherwise all are 0."""
     order = np.argsort(place, kind="stable")
-    x = sample.x[order]
+    x = times[order]
     rapid = x < (best.boundary(1, logged=False)[0] if len(best.means) > 1 else 0)
     rapid = rapid - rapid.mean()
     correlation = rapid[1:] @ rapid[:-1] / max(rapid @ rapid, 1e-9)

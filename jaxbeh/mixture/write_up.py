@@ -69,6 +69,11 @@ def on_estimation(method: str, notes: Sequence[str], *, has_people: bool) -> str
             "Parameters were estimated by maximum likelihood, with 95% intervals from a sandwich "
             "estimate over people."
         )
+    if method == "mle" and any("sandwich estimate over stretches" in note for note in notes):
+        return (
+            f"{methods.ESTIMATION[method]} Where rapid responses came in runs, the intervals were "
+            "instead from a sandwich estimate over stretches of trials."
+        )
     return methods.ESTIMATION[method]
 
 

@@ -30,11 +30,15 @@ def _starts(times: TimeSummary) -> dict[str, Starts]:
 
 
 def _plausible(usual_time: Array, v: Array, a: Array, sv: Array, **_: Array) -> dict[str, Array]:
-    """The three can grow together until the noise plays no part. `sv` leads, so is held nearest."""
+    """The three can grow together until the noise plays no part.
+
+    With no `sv`, the limit of `a` is that of an error in some 250,000 trials. Times that rise
+    gradually draw `a` and `v` far beyond it, and leave every error to the contaminant.
+    """
     noise = usual_time**0.5  # Its SD by that time.
     return {
-        "v": v * usual_time / (15 * noise),
-        "a": a / (30 * noise),
+        "v": v * usual_time / (6 * noise),
+        "a": a / (5 * noise),
         "sv": sv * usual_time / (1.25 * noise),
     }
 

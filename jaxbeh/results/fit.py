@@ -143,6 +143,17 @@ class Fit(abc.ABC):
         `parameter`, `contrast` (such as `"speed - accuracy"`), `estimate`, `lower` and `upper`,
         after the columns that tell the rows apart. Groups with no maximum take no part.
         """
+        return self._contrast(quantity, between, within, average=average)
+
+    def _contrast(
+        self,
+        quantity: str,
+        between: str,
+        within: str | Sequence[str] | None,
+        *,
+        average: bool,
+        accumulator: object = None,
+    ) -> pd.DataFrame:
         return contrasts.contrast(
             self._compared(quantity),
             self._traits(),
@@ -151,6 +162,7 @@ class Fit(abc.ABC):
             between,
             names(within),
             average=average,
+            accumulator=accumulator,
         )
 
     def _compared(self, quantity: str) -> contrasts.Compared:

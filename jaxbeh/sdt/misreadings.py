@@ -1,6 +1,6 @@
-"""Signs that a column of ratings does not mean what it is taken to. Each only stops and asks.
+"""Signs that a column of answers does not mean what it is taken to. Each only stops and asks.
 
-A user who lists the scale with `ratings=` has answered.
+A user who lists the scale with `ratings=`, or a label with `signal=` or `yes=`, has answered.
 """
 
 import re
@@ -134,6 +134,24 @@ def require_both_answers(form: AnswerColumns, yes: Bool[np.ndarray, " rows"]) ->
             f"Every row with a value in {form.confidence!r} has the same {form.response!r}. If "
             "confidence was asked after only one answer, make one column that runs from surest "
             "noise to surest signal, with one value for the other answer, and give it as `rating`."
+        )
+
+
+def require_above_chance(
+    form: AnswerColumns,
+    signal: Bool[np.ndarray, " rows"],
+    yes: Bool[np.ndarray, " rows"],
+    trials: Trials,
+) -> None:
+    """Ask where the usual reading of both columns makes yes the answer to noise."""
+    if form.signal or form.yes:
+        return
+    answers = yes.astype(int)
+    if _area(answers, signal, trials) < 1 - _WEAKEST_AREA and _z(answers, signal, trials) < -_CLEAR:
+        raise DataError(
+            f"With the usual reading of {form.stimulus!r} and {form.response!r}, yes is said more "
+            "often to noise than to signals, so d would be negative. Say which label means signal "
+            "with `signal=`, and which means yes with `yes=`."
         )
 
 

@@ -5,6 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
 from jaxbeh.arguments import checked
 from jaxbeh.core.likelihood import Hints, Likelihood
 from jaxbeh.core.model import Model
@@ -31,6 +34,19 @@ _NOT_TAKEN = {
     "correlate": "Give 'correlation_d_c' a prior or a value, or correlate effects in a formula.",
     "columns": "Name them with `stimulus`, `response`, `confidence`, `rating` and `count`.",
 }
+
+
+def _plausible(
+    greatest_z: Float[Array, " 2"], d: Array, c: Array, sigma_s: Array, **widths: Array
+) -> dict[str, Array]:
+    """`d` runs away with the z of a rate. Any rate that the trials can show is left as it is."""
+    of_noise = (-d / 2 - c) / greatest_z[0]
+    of_signals = (d / 2 - c) / (sigma_s * greatest_z[1])
+    return {
+        "d": jnp.stack(jnp.broadcast_arrays(of_noise, of_signals)),
+        "sigma_s": jnp.log(sigma_s) / jnp.log(3),
+        **{name: width / 4 for name, width in widths.items()},
+    }
 
 
 class SDT(Model):
@@ -88,6 +104,7 @@ class SDT(Model):
         },
         sample=answer_sample,
         starts=starting_values,
+        plausible=_plausible,
         name="Signal detection model",
         equation="Evidence is N(-d/2, 1) for noise and N(d/2, sigma_s²) for a signal",
         aliases={
@@ -211,6 +228,11 @@ class SDT(Model):
         with_priors = ("nuts", "laplace") if self.subject else ("nuts",)
         without = ("mle", "moments") if self.subject else ("mle",)
         return with_priors if self.prior_set else (*with_priors, *without)
+
+    @property
+    def has_weak_prior(self) -> bool:
+        """A population keeps its people finite by itself."""
+        return super().has_weak_prior and not self.subject
 
     def own_engine(self, method: str) -> Callable[..., Any] | None:
         from jaxbeh.sdt import engines

@@ -122,7 +122,7 @@ def on_model(estimate: Estimate, method: str, *, alone: bool) -> list[str]:
         )
     elif method in _INTERVALS:
         notes += [_INTERVALS[method], WIDENED]
-    return notes + _on_one_sided(problem)
+    return notes
 
 
 def _on_observer(problem: ObserverProblem, group: int, method: str) -> list[str]:
@@ -138,11 +138,11 @@ def _on_observer(problem: ObserverProblem, group: int, method: str) -> list[str]
         fact = f"A hit or false-alarm rate is 0 or 1{WHERE}"
         if has_ratings:
             fact = f"The ratings of signal and of noise do not overlap{WHERE}"
-        if method == "mle":
+        if method == "mle" and problem.model.is_flat:
             notes.append(
                 f"{fact}, and no correction was made. Where that makes d or c infinite, report its "
                 "finite limit; such a fit has no ROC and takes no part in contrasts, which may "
-                "bias them. method='nuts' gives finite estimates."
+                "bias them. Without priors='flat', the estimates are finite."
             )
         else:
             notes.append(
@@ -153,20 +153,4 @@ def _on_observer(problem: ObserverProblem, group: int, method: str) -> list[str]
         notes.append(_OF_OBSERVERS)
     elif (problem.counts[group].sum(0) == 0).any():
         notes.append(f"Some rating was never used{WHERE}, so the prior sets how rare it is.")
-    return notes
-
-
-def _on_one_sided(problem: DetectionProblem) -> list[str]:
-    """`d` moves both means, so a predictor that one stimulus lacks gets twice its effect."""
-    row, signal, _, _ = problem.trials.answers
-    notes = []
-    for name in problem.structure.blocks["d"].matrix.formula.variables:
-        values = pd.factorize(problem.trials.frame[name])[0][row]
-        for kind, other, is_other in ("signal", "noise", ~signal), ("noise", "signal", signal):
-            if np.ptp(values[is_other]) == 0:
-                notes.append(
-                    f"{name!r} varies only on {kind} trials{WHERE}. Their mean is half of d from "
-                    f"the centre, so its distance from the {other} changes by half of each effect "
-                    f"of {name!r} on d."
-                )
     return notes

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
 from jaxbeh.core.estimate import Estimate
@@ -104,6 +105,7 @@ class DetectionProblem(Problem):
             raise DataError("Every answer is the same, so there is nothing to fit.")
         super().check()
         self._require_both_stimuli()
+        self._require_two_sided_predictors()
 
     @cached_property
     def designs(self) -> dict[str, Float[np.ndarray, "answers free"]]:
@@ -131,6 +133,22 @@ class DetectionProblem(Problem):
                 "only signal trials or only noise trials. Give each condition both, or take the "
                 "term out."
             )
+
+    def _require_two_sided_predictors(self) -> None:
+        """`d` moves both means, so a predictor that one stimulus lacks gets twice its effect."""
+        row, signal, _, _ = self.trials.answers
+        for name in self.structure.blocks["d"].matrix.formula.variables:
+            values = pd.factorize(self.trials.frame[name])[0][row]
+            of_signals = np.ptp(values[signal]) > 0
+            of_noise = np.ptp(values[~signal]) > 0
+            if of_signals != of_noise:
+                kind, other = ("signal", "noise") if of_signals else ("noise", "signal")
+                raise ModelError(
+                    f"{name!r} varies only on {kind} trials. An effect on d moves both means, so "
+                    f"its effects would come out twice their size. Give the {other} trials the "
+                    f"{name!r} of their list or block. If they have none, take it out of the "
+                    f"formula, and fit each value with a `where` that keeps the {other} trials too."
+                )
 
     @cached_property
     def natural_starts(self) -> Starts:

@@ -1,6 +1,5 @@
 """The simpler model that one observer's data call for."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +8,7 @@ from jaxbeh.core.request import Request
 from jaxbeh.data.groups import split
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, ModelError, listing
-from jaxbeh.sdt.tallying import like_rows
+from jaxbeh.sdt.repeats import with_repeats_settled
 
 _IDENTIFYING = "ratings, or conditions that change c and not d"
 
@@ -17,6 +16,7 @@ _IDENTIFYING = "ratings, or conditions that change c and not d"
 def simplified(model: Model, table: Table, request: Request) -> tuple[Model, Table]:
     if model.subject:
         model, table = _without_population(model, table, request)
+    table = with_repeats_settled(model, table, request)
     if not model.subject:
         model, table = _with_equal_variances(model, table)
     return model, table
@@ -46,23 +46,8 @@ def _without_population(model: Model, table: Table, request: Request) -> tuple[M
             return model, table
         table = table.drop_gaps(subject)
     observer = _changed(model, subject=None)
-    if is_absent and not request.pool:
-        _require_one_set_of_counts(observer, table, by)
     reason = "There is no column 'subject'" if is_absent else "Each fit has one person"
     return observer, table.note(f"{reason}, so the model is that of a single observer.")
-
-
-def _require_one_set_of_counts(model: Model, table: Table, by: Sequence[str]) -> None:
-    """Rows of counts that nothing tells apart may be several people's."""
-    if model.stimulus and not model.count:
-        return
-    rows = table.frame.dropna(subset=[*by, *model.predictors, *model.response.outcomes])
-    if len(like_rows(model, model.response.form, rows, by)) < len(rows):  # pyright: ignore
-        raise DataError(
-            "The data have no column 'subject', and have several rows of like counts. Name the "
-            "column of people with `subject`, or fit each alone with `by`. If these are all one "
-            "observer's trials, give pool=True."
-        )
 
 
 def _with_equal_variances(model: Model, table: Table) -> tuple[Model, Table]:

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int
 
-from jaxbeh.arguments import names
 from jaxbeh.core.model import Model
 from jaxbeh.core.response import Stored
 from jaxbeh.data.groups import Groups, split
@@ -35,7 +34,7 @@ def tally(
         table, answers = _from_totals(table)
         scales = [["no", "yes"]] * len(split(table.frame, by))
     stored = {"answers": answers, "scales": _tabulated(form, scales)}
-    return _note_pooling(model, form, table, by), stored
+    return table, stored
 
 
 def _tabulated(form: AnswerColumns, scales: Sequence[Scale]) -> pd.DataFrame:
@@ -82,6 +81,7 @@ def _from_trials(
         misreadings.require_signed(form, table, signal, trials)
     else:
         yes = coding.is_yes(form, table, signal)
+        misreadings.require_above_chance(form, signal, yes, trials)
         table = _note_coding(table, form.response, yes, "yes", "no")
         no_and_yes = [next(iter(frame[form.response][x]), None) for x in (~yes, yes)]
         category = yes.astype(int)
@@ -135,27 +135,3 @@ def _note_coding(
         listing(levels(table.frame[name][side])) or "nothing" for side in (positive, ~positive)
     ]
     return table.note(f"In {name!r}, read {sides[0]} as {high} and {sides[1]} as {low}.")
-
-
-def like_rows(model: Model, form: AnswerColumns, frame: pd.DataFrame, by: Sequence[str]) -> Groups:
-    """Rows of counts that nothing in the model tells apart."""
-    kind = [*names(form.stimulus), *form.answers]
-    return split(frame, names([*by, *model.groupings, *model.predictors, *kind]))
-
-
-def _note_pooling(model: Model, form: AnswerColumns, table: Table, by: Sequence[str]) -> Table:
-    """Point out rows of counts that are added up, since they may belong to several people."""
-    if form.stimulus and not form.trials:
-        return table
-    alike = like_rows(model, form, table.frame, by)
-    if len(alike) == len(table.frame):
-        return table
-    others = table.frame.drop(columns=list({*alike.by, *form.outcomes}))
-    varied = others.columns[(others.groupby(alike.codes).nunique() > 1).any()].tolist()
-    differ = f" They differ in {listing(varied)}." if varied else ""
-    rows = count(int(alike.sizes[alike.sizes > 1].sum()), "row")
-    whose = f"that repeat a {'/'.join(model.subject)}" if model.subject else "as one observer's"
-    return table.note(
-        f"Added up {rows} of counts {whose}.{differ} If those are different people, add the "
-        "column that tells them apart to `subject`; if conditions, put it in a formula."
-    )

@@ -33,6 +33,7 @@ Scale = tuple[Any, ...]  # The labels of the answers, from surest noise to sures
 # A row of the four counts has a slot for each: no and yes to noise, and then to a signal.
 _SLOT_IS_SIGNAL = np.array([False, False, True, True])
 _SLOT_CATEGORY = np.array([0, 1, 0, 1])
+_LEAST_GREATEST_Z = 1.5  # A rate of 93% is plausible, however few the trials.
 
 
 def width_names(scale: Scale) -> tuple[str, ...]:
@@ -198,6 +199,16 @@ class AnswerTrials(Trials):
         values = starting_values(self.tally(Groups(pd.DataFrame(index=range(len(members))), codes)))
         widths = dict(zip(self.widths, values.pop("widths").T, strict=True))
         return {name: x[:, None] for name, x in (values | widths).items()}
+
+    def usual_sizes(self, groups: Groups) -> dict[str, Float[np.ndarray, "groups 2"]]:
+        """For noise and signals, the z of the most extreme rate that is not yet 0 or 1."""
+        trials = self.tally(groups).sum(2).clip(2)
+        greatest_z = np.maximum(-scipy.special.ndtri(1 / trials), _LEAST_GREATEST_Z)
+        return {"greatest_z": greatest_z}
+
+    def weak_prior_strength(self, groups: Groups) -> Float[np.ndarray, " groups"]:
+        """It need not fade, since its limits widen with the number of trials."""
+        return np.ones(len(groups))
 
     def draw(
         self,

@@ -22,7 +22,7 @@ _OF_POPULATION = {
 _OF_OBSERVERS = {
     **methods.ESTIMATION,
     "mle": (
-        "Parameters were estimated by maximum likelihood, with no correction of extreme rates. "
+        "Parameters were estimated by maximum likelihood, with no count added to extreme rates. "
         f"Coefficients have {methods.PROFILE}, and contrasts normal approximations."
     ),
 }

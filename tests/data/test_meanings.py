@@ -69,6 +69,7 @@ def test_a_column_named_for_errors_is_simulated_in_words():
     [
         ("rt", 150, 0.2, True),
         ("rt", 300, 1.0, True),
+        ("rt", 300, 0.5, True),
         ("run_time", 300, 0.2, True),
         ("RT (s)", 1200, 0.2, True),
         ("rt_ms", 150, 0.2, False),
@@ -85,3 +86,12 @@ def test_times_that_may_be_minutes_long_are_asked_about(name, median, spread, is
         np.testing.assert_array_equal(jb.read(data, rt=name, rt_unit="s")[name], times)
     else:
         np.testing.assert_array_equal(jb.read(data, rt=name)[name], times / 1000)
+
+
+def test_fractions_in_a_few_trials_of_each_person_are_asked_about():
+    times = np.random.default_rng(0).uniform(250, 350, 120).round(2)
+    few_each = pd.DataFrame({"rat": np.arange(20).repeat(6), "rt": times})
+    with pytest.raises(jb.DataError, match="could be seconds or milliseconds"):
+        jb.read(few_each, rt="rt")
+    for ordinary in few_each.round(), few_each.assign(rat=1), few_each.assign(time_elapsed=0):
+        assert jb.read(ordinary, rt="rt")["rt"].max() < 1

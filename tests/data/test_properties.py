@@ -28,7 +28,7 @@ NAMES = [
     *("contrast", "scale", "lower", "sum"),
 ]
 STEMS = ["ChangeShape", "readme", "license", "summary", "trials", "cells", "mean", "exp", "s1"]
-PLAIN_WORDS = [word for word in WORDS if not re.match("instr|feedback|break|end", word)]
+PLAIN_WORDS = [word for word in WORDS if not re.match("instr|feedback|break|end|prac", word)]
 
 
 @st.composite

@@ -1,3 +1,6 @@
+import ast
+import re
+
 import pandas as pd
 import pytest
 
@@ -42,14 +45,48 @@ def test_other_screens_stop_a_fit_until_the_rows_are_chosen(columns, flags):
         {"feedback_type": ["feedback", "silence"] * 3},
         {"word": ["welcome", "table"] * 3},
         {"task": ["gender", "friend"] * 3},
+        {"item_type": ["practiced", "new"] * 3},
+        {"task": ["retrieval practice", "restudy"] * 3},
+        {"condition": ["practice", "rest"] * 3},
+        {"practice": [0, 1, 2] * 2},
+        {"practice": ["massed", "spaced"] * 3},
     ],
 )
 def test_conditions_are_not_taken_for_screens(columns):
     assert len(kept(columns).frame) == 6
 
 
-def test_practice_is_noted_and_a_prompt_is_asked_about():
-    assert "--where stage=main" in kept({"stage": ["practice", "main"] * 3}).notes[-1]
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"stage": ["practice", *["main"] * 5]},
+        {"Running": ["PracList", *["List1"] * 3, *[None] * 2]},
+        {"practice": ["yes", *["no"] * 5]},
+        {"isPractice": [True, *[False] * 5]},
+        {"practice_loop.thisRepN": [0, *[None] * 5]},
+        {"condition": ["warm-up", *["a"] * 3, *["b"] * 2]},
+    ],
+    ids=lambda columns: next(iter(columns)),
+)
+def test_practice_is_asked_about_and_both_answers_work(columns, tmp_path):
+    frame = pd.DataFrame({"rt": [0.5, 0.6, 0.7, 0.8, 0.9, 1.0], **columns})
+    frame.to_csv(tmp_path / "trials.csv", index=False)
+    for source in frame, tmp_path / "trials.csv":
+        with pytest.raises(jb.DataError, match=r"1 row .* may be practice") as error:
+            require_trials_only(read_table(source, rt="rt"))
+        answers = map(ast.literal_eval, re.findall(r"where=(\{.*?\}) \(", str(error.value)))
+        tables = [require_trials_only(read_table(source, Options(x), rt="rt")) for x in answers]
+        assert [table.frame["rt"].min() for table in tables] == [0.6, 0.5]
+        assert [len(table.frame) for table in tables] == [5, 6]
+
+
+def test_leaving_out_other_screens_does_not_choose_practice():
+    phases = {"phase": ["welcome", "practice", *["test"] * 4]}
+    with pytest.raises(jb.DataError, match=r"leave them out, give where=\{'phase': \['test'\]"):
+        kept(phases, where={"phase": {"not": "welcome"}})
+
+
+def test_a_prompt_is_asked_about():
     texts = ["<p>Press any key to begin.</p>", *["<p>RED</p>"] * 5]
     with pytest.raises(jb.DataError, match="stimulus=<p>RED</p>"):
         kept(JSPSYCH | {"stimulus": texts})

@@ -80,7 +80,7 @@ def test_flat_is_saved_alone_or_among_other_priors():
         assert not again.has_weak_prior
     assert list(mixed.priors) == ["contaminant", "k"]
     assert jb.RDM(priors={"k": dist.LogNormal(0, 1)}).has_weak_prior
-    released = jb.RDM(priors={"k": dist.LogNormal(0, 1)}).to_plain()
+    released = jb.RDM(priors={"k": dist.LogNormal(0, 1)}, truncation=None).to_plain()
     header = {"format": 1, "model": "RDM", "method": "mle", "arguments": released}
     assert (
         migrated(header, {"data": pd.DataFrame()})["arguments"]["priors"]

@@ -324,6 +324,20 @@ def test_runs_widen_the_interval_as_their_length_says():
 
 
 @pytest.mark.slow
+def test_runs_widen_a_censored_maximum_s_interval_too():
+    generator = np.random.default_rng(0)
+    rapid = (generator.random(400) < 0.5).repeat(4)
+    times = generator.normal(np.where(rapid, 0.2, 0.8), 0.05)
+    times[times > 0.88] = np.nan
+    orders = times, generator.permutation(times)
+    in_runs, shuffled = (jb.fit(jb.Mixture(deadline=0.88), pd.DataFrame({"rt": x})) for x in orders)
+    assert shuffled.summary()["se"][0] == pytest.approx(0.5 / 40, rel=0.1)
+    assert in_runs.summary()["se"][0] == pytest.approx(0.5 / 20, rel=0.2)
+    assert "stretches of trials" in in_runs.methods()
+    assert "The intervals are profile limits." not in in_runs.notes
+
+
+@pytest.mark.slow
 def test_planning_knows_the_mixture_s_names():
     model = jb.Mixture(trial="trial", contaminant=0)
     true = {"weight": 0.5, "mean[1]": 0.3, "mean[2]": 0.8, "sd[1]": 0.05, "sd[2]": 0.05}

@@ -6,7 +6,9 @@ from scipy.integrate import simpson
 
 import jaxbeh as jb
 from benchmarks import problems, study
+from jaxbeh.core.preparation import prepare
 from jaxbeh.core.problem import Problem
+from jaxbeh.core.request import Request
 from jaxbeh.responses.choices.trials import ChoiceTrials
 from tests.race import independent
 
@@ -230,6 +232,16 @@ def test_without_it_that_group_is_at_infinity_and_stays_out_of_contrasts(trials,
     averages = [x.contrast("k", "E", average=True)["estimate"] for x in (mixed, fit)]
     np.testing.assert_allclose(*averages, atol=1e-3)
     assert mixed.plot("estimates").axes[0].get_ylim()[1] < 10
+
+
+def test_a_race_that_cannot_be_above_chance_is_refused_where_the_answers_are(trials):
+    columns = {"choice": "R", "stimulus": "S"}
+    scored = trials.assign(right=trials["R"] == trials["S"])
+    for model in jb.RDM("v ~ E", **columns), jb.LBA("v ~ E", correct="right"):
+        with pytest.raises(jb.ModelError, match="can only predict 50%"):
+            jb.fit(model, scored, by="subject")
+    at_chance = jb.RDM("v ~ E + match", **columns, fixed={"v_match[True]": 0})
+    prepare(at_chance, Request(trials, by=("subject",)))
 
 
 @pytest.mark.slow

@@ -81,6 +81,7 @@ def test_real_ratings_pass_and_their_confidence_alone_does_not(real):
     for _, data in every.groupby("experiment"):
         stored(data.assign(rating=data["rating"] - 1), **RATED, count="count")
         unsigned = data.assign(rating=(data["rating"] - 3.5).abs() + 0.5)
+        unsigned = unsigned.groupby(["subject", "old", "rating"], as_index=False)["count"].sum()
         with pytest.raises(jb.DataError, match="confidence='rating'"):
             stored(unsigned, **RATED, count="count")
 

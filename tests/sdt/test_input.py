@@ -144,10 +144,36 @@ def test_rows_left_out_or_added_up_are_counted(counts):
     notes = " ".join(prepare(jb.SDT(), Request(data, pool=True)).notes)
     assert "Left out 2 rows with no value in 'hits'" in notes
     assert "No usable trial is left for subject 0" in notes
-    assert "Added up 78 rows of counts that repeat a subject. They differ in 'study'" in notes
+    assert "Added up 78 rows of counts that the model does not tell apart" in notes
     apart = jb.fit(jb.SDT(subject=["study", "subject"]), data, method="moments")
     assert len(apart.subjects()) == 78
     assert not any("Added up" in note for note in apart.notes)
+
+
+def test_counts_that_repeat_an_id_are_added_only_over_blocks(counts):
+    def twice(**columns):
+        halves = {name: np.repeat(x, len(counts)) for name, x in columns.items()}
+        return pd.concat([counts, counts], ignore_index=True).assign(**halves)
+
+    with pytest.raises(jb.DataError, match=r"subject=\['paper', 'subject'\]"):
+        prepare(jb.SDT(), Request(twice(paper=["a", "b"])))
+    with pytest.raises(jb.DataError, match="no column tells them apart"):
+        prepare(jb.SDT(), Request(twice(), by=("subject",)))
+    with pytest.raises(jb.DataError, match="repeat a subject"):
+        prepare(jb.SDT(), Request(pd.concat([twice(block=[1, 2])] * 2)))
+    notes = prepare(jb.SDT(), Request(twice(block=[1, 2]))).notes
+    assert "Added up 80 rows of counts over the values of 'block'." in notes
+
+
+def test_answers_below_chance_and_one_sided_predictors_are_asked_about():
+    rows = pd.DataFrame({"old": [0, 0, 1, 1], "said": [0, 1, 0, 1], "n": [10, 40, 40, 10]})
+    columns = {"stimulus": "old", "response": "said", "count": "n"}
+    with pytest.raises(jb.DataError, match="d would be negative"):
+        prepare(jb.SDT(**columns), Request(rows))
+    prepare(jb.SDT(**columns, signal=1, yes=1), Request(rows))
+    studied = pd.concat([rows.assign(times=0), rows[2:].assign(times=3)])
+    with pytest.raises(jb.ModelError, match="'times' varies only on signal trials"):
+        jb.fit(jb.SDT("d ~ times", **columns, signal=1, yes=1), studied, method="mle")
 
 
 @settings(max_examples=10)

@@ -34,7 +34,7 @@ def test_each_observer_s_maximum_is_the_closed_form_even_where_that_is_infinite(
     false_alarms = np.array([15, 2, 10, 0, 3])
     data = pd.DataFrame({"subject": list("abcde"), "hits": hits, "false_alarms": false_alarms})
     data = data.assign(n_signal=[50, 50, 50, 50, 0], n_noise=60)
-    fit = jb.fit(jb.SDT(), data, by="subject", method="mle")
+    fit = jb.fit(jb.SDT(priors="flat"), data, by="subject", method="mle")
     cells = fit.cells().pivot(index="subject", columns="parameter")
     z_hit, z_false = special.ndtri([hits[:4] / 50, false_alarms[:4] / 60])
     with np.errstate(invalid="ignore"):
@@ -53,6 +53,30 @@ def test_each_observer_s_maximum_is_the_closed_form_even_where_that_is_infinite(
     assert fit.contrast("d", "subject").dropna()["contrast"].tolist() == ["b - a"]
     fit.save(tmp_path / "fit.nc")
     assert jb.load(tmp_path / "fit.nc").roc([0.2])["subject"].tolist() == ["a", "b"]
+
+
+@pytest.mark.slow
+def test_the_weak_prior_keeps_perfect_rates_finite_and_leaves_the_others(tmp_path):
+    hits = np.array([40, 49, 50, 50])
+    false_alarms = np.array([15, 1, 10, 0])
+    data = pd.DataFrame({"subject": list("abcd"), "hits": hits, "false_alarms": false_alarms})
+    fit = jb.fit(jb.SDT(), data.assign(n_signal=50, n_noise=60), by="subject", method="mle")
+
+    def z(count, trials):
+        def loss(x):
+            excess = max(abs(x) / special.ndtri(1 - 1 / trials) - 1, 0)
+            return 1.5 * np.hypot(1, excess) - stats.binom.logpmf(count, trials, special.ndtr(x))
+
+        return optimize.minimize_scalar(loss, bounds=(-6, 6)).x
+
+    d = fit.cells().query("parameter == 'd'")
+    expected = [z(x, 50) - z(y, 60) for x, y in zip(hits, false_alarms, strict=True)]
+    np.testing.assert_allclose(d["estimate"], expected, atol=1e-3)
+    plain = special.ndtri(hits[:2] / 50) - special.ndtri(false_alarms[:2] / 60)
+    np.testing.assert_allclose(d["estimate"][:2], plain, atol=1e-4)
+    assert np.isfinite(d["upper"]).all()
+    assert fit.contrast("d", "subject")["estimate"].notna().all()
+    fit.report(tmp_path / "report.html")
 
 
 @pytest.mark.slow
@@ -127,7 +151,7 @@ def test_an_observer_s_ratings_are_simulated_and_recovered():
     ("model", "data", "message"),
     [
         (jb.SDT(), pd.concat([ONE, ONE]).assign(id=[1, 2]), "'id' may name"),
-        (jb.SDT(), pd.concat([ONE, ONE]).assign(kto=[1, 2]), "several rows of like counts"),
+        (jb.SDT(), pd.concat([ONE, ONE]).assign(kto=[1, 2]), "differ in 'kto'"),
         (jb.SDT(subject="id"), ONE, "no column 'id'"),
         (jb.SDT("d ~ (1 | subject)"), ONE, "no column 'subject'"),
     ],

@@ -29,9 +29,9 @@ class WeakPrior(eqx.Module):
     def log_prob(self, theta: Float[Array, " theta"]) -> Float[Array, ""]:
         linear = linear_values(theta, self.predictors)
         parameters = {x.name: x.natural(linear[x.name])[0] for x in self.predictors}
-        penalty = jnp.zeros_like(self.weights)
+        penalty = jnp.zeros((), self.weights.dtype)
         for name, ratio in self.plausible(**self.usual_sizes, **parameters).items():
             if name not in self.waived:
                 excess = jnp.maximum(jnp.abs(ratio) - 1, 0)
-                penalty += _SLOPE * (jnp.sqrt(1 + excess**2) - 1)
-        return -(self.weights * penalty).sum()
+                penalty += (self.weights * (jnp.sqrt(1 + excess**2) - 1)).sum()
+        return -_SLOPE * penalty

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from jaxbeh.arguments import checked, names
+from jaxbeh.arguments import checked
 from jaxbeh.errors import quote
+from jaxbeh.responses.choices.preference import has_like_accumulators
 from jaxbeh.responses.times.fit import TimeFit
-from jaxbeh.results import contrasts
 
 _CAPTIONS = {
     "fit": (
@@ -59,16 +59,7 @@ class ChoiceFit(TimeFit):
             `"average"` gives the mean over those levels. One level, such as `True` for the
             matching accumulator, gives only its rows.
         """
-        return contrasts.contrast(
-            self._compared(quantity),
-            self._traits(),
-            self.by,
-            self.model.predictors,
-            between,
-            names(within),
-            average=average,
-            accumulator=accumulator,
-        )
+        return self._contrast(quantity, between, within, average=average, accumulator=accumulator)
 
     def _predictive_captions(self) -> dict[str, str]:
         captions = dict(_CAPTIONS)
@@ -80,7 +71,7 @@ class ChoiceFit(TimeFit):
         model = self.model
         if not model.likelihood.is_race:
             return self._on_bounds()
-        if {*model.variables, *model.groupings} & set(model.response.own_variables):
+        if not has_like_accumulators(model):
             return []
         (usual,) = model.response.usual_formulas()
         return [

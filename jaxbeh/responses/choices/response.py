@@ -16,7 +16,7 @@ from jaxbeh.data.table import Table
 from jaxbeh.data.times import require_one_unit
 from jaxbeh.design.declaration import label_list
 from jaxbeh.errors import DataError, listing, mapping
-from jaxbeh.responses.choices import labels, options, rules, unanswered, variables
+from jaxbeh.responses.choices import labels, options, preference, rules, unanswered, variables
 from jaxbeh.responses.choices.labels import MOST_CHOICES
 from jaxbeh.responses.choices.options import PerOption, option_columns
 from jaxbeh.responses.choices.trials import ChoiceTrials
@@ -182,6 +182,7 @@ class ChoiceAndTime(Time):
         table = unanswered.without_timeouts(self, model, table, by)
         table, found = labels.in_data(self, table, timing_of(self, table.frame).answered)
         table = options.usable(self, model, table, found)
+        preference.require_possible_accuracy(self, model, table, found)
         reading.require_timeouts_kept(self, table, by)
         table = reading.without_silent_people(self, table, model.people)
         table = unanswered.note(self, table)
