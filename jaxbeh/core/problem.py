@@ -231,7 +231,7 @@ class Problem:
             factor.lay_out(self.coefficients, end_to_end, len(factor.levels))
             for factor in self.structure.factors
         )
-        return Hierarchy(log_prob, expand, data, layers)
+        return Hierarchy(log_prob, expand, devices.resident(data), layers)
 
     def own_log_likelihood(self, estimate: "Estimate") -> float | None:
         """The one to report, if not the sum of the trials' `scores`. Then none is a contaminant."""

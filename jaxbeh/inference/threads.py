@@ -49,9 +49,9 @@ def in_threads(job: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[
     return run_all([partial(run, item) for item in items], cores())
 
 
-def cores() -> int:
+def cores(*, may_be_sharded: bool = True) -> int:
     """How many threads to use. Devices that work together must get their programs in one order."""
-    if devices.mesh():
+    if may_be_sharded and devices.mesh():
         return 1
     affinity: Callable[[int], set[int]] | None = getattr(os, "sched_getaffinity", None)
     return len(affinity(0)) if affinity else os.cpu_count() or 1

@@ -19,6 +19,7 @@ from jaxbeh.mixture.steps import (
     reachable,
     update,
 )
+from jaxbeh.numerics import devices
 from jaxbeh.numerics.arrays import as_floats
 
 _CHUNK = 4096  # Values at a time, so that a CPU keeps its work in cache.
@@ -136,8 +137,7 @@ def _em_batch(
     # as soon as many of its operations could run at once.
     pose: Any = jax.vmap(partial(_pose, held=held, contaminated=contaminated))
     rows, centres = pose(*each, list(map(flat, numbers)))
-    run = partial(jax.lax.map, _maximum) if jax.default_backend() == "cpu" else jax.vmap(_maximum)
-    results = jax.vmap(_result)(rows.conditions.held, centres, *run(rows))
+    results = jax.vmap(_result)(rows.conditions.held, centres, *devices.mapped(_maximum, rows))
     return jax.tree.map(lambda x: x.reshape((*batch, *x.shape[1:])), results)
 
 
@@ -155,7 +155,7 @@ def _pose(
     weights = weights / weights.sum()
     missing = jnp.isnan(data[0])
     centre = jax.lax.stop_gradient(weights @ means)  # Raw moments about 0 could cancel.
-    chunks = -(-len(missing) // _CHUNK) if jax.default_backend() == "cpu" else 1
+    chunks = 1 if devices.in_step() else -(-len(missing) // _CHUNK)
     x, counts, contaminant = (
         jnp.pad(jnp.where(missing, 0, x), (0, -len(x) % chunks)).reshape(chunks, -1)
         for x in (data[0] - centre, *data[1:])

@@ -14,7 +14,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxbeh import programs
 from jaxbeh.mixture.steps import Conditions, State, cycle, first_state, heights_of, parts, update
-from jaxbeh.numerics import precision
+from jaxbeh.numerics import devices, precision
 from jaxbeh.numerics.fusion import shared, sums_over_points
 from jaxbeh.numerics.logarithm import log
 from jaxbeh.numerics.trees import take
@@ -75,7 +75,7 @@ def _advance(
     is_real: Bool[Array, " resamples"],
 ) -> tuple[Float[Array, "resamples fields"], Bool[Array, " resamples"]]:
     """Each block climbs until half of its lanes have stopped."""
-    blocks = _BLOCKS if jax.default_backend() == "cpu" else 1
+    blocks = 1 if devices.in_step() else _BLOCKS
     given = jax.tree.map(
         lambda x: x.reshape(blocks, -1, *x.shape[1:]), (resamples, states, is_real)
     )

@@ -3,7 +3,7 @@
 import contextlib
 import pickle
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -11,14 +11,63 @@ from jax.sharding import Mesh, PartitionSpec
 
 from jaxbeh.numerics import precision
 
+Batching = Literal["in turn", "in step"]
+
+TRIALS_IN_STEP = 2**21  # The most that are scored at once, which bounds the working memory.
 _AXIS = "devices"
 _alone = False  # Whether this process has a job of its own.
+_batching: Batching | None = None  # In place of the one that suits the device.
+
+
+def in_step() -> bool:
+    """Whether a batch is one vmapped program, as suits an accelerator. A CPU takes it in turn."""
+    if _batching is None:
+        return jax.default_backend() != "cpu"
+    return _batching == "in step"
+
+
+@contextlib.contextmanager
+def batching(way: Batching) -> Iterator[None]:
+    """Within this, every thread batches in this way. A CPU can then run an accelerator's path."""
+    global _batching
+    before = _batching
+    _batching = way
+    try:
+        yield
+    finally:
+        _batching = before
+
+
+def mapped(function: Callable[[Any], Any], items: Any, *, trials: int = 1) -> Any:
+    """In compiled code, `function` of each item along the first axis. Each scores `trials`."""
+    if not in_step():
+        return jax.lax.map(function, items)
+    at_once = max(1, TRIALS_IN_STEP // trials)
+    if len(jax.tree.leaves(items)[0]) <= at_once:
+        return jax.vmap(function)(items)
+    return jax.lax.map(function, items, batch_size=at_once)
+
+
+def resident(tree: Any) -> Any:
+    """Data that many calls will read. An accelerator would otherwise be sent them for each."""
+    if not in_step():
+        return tree
+    return jax.tree.map(lambda x: jax.device_put(x) if isinstance(x, np.ndarray) else x, tree)
 
 
 def mesh() -> Mesh | None:
     """None, if there is only one device."""
     devices = jax.local_devices() if _alone else jax.devices()
     return Mesh(np.array(devices), (_AXIS,)) if len(devices) > 1 else None
+
+
+def is_sharded(tree: Any) -> bool:
+    """Whether any part of it names a `mesh`, over which its work is then split."""
+
+    def has_mesh(part: Any) -> bool:
+        return isinstance(getattr(part, "mesh", None), Mesh)
+
+    return any(map(has_mesh, jax.tree.leaves(tree, is_leaf=has_mesh)))
 
 
 def describe() -> dict[str, Any]:
@@ -28,7 +77,7 @@ def describe() -> dict[str, Any]:
         "device": jax.local_devices()[0].device_kind,
         "devices": shared.size if shared else 1,
         "precision": precision.current(),
-        "batching": "in turn" if jax.default_backend() == "cpu" else "in step",
+        "batching": "in step" if in_step() else "in turn",
     }
 
 

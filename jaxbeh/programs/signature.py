@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.stages import Wrapped
 
-from jaxbeh.numerics import precision
+from jaxbeh.numerics import devices, precision
 from jaxbeh.programs.distributions import is_distribution, packed, unpacked
 
 Tree: TypeAlias = jax.tree_util.PyTreeDef  # pyright: ignore[reportInvalidTypeForm]
@@ -89,4 +89,4 @@ def _place(leaf: Any) -> Hashable:
 def _settings() -> tuple[Hashable, ...]:
     """As this thread has them."""
     values = jax.config.values
-    return (precision.current(), *(values[name] for name in _SETTINGS))
+    return (precision.current(), devices.in_step(), *(values[name] for name in _SETTINGS))

@@ -61,10 +61,32 @@ class Density:
         return x
 
 
-@jax.jit
-def _log_density(target: Target, metric: Metric, x: Float[Array, " size"]) -> Float[Array, ""]:
-    found = -target.potential(metric.position(x))
-    return jnp.where(jnp.isnan(found), -jnp.inf, found).astype(x.dtype)
+def _plain_log_density(
+    target: Target, metric: Metric, x: Float[Array, " size"]
+) -> Float[Array, ""]:
+    log_density = -target.potential(metric.position(x))
+    return jnp.where(jnp.isnan(log_density), -jnp.inf, log_density).astype(x.dtype)
+
+
+@jax.custom_jvp
+def _precise_log_density(
+    target: Target, metric: Metric, x: Float[Array, " size"]
+) -> Float[Array, ""]:
+    """An accelerator would otherwise multiply single-precision matrices with half the digits."""
+    with jax.default_matmul_precision("highest"):
+        return _plain_log_density(target, metric, x)
+
+
+@_precise_log_density.defjvp
+def _precise_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
+    """The likelihood's own rules of differentiation are traced only now, so need the same scope."""
+    _, _, x_tangent = tangents
+    with jax.default_matmul_precision("highest"):
+        value, gradient = jax.value_and_grad(_plain_log_density, argnums=2)(*primals)
+        return value, gradient @ x_tangent
+
+
+_log_density = jax.jit(_precise_log_density)
 
 
 @jax.jit

@@ -17,6 +17,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxbeh import programs
 from jaxbeh.design.effects import Layer
+from jaxbeh.numerics import devices
 from jaxbeh.numerics.gaussian import Conditional
 
 LayerEffects = tuple[Float[Any, "q levels"], ...]  # One array for each layer.
@@ -52,6 +53,11 @@ class Hierarchy(eqx.Module):
     data: Any
     layers: tuple[Layer, ...]
     guesses: tuple[Guess, ...] = ()
+
+    @property
+    def trials(self) -> int:
+        """Roughly: the size of the data's largest array."""
+        return max(getattr(leaf, "size", 1) for leaf in jax.tree.leaves(self.data))
 
     def conditionals(self, theta: Float[Array, " theta"]) -> list[Conditional]:
         """The approximate posterior of each layer's effects, given `theta`."""
@@ -110,9 +116,7 @@ class BatchSlopes:
     """A hierarchy's `slopes` at up to `size` points in a call, all by one compiled program."""
 
     def __init__(self, hierarchy: Hierarchy) -> None:
-        # The data's largest array stands for its trials.
-        trials = max(getattr(leaf, "size", 1) for leaf in jax.tree.leaves(hierarchy.data))
-        self.size = max(1, min(_TRIALS_PER_CALL // trials, _LARGEST_BATCH))
+        self.size = max(1, min(_TRIALS_PER_CALL // hierarchy.trials, _LARGEST_BATCH))
         self._packed = programs.with_first(packed_slopes, hierarchy)
 
     def at(
@@ -172,7 +176,7 @@ def draw_effects(
         (effects,) = effects_at(hierarchy, one_theta, (one_noise.astype(float),))
         return effects.astype(noise.dtype)
 
-    return jax.lax.map(at_draw, (theta, noise))
+    return devices.mapped(at_draw, (theta, noise), trials=hierarchy.trials)
 
 
 @partial(programs.jit, one_core=True)
@@ -180,4 +184,5 @@ def row_log_prob(
     hierarchy: Hierarchy, theta: Float[Any, "draws theta"], effects: LayerEffects
 ) -> Float[Array, "draws rows"]:
     """Each row's log likelihood at each draw. The effects have a first axis of draws too."""
-    return jax.lax.map(lambda draw: hierarchy.log_prob(hierarchy, *draw), (theta, effects))
+    log_prob = partial(hierarchy.log_prob, hierarchy)
+    return devices.mapped(lambda draw: log_prob(*draw), (theta, effects), trials=hierarchy.trials)

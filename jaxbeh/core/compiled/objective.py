@@ -14,6 +14,7 @@ from jaxbeh import programs
 from jaxbeh.core.compiled.packing import Packing
 from jaxbeh.core.compiled.weak_prior import WeakPrior
 from jaxbeh.design.penalties import Penalty, log_prior
+from jaxbeh.numerics import devices
 
 
 def weighted(weights: Shaped[Array, "*places"], log_prob: Float[Array, "*places"]) -> Array:
@@ -97,14 +98,15 @@ def per_place(
 ) -> Float[np.ndarray, "parts chunks length"]:
     """The same, in the order of the chunks."""
     theta_of_chunks = theta[packing.groups]
-    return np.asarray(_map_chunks(function, theta_of_chunks, objective.chunks)).swapaxes(0, 1)
+    return np.asarray(_map_chunks(function, theta_of_chunks, objective)).swapaxes(0, 1)
 
 
 @partial(programs.jit, one_core=True)
 def _map_chunks(
-    function: Callable[..., Array], theta: Float[Any, "chunks theta"], chunks: Any
+    function: Callable[..., Array], theta: Float[Any, "chunks theta"], objective: Objective
 ) -> Array:
-    return jax.lax.map(lambda pair: function(*pair), (theta, chunks))
+    pairs = theta, objective.chunks
+    return devices.mapped(lambda pair: function(*pair), pairs, trials=objective.weights.shape[1])
 
 
 @partial(programs.jit, one_core=True)
@@ -115,4 +117,5 @@ def per_draw(
     theta: Float[Any, "draws theta"],
 ) -> Array:
     """`function(theta, chunk)` on one chunk, at each draw."""
-    return jax.lax.map(lambda one: function(one, objective.chunk(chunk)), theta)
+    length = objective.weights.shape[1]
+    return devices.mapped(lambda one: function(one, objective.chunk(chunk)), theta, trials=length)

@@ -7,16 +7,17 @@ memory is that of a chunk however many trials there are.
 import math
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Bool, Int
 
 from jaxbeh.data.groups import Groups
+from jaxbeh.numerics import devices
 
 _CPU_LENGTH_STEP = 128  # Trials.
 _LEAST_ROWS = 8
 _CHUNK_OVERHEAD = 100  # Starting a chunk on a CPU costs about as much as this many trials.
-_ACCELERATOR_LENGTHS = (128, 2**17)
+_LONGEST_IN_STEP = 2**17  # Trials.
+_STEP_OVERHEAD = 2**16  # In step, padding of so many trials is accepted to save a turn of the loop.
 
 
 class Packing(NamedTuple):
@@ -46,6 +47,8 @@ def pack(
     """
     sizes = groups.sizes
     length = length or _chunk_length(sizes, each, longest)
+    if devices.in_step():  # Spare chunks may be long.
+        least = min(least, max(1, _LONGEST_IN_STEP // (length * each)))
     ends = np.cumsum(_chunks_needed(sizes, length))
     spans = np.column_stack([np.append(0, ends[:-1]), ends])
     trials = np.zeros((round_up(int(ends[-1]), least=least), length), dtype=int)
@@ -57,15 +60,27 @@ def pack(
 
 
 def _chunk_length(sizes: Int[np.ndarray, " groups"], each: int, longest: int) -> int:
-    if jax.default_backend() != "cpu":
-        least, most = _ACCELERATOR_LENGTHS
-        return min(round_up(int(sizes.mean()), least=least), most)
+    if devices.in_step():
+        return _length_in_step(sizes, each)
 
     def cost(length: int) -> int:
         return (_chunks_needed(sizes, length) * (length * each + _CHUNK_OVERHEAD)).sum()
 
     step = max(_CPU_LENGTH_STEP // each, _LEAST_ROWS)
     return min(range(step, longest // each + 1, step), key=cost)
+
+
+def _length_in_step(sizes: Int[np.ndarray, " groups"], each: int) -> int:
+    """Groups go through their chunks together, so the largest sets the turns of the loop."""
+
+    def cost(length: int) -> int:
+        chunks = _chunks_needed(sizes, length)
+        return chunks.sum() * length * each + chunks.max() * _STEP_OVERHEAD
+
+    lengths = [_LEAST_ROWS]
+    while lengths[-1] * each < _LONGEST_IN_STEP:
+        lengths.append(round_up(lengths[-1] + 1, least=1))
+    return min(lengths, key=cost)
 
 
 def _chunks_needed(sizes: Int[np.ndarray, " groups"], length: int) -> Int[np.ndarray, " groups"]:

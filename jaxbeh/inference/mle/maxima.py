@@ -15,6 +15,7 @@ from jaxbeh.inference.mle.quantity import Quantity, on_link_scale, value_and_gra
 from jaxbeh.inference.mle.search import Point
 from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.inference.progress import Advance, progress, share_of
+from jaxbeh.numerics import devices
 from jaxbeh.numerics.trees import put, take
 
 # Given groups and a theta for each, whether it lies where the likelihood has no upper limit.
@@ -22,6 +23,7 @@ Singular = Callable[[Int[np.ndarray, " n"], Float[np.ndarray, "n theta"]], Bool[
 
 _MOST_WHITENER_ENTRIES = 2**23  # Held at once; each profile has a whitener of its own.
 _MOST_PROFILES = 1024
+_MOST_PROFILES_IN_STEP = 16384  # Each batch has its own rounds, and each round visits the host.
 _HIGHER = 2e-3  # A profile that beats the maximum by this much has found a higher peak.
 _MOST_RESTARTS = 3
 _SHARE_OF_PEAKS = 0.4  # Of the progress bar.
@@ -242,6 +244,7 @@ def _batches(
     items: Int[np.ndarray, " n"], profiles_each: int, size: int
 ) -> Iterator[Int[np.ndarray, " some"]]:
     """As many items at a time as memory allows, where theta has this `size`."""
-    most_profiles = min(_MOST_PROFILES, _MOST_WHITENER_ENTRIES // size**2)
+    most_profiles = _MOST_PROFILES_IN_STEP if devices.in_step() else _MOST_PROFILES
+    most_profiles = min(most_profiles, _MOST_WHITENER_ENTRIES // size**2)
     length = max(1, most_profiles // profiles_each)
     return (items[start : start + length] for start in range(0, len(items), length))

@@ -11,6 +11,7 @@ from jaxtyping import Float, Int
 
 from jaxbeh import programs
 from jaxbeh.core.compiled.objective import Objective
+from jaxbeh.core.compiled.packing import round_up
 from jaxbeh.inference.mle.quantity import Quantity, on_link_scale
 from jaxbeh.inference.mle.search import ANCHOR, Search, SearchResult, minimise
 from jaxbeh.inference.threads import cores, in_threads
@@ -25,19 +26,19 @@ Spring = tuple[Quantity, Float[np.ndarray, " searches"], Float[np.ndarray, " sea
 _CPU_BATCH = 64
 _CPU_TRIALS_PER_CALL = 4_000_000  # Under a second, so that Ctrl-C and the progress bar respond.
 _USUAL_EVALUATIONS = 30  # Of one search.
-_ACCELERATOR_SEARCHES_PER_CHUNK = 32
-_ACCELERATOR_TRIALS_PER_CALL = 2**21
+_FEWEST_LANES = 16
+_MOST_WHITENER_ENTRIES = 2**24  # In one call in step.
+_NARROWING = 8  # The last few searches of a batch in step get this many times fewer lanes.
 
 
-@partial(programs.jit, static_argnames=("in_turn", "mesh"), one_core=True)
+@partial(programs.jit, static_argnames=("mesh",), one_core=True)
 def minimise_batch(
-    objective: Objective, searches: Search, *, in_turn: bool, mesh: Mesh | None = None
+    objective: Objective, searches: Search, *, mesh: Mesh | None = None
 ) -> SearchResult:
     """Run searches one after another, as suits a CPU, or in step, as suits an accelerator."""
 
     def on_one_device(objective: Objective, searches: Search) -> SearchResult:
-        search = partial(minimise, objective)
-        return jax.lax.map(search, searches) if in_turn else jax.vmap(search)(searches)
+        return devices.mapped(partial(minimise, objective), searches)
 
     return devices.sharded(on_one_device, mesh)(objective, searches)
 
@@ -61,18 +62,23 @@ class Searcher:
         self.spans = spans
         self.centres = centres
         self._cost = cost or objective.weights.shape[1]
-        self._on_cpu = jax.default_backend() == "cpu"
         self._mesh = devices.mesh()
+        self._device_count = self._mesh.size if self._mesh else 1
         self._compiled_terms: set[int] = set()
+        lanes = self._lanes_in_step() if devices.in_step() else [_CPU_BATCH]
+        self._batch_sizes = [per_device * self._device_count for per_device in lanes]
 
-        per_device = _CPU_BATCH
-        if not self._on_cpu:
-            useful = len(objective.weights) * _ACCELERATOR_SEARCHES_PER_CHUNK
-            per_device = max(4, min(useful, _ACCELERATOR_TRIALS_PER_CALL // self._cost))
-        device_count = self._mesh.size if self._mesh else 1
-        self._batch_size = per_device * device_count
-        # Searches are dealt out in turn, so that a short batch still reaches every device.
-        self._dealt = np.arange(self._batch_size).reshape(-1, device_count).T.ravel()
+    def _lanes_in_step(self) -> list[int]:
+        """Each device's, fewest first. Each number is a program to compile, so two is the most.
+
+        The usual work is a round of profiles: two limits for each element of each group's theta.
+        """
+        groups, size = self.centres.shape
+        usual = round_up(math.ceil(2 * groups * size / self._device_count), least=_FEWEST_LANES)
+        in_memory = min(devices.TRIALS_IN_STEP // self._cost, _MOST_WHITENER_ENTRIES // size**2)
+        wide = max(1, min(usual, in_memory))
+        narrow = wide // _NARROWING
+        return [narrow, wide] if narrow >= _FEWEST_LANES else [wide]
 
     def of(self, objective: Objective) -> "Searcher":
         """For another objective on the same chunks."""
@@ -115,9 +121,11 @@ class Searcher:
             target=target,
             stiffness=stiffness,
         )
+        batches = max(math.ceil(n / self._batch_sizes[-1]), 1)
+        if devices.in_step():
+            return self._run_queued(searches, np.array_split(np.arange(n), batches))
         run_batch = partial(self._run_batch, searches)
-        batches = max(math.ceil(n / self._batch_size), 1)
-        if self._mesh or not self._on_cpu:
+        if self._mesh:
             return _joined(map(run_batch, np.array_split(np.arange(n), batches)))
 
         terms = quantity.weights.shape[1]
@@ -130,18 +138,32 @@ class Searcher:
         return _joined(in_threads(run_batch, np.array_split(np.arange(n), batches)))
 
     def _run_batch(self, searches: Search, chosen: Int[np.ndarray, " some"]) -> SearchResult:
-        """Every batch is padded to one size, with searches that have nothing to do."""
-        if len(chosen):
-            padded = np.resize(chosen, self._batch_size)
-        else:
-            padded = np.zeros(self._batch_size, int)
+        result, lanes = self._start(searches, chosen)
+        return take(precision.fetch(result), lanes)
+
+    def _run_queued(
+        self, searches: Search, batches: Iterable[Int[np.ndarray, " some"]]
+    ) -> SearchResult:
+        """Every batch is sent before any result is asked for, so the host waits only once."""
+        results, lanes = zip(*(self._start(searches, chosen) for chosen in batches), strict=True)
+        return _joined(map(take, precision.fetch(jax.device_get(results)), lanes))
+
+    def _start(
+        self, searches: Search, chosen: Int[np.ndarray, " some"]
+    ) -> tuple[SearchResult, Int[np.ndarray, " some"]]:
+        """A batch's result, still on the device, and the lane of each chosen search.
+
+        The batch is padded to the least size that holds it, with searches that have nothing to do.
+        """
+        size = next(size for size in self._batch_sizes if size >= len(chosen))
+        padded = np.resize(chosen, size) if len(chosen) else np.zeros(size, int)
         batch: Search = take(searches, padded)
         batch.budget[len(chosen) :] = 0
         batch.span[len(chosen) :] = 0
-        result = minimise_batch(
-            self.objective, take(batch, self._dealt), in_turn=self._on_cpu, mesh=self._mesh
-        )
-        return take(precision.fetch(result), np.argsort(self._dealt)[: len(chosen)])
+        # Searches are dealt out in turn, so that a short batch still reaches every device.
+        dealt = np.arange(size).reshape(-1, self._device_count).T.ravel()
+        result = minimise_batch(self.objective, take(batch, dealt), mesh=self._mesh)
+        return result, np.argsort(dealt)[: len(chosen)]
 
 
 def _joined(results: Iterable[SearchResult]) -> SearchResult:

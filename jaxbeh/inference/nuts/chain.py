@@ -1,9 +1,11 @@
-"""One NUTS chain as a compiled loop that can be stopped and resumed.
+"""NUTS chains as a compiled loop that can be stopped and resumed.
 
 The metric and the step size are arguments, so warm-up, sampling and every chain share the program.
+A call takes one chain on a CPU, and all of them in step on an accelerator.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,8 +16,10 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 from numpyro.infer import hmc_util
 
 from jaxbeh import programs
+from jaxbeh.core.request import Sampling
 from jaxbeh.inference.target import Target
-from jaxbeh.numerics import precision
+from jaxbeh.numerics import devices, precision
+from jaxbeh.numerics.trees import take
 
 MOST_DOUBLINGS = 10
 LONGEST_STEP = 1.0  # In radians of a standard normal's orbit.
@@ -75,7 +79,7 @@ class Effort(NamedTuple):
 
 
 def capacity(target: Target) -> int:
-    """The most transitions in one call."""
+    """The most transitions of a chain in one call."""
     return max(4, min(_MOST_NUMBERS_PER_CALL // target.size, 128))
 
 
@@ -86,10 +90,10 @@ def tuning_from(step: float) -> tuple[Any, ...]:
 
 
 def advance(
-    target: Target, metric: Metric, effort: Effort, state: ChainState, count: int
-) -> tuple[ChainState, Transition]:
-    """Make `count` transitions."""
-    return _call(target, metric, effort, state, count, None)
+    target: Target, metric: Metric, effort: Effort, states: Sequence[ChainState], count: int
+) -> tuple[list[ChainState], Transition]:
+    """Make `count` transitions of each chain. The draws have shape `(chains, count, ...)`."""
+    return _call(target, metric, effort, states, count, None)
 
 
 def probe(target: Target, metric: Metric, y: Float[np.ndarray, "points size"]) -> Transition:
@@ -101,12 +105,16 @@ def probe(target: Target, metric: Metric, y: Float[np.ndarray, "points size"]) -
     zero = np.float64(0)
     key = np.zeros(2, np.uint32)
     state = ChainState(key, y[0], zero, gradient=0 * y[0], step=zero, tuning=tuning_from(1))
-    most = capacity(target)
+    lanes = Sampling().chains if devices.in_step() else 1  # As the usual chains' program has.
+    most = lanes * capacity(target)
     batches = []
     for start in range(0, len(y), most):
         points = y[start : start + most]
-        _, batch = _call(target, metric, Effort(doublings=1), state, len(points), points)
-        batches.append(batch)
+        count = math.ceil(len(points) / lanes)
+        in_lanes = np.resize(points, (lanes, count, target.size))
+        _, batch = _call(target, metric, Effort(doublings=1), [state] * lanes, count, in_lanes)
+        end_to_end = jax.tree.map(np.concatenate, batch)
+        batches.append(take(end_to_end, np.s_[: len(points)]))
     probed: Transition = precision.fetch(jax.tree.map(lambda *x: np.concatenate(x), *batches))
     return probed._replace(lp=np.where(probed.lp > -_VAST_POTENTIAL / 2, probed.lp, -np.inf))
 
@@ -115,20 +123,27 @@ def _call(
     target: Target,
     metric: Metric,
     effort: Effort,
-    state: ChainState,
+    states: Sequence[ChainState],
     count: int,
-    points: Float[np.ndarray, "count size"] | None,
-) -> tuple[ChainState, Transition]:
+    points: Float[np.ndarray, "chains count size"] | None,
+) -> tuple[list[ChainState], Transition]:
     """`transitions`, with the same shapes and types in every call."""
     probing = np.bool_(points is not None)
-    probes = np.zeros((capacity(target), target.size))
+    probes = np.zeros((len(states), capacity(target), target.size))
     if points is not None:
-        probes[:count] = points
+        probes[:, :count] = points
     effort = Effort(np.float64(effort.acceptance), np.int64(effort.doublings))
+    before = jax.tree.map(_stacked, *states)
     with precision.scope():
-        result = transitions(target, metric, effort, state, np.int64(count), probing, probes)
-        state, draws = jax.tree.map(np.asarray, result)
-    return state, jax.tree.map(lambda array: array[:count], draws)
+        result = transitions(target, metric, effort, before, np.int64(count), probing, probes)
+        after, draws = jax.device_get(result)
+    return [take(after, i) for i in range(len(states))], take(draws, np.s_[:, :count])
+
+
+def _stacked(*arrays: np.ndarray) -> np.ndarray:
+    """In the widest type. A state that came back in single precision would compile again."""
+    stacked = np.array(arrays)
+    return stacked.astype({"f": np.float64, "i": np.int64}.get(stacked.dtype.kind, stacked.dtype))
 
 
 def _half_orbit(step: Float[Array, ""]) -> Int[Array, ""]:
@@ -173,10 +188,24 @@ def transitions(
     target: Target,
     metric: Metric,
     effort: Effort,
-    state: ChainState,
+    states: ChainState,
     count: Int[Any, ""],
     probing: Bool[Any, ""],
-    probes: Float[Any, "capacity size"],
+    probes: Float[Any, "chains capacity size"],
+) -> tuple[ChainState, Transition]:
+    """`_of_one_chain` for each of the stacked `states`."""
+    of_one_chain = partial(_of_one_chain, target, metric, effort, count, probing)
+    return devices.mapped(lambda pair: of_one_chain(*pair), (states, probes))
+
+
+def _of_one_chain(
+    target: Target,
+    metric: Metric,
+    effort: Effort,
+    count: Int[Array, ""],
+    probing: Bool[Array, ""],
+    state: ChainState,
+    probes: Float[Array, "capacity size"],
 ) -> tuple[ChainState, Transition]:
     """The new state, and `count` draws in arrays that are as long as `probes`."""
     # Under jit, each is traced once however often it is called.

@@ -1,4 +1,4 @@
-"""NUTS for any NumPyro program: chains in threads, a shared warm-up, and a verdict."""
+"""NUTS for any NumPyro program: chains side by side, a shared warm-up, and a verdict."""
 
 import json
 import math
@@ -229,6 +229,12 @@ class _Chains:
         keys = generator.integers(2**32, size=(number, 2), dtype=np.uint32)
         self._place(keys, self._starts(modes, number, generator))
         self._restart_tuning(target.size**-0.25)
+        self._is_sharded = devices.is_sharded(target)
+        # The chains that each call advances. Each team has a thread.
+        each = number if devices.in_step() else 1
+        self._teams = [slice(first, first + each) for first in range(0, number, each)]
+        self._per_call = [2] * len(self._teams)
+        _, self._no_draws = chain.advance(target, self._metric, Effort(), self._states[:each], 0)
 
     def _starts(
         self, modes: Sequence[Mode], number: int, generator: np.random.Generator
@@ -295,50 +301,49 @@ class _Chains:
         """Every chain's next draws. One counts as divergent if any that it stands for was."""
         stop = threading.Event()
         total = length * thinning
-        advance_chain = partial(chain.advance, self._target, self._metric, effort)
+        advance_chains = partial(chain.advance, self._target, self._metric, effort)
         # Warm-up needs only the positions and gradients, and sampling only the sites' values.
         is_warm_up = effort.acceptance > 0
         unwanted: dict[str, Any] = {"values": None} if is_warm_up else {"y": None, "gradient": None}
-        _, no_draws = advance_chain(self._states[0], 0)
         draws = jax.tree.map(
-            lambda like: np.zeros((len(self._states), length, *like.shape[1:]), like.dtype),
-            no_draws._replace(**unwanted),
+            lambda like: np.zeros((len(self._states), length, *like.shape[2:]), like.dtype),
+            self._no_draws._replace(**unwanted),
         )
+        diverged = np.zeros((len(self._states), total), dtype=bool)
 
-        def run_chain(i: int) -> None:
-            diverged = np.zeros(total, dtype=bool)
+        def run_team(i: int) -> None:
+            team = self._teams[i]
             done = 0
-            per_call = 2
             while done < total and not stop.is_set():
-                per_call = min(per_call, total - done)
+                per_call = min(self._per_call[i], total - done)
                 began = time.perf_counter()
-                self._states[i], batch = advance_chain(self._states[i], per_call)
-                diverged[done : done + per_call] = batch.diverging
-                _store(draws, i, batch._replace(**unwanted), done, thinning)
-                advance(per_call)
+                self._states[team], batch = advance_chains(self._states[team], per_call)
+                diverged[team, done : done + per_call] = batch.diverging
+                _store(draws, team, batch._replace(**unwanted), done, thinning)
+                advance(batch.lp.size)
                 done += per_call
-                per_call = self._paced(per_call, time.perf_counter() - began)
-            draws.diverging[i] = diverged.reshape(length, thinning).any(1)
+                self._per_call[i] = self._paced(per_call, time.perf_counter() - began)
 
-        jobs = [partial(run_chain, i) for i in range(len(self._states))]
-        threads.run_all([partial(copy_context().run, job) for job in jobs], cores(), stop)
+        jobs = [partial(copy_context().run, run_team, i) for i in range(len(self._teams))]
+        threads.run_all(jobs, cores(may_be_sharded=self._is_sharded), stop)
+        draws.diverging[:] = diverged.reshape(len(self._states), length, thinning).any(2)
         return draws
 
     def _paced(self, transitions: int, seconds: float) -> int:
         """How many transitions to make in the next call, given what the last one took."""
-        if devices.mesh():
+        if self._is_sharded:
             wanted = _DRAWS_PER_SHARED_CALL
         else:
             wanted = int(transitions * _SECONDS_PER_CALL / seconds)
         return max(1, min(wanted, chain.capacity(self._target)))
 
 
-def _store(draws: Transition, i: int, batch: Transition, done: int, thinning: int) -> None:
-    """Thin a `batch` of chain `i`, which follows `done` transitions, into its place in `draws`."""
+def _store(draws: Transition, team: slice, batch: Transition, done: int, thinning: int) -> None:
+    """Thin a `team`'s `batch`, which follows `done` transitions, into its place in `draws`."""
     first = math.ceil(done / thinning)
-    end = math.ceil((done + len(batch.lp)) / thinning)
-    thinned = take(batch, np.s_[-done % thinning :: thinning])
-    put(draws, np.s_[i, first:end], thinned)
+    end = math.ceil((done + batch.lp.shape[1]) / thinning)
+    thinned = take(batch, np.s_[:, -done % thinning :: thinning])
+    put(draws, np.s_[team, first:end], thinned)
 
 
 def _whitening(
