@@ -17,6 +17,7 @@ from jaxbeh.inference.mle import searcher as batch
 from jaxbeh.inference.nuts import chain
 from jaxbeh.learning import grid, smoothed
 from jaxbeh.mixture import expectation
+from jaxbeh.numerics import devices
 
 pytestmark = pytest.mark.slow
 
@@ -29,8 +30,8 @@ def test_four_devices_and_two_processes_give_the_answer_of_one_device(tmp_path):
         port = str(free.getsockname()[1])
     jobs = {"one": (1,), "four": (4,), "first": (1, port, "0"), "second": (1, port, "1")}
     script, running = Path(__file__).with_name("shared_job.py"), []
-    for name, (devices, *rest) in jobs.items():
-        environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "PYTHONPATH": str(ROOT)}
+    for name, (count, *rest) in jobs.items():
+        environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(count), "PYTHONPATH": str(ROOT)}
         running.append(
             subprocess.Popen([sys.executable, script, tmp_path / name, *rest], env=environment)
         )
@@ -56,24 +57,24 @@ LEARNING, WHOLE_STUDY = (
 
 
 @pytest.mark.parametrize(
-    ("module", "name", "model", "method", "static"),
+    ("module", "name", "model", "method"),
     [
-        (batch, "minimise_batch", study.model(), "mle", {"in_turn": False}),
-        (chain, "transitions", study.model(), "nuts", {}),
-        (programs, "with_first", WHOLE_STUDY, "laplace", {}),
-        (grid, "posterior", LEARNING, "grid", {}),
-        (smoothed, "_em", LEARNING, "em", {}),
-        (expectation, "_em_batch", jb.Mixture(), "em", {}),
+        (batch, "minimise_batch", study.model(), "mle"),
+        (chain, "transitions", study.model(), "nuts"),
+        (programs, "with_first", WHOLE_STUDY, "laplace"),
+        (grid, "posterior", LEARNING, "grid"),
+        (smoothed, "_em", LEARNING, "em"),
+        (expectation, "_em_batch", jb.Mixture(), "em"),
     ],
 )
 def test_each_engine_s_loop_exports_with_no_host_callback(
-    trials, monkeypatch, module, name, model, method, static
+    trials, monkeypatch, module, name, model, method
 ):
     compiled = getattr(module, name)
 
     def export(*arguments, **options):
         exported = jax.export.export(
-            jax.jit(lambda: jax.tree.leaves(compiled(*arguments, **options | static))),
+            jax.jit(lambda: jax.tree.leaves(compiled(*arguments, **options))),
             platforms=["cuda", "tpu"],
         )
         raise Exported(exported().mlir_module())
@@ -84,7 +85,7 @@ def test_each_engine_s_loop_exports_with_no_host_callback(
         return lambda *others: export(first, *jax.device_put(others))
 
     monkeypatch.setattr(module, name, with_first if module is programs else export)
-    with pytest.raises(Exported) as caught:
+    with pytest.raises(Exported) as caught, devices.batching("in step"):
         data = trials[::29].assign(correct=lambda x: x["R"] == x["S"])
         jb.fit(model, data, method=method, precision=None if method == "laplace" else "float32")
     assert not re.search(r"custom_call @\w*callback", str(caught.value))

@@ -69,7 +69,7 @@ def test_known_distributions_are_sampled_from_one_compilation(made_programs):
 def test_draws_do_not_depend_on_how_the_work_is_cut(monkeypatch):
     whole = run(known, Sampling(2, 50, 50)).population["x"]
     monkeypatch.setattr(nuts, "_SECONDS_PER_CALL", 0)
-    monkeypatch.setattr(nuts, "cores", lambda: 1)
+    monkeypatch.setattr(nuts, "cores", lambda **_: 1)
     np.testing.assert_array_equal(run(known, Sampling(2, 50, 50)).population["x"], whole)
 
 

@@ -324,8 +324,9 @@ class _Chains:
                 done += per_call
                 self._per_call[i] = self._paced(per_call, time.perf_counter() - began)
 
-        jobs = [partial(copy_context().run, run_team, i) for i in range(len(self._teams))]
-        threads.run_all(jobs, cores(may_be_sharded=self._is_sharded), stop)
+        jobs = [partial(run_team, i) for i in range(len(self._teams))]
+        workers = cores(may_be_sharded=self._is_sharded)
+        threads.run_all([partial(copy_context().run, job) for job in jobs], workers, stop)
         draws.diverging[:] = diverged.reshape(len(self._states), length, thinning).any(2)
         return draws
 
