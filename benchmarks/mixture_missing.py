@@ -56,6 +56,13 @@ def beyond_sds(data, *columns):
     return data[data["rt"] <= times.transform("mean") + 2.5 * times.transform("std")]
 
 
+def with_straggler(data):
+    """The slowest 10% are trimmed, but for one very slow trial of each study."""
+    is_slow = data["rt"] > limit(data, 0.1)
+    escaped = data[is_slow].groupby("study").head(1).assign(rt=2500.0)
+    return pd.concat([data[~is_slow], escaped]).sort_index()
+
+
 SCENARIOS = {"whole": lambda data: data, "declared-whole": lambda data: data}
 for percent in 2, 5, 10, 20:
     SCENARIOS |= {
@@ -68,6 +75,7 @@ for percent in 2, 5, 10, 20:
 SCENARIOS |= {
     "sd-person": beyond_sds,
     "sd-condition": lambda data: beyond_sds(data, "condition"),
+    "straggler": with_straggler,
     "fast-5": lambda data: data[data["rt"] > limit(data, 0.95)],
 }
 
