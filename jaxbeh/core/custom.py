@@ -23,6 +23,8 @@ class Custom(Model):
         Those of every model, and those of the likelihood's kind of response.
     """
 
+    may_change = True
+
     def __init__(self, likelihood: Likelihood, *formulas: str, **options: Any) -> None:
         if not isinstance(likelihood, Likelihood):
             raise ModelError(f"The first argument must be a jb.Likelihood, not {type(likelihood)}.")

@@ -84,6 +84,7 @@ class Model:
         attribute.
     """
 
+    may_change = False  # Whether its functions are a user's, and so may differ after a fit.
     likelihood: Likelihood
     dynamics: "Dynamics | None" = None
     # How the summary's rows begin that are not named after a parameter, and their ranges.

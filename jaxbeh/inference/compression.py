@@ -45,12 +45,17 @@ def finenesses() -> tuple[int | None, ...]:
 
 
 def agrees_at_points(
-    compressed: Float[np.ndarray, "groups points"], exact: Float[np.ndarray, "groups points"]
+    compressed: Float[np.ndarray, "groups points"],
+    exact: Float[np.ndarray, "groups points"],
+    reaches: Float[np.ndarray, " points"],
 ) -> Bool[np.ndarray, " groups"]:
-    """From log likelihoods at the estimate, which is the first point, and at others about it."""
+    """From log likelihoods at the estimate, which is the first point, and at others about it.
+
+    A point that `reaches` only a share of the way to a limit is allowed that share of the error.
+    """
     with np.errstate(invalid="ignore"):
         drops = np.array([compressed[:, :1] - compressed, exact[:, :1] - exact])
-        is_close = np.abs(drops[0] - drops[1]) < precision.pick(*_TOLERANCE)
+        is_close = np.abs(drops[0] - drops[1]) < reaches * precision.pick(*_TOLERANCE)
     return (is_close | (drops > _RELEVANT).all(0)).all(1)
 
 

@@ -9,7 +9,14 @@ import functools
 import sys
 import zlib
 from collections.abc import Iterator
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -48,11 +55,17 @@ def _contents(value: Any) -> list[Any]:
         return [value.func, value.args, value.keywords]
     if isinstance(value, MethodType):
         return [value.__func__, value.__self__]
+    if isinstance(value, staticmethod | classmethod):
+        return [value.__func__]
+    if isinstance(value, property):
+        return [value.fget]
     if isinstance(value, type):
         return [*value.__bases__, *vars(value).values()] if _is_users(value.__module__) else []
     attributes = getattr(value, "__dict__", {})
     if isinstance(value, SimpleNamespace) or _is_users(type(value).__module__):
-        return [type(value), *attributes.values()]
+        slots = (x for kind in type(value).__mro__ for x in vars(kind).values() if _is_slot(x))
+        in_slots = [getattr(value, slot.__name__, None) for slot in slots]
+        return [type(value), *attributes.values(), *in_slots]
     return [attributes.get("__wrapped__")]
 
 
@@ -65,11 +78,23 @@ def _read_by(function: FunctionType) -> Iterator[Any]:
         return
     yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
     names = _names(function.__code__)
-    for name in names:
-        value = function.__globals__.get(name)
+    waiting = [*map(function.__globals__.get, names), *map(_users_module, names)]
+    modules = set()
+    while waiting:
+        value = waiting.pop()
         yield value
-        if isinstance(value, ModuleType) and _is_users(value.__name__):
-            yield from map(vars(value).get, names)
+        if isinstance(value, ModuleType) and _is_users(value.__name__) and value not in modules:
+            modules.add(value)
+            waiting += map(vars(value).get, names)
+
+
+def _users_module(name: str) -> ModuleType | None:
+    """A function may import one by this name."""
+    return sys.modules.get(name) if name in sys.modules and _is_users(name) else None
+
+
+def _is_slot(attribute: Any) -> bool:
+    return isinstance(attribute, MemberDescriptorType)
 
 
 def _names(code: CodeType) -> list[str]:

@@ -21,6 +21,7 @@ from jaxbeh.core.trials import Trials
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.design.values import with_repeats
 from jaxbeh.errors import ModelError, listing
+from jaxbeh.inference.engine import scored
 from jaxbeh.results import comparisons, contrasts, methods, notes, tables
 from jaxbeh.results.criteria import Observations, evenly
 from jaxbeh.results.fit import Fit
@@ -146,9 +147,22 @@ class FormulaFit(Fit):
     def _compared(self, quantity: str) -> contrasts.Compared:
         if self._draws:
             return comparisons.from_draws(quantity, self._estimates, self._predictors)
+        if self.model.may_change:
+            self._require_same_likelihood()
         cells = self._labelled_cells.values
         compress = self._call.get("options", {}).get("compress", True)
         return comparisons.from_maxima(quantity, self._estimates, cells, compress=compress)
+
+    def _require_same_likelihood(self) -> None:
+        stored = self._tables["overview"]["log_likelihood"].to_numpy()
+        for group in np.flatnonzero(self._usable)[:1]:
+            now = scored(self._estimates[group]).log_likelihood
+            if not np.isclose(now, stored[group], rtol=1e-5, atol=0.01):
+                raise ModelError(
+                    f"The likelihood has changed since this fit: at the estimate it gives "
+                    f"{now:.2f}, and gave {stored[group]:.2f}. Restore any variable that its "
+                    "functions read, or fit again."
+                )
 
     def observations(self, *, by_trial: bool = False) -> Observations:
         if self.model.dynamics and self.method == "nuts":

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import types
 import zlib
 from types import SimpleNamespace
 
@@ -108,6 +109,47 @@ def test_a_fit_follows_a_variable_of_its_likelihood():
     for shift in 0, 2:
         cells = jb.fit(jb.Custom(likelihood), data).cells()
         assert cells["estimate"].item() == pytest.approx(3 - shift, abs=1e-3)
+    fit = jb.fit(jb.Custom(likelihood, "mu ~ half"), data.assign(half=["a"] * 15 + ["b"] * 15))
+    assert abs(fit.contrast("mu", "half")["estimate"].item()) == pytest.approx(90 / 29, abs=1e-3)
+    shift = 1
+    with pytest.raises(jb.ModelError, match="has changed since this fit"):
+        fit.contrast("mu", "half")
+
+
+def test_a_variable_is_followed_through_methods_slots_and_modules(monkeypatch):
+    class Settings:
+        __slots__ = ("own",)
+        static = staticmethod(lambda: shift)
+        of_class = classmethod(lambda _: shift)
+        computed = property(lambda _: shift)
+
+    settings = Settings()
+    package = types.ModuleType("lab")
+    package.config = types.ModuleType("lab.config")
+    monkeypatch.setitem(sys.modules, "lab", package)
+
+    def imported(x):
+        import lab
+
+        return x + lab.config.SHIFT
+
+    functions = [
+        lambda x: x + Settings.static(),
+        lambda x: x + Settings.of_class(),
+        lambda x: x + settings.computed,
+        imported,
+    ]
+    for function in functions:
+        for shift in 1, 2:
+            package.config.SHIFT = shift
+            np.testing.assert_array_equal(apply(function, X), X + shift)
+
+    def from_slot(x):
+        return x + settings.own
+
+    for own in 1, 2:
+        settings.own = own
+        np.testing.assert_array_equal(apply(from_slot, X), X + own)
 
 
 def test_functions_that_differ_only_in_the_argument_they_read_are_kept_apart():

@@ -18,6 +18,7 @@ _Ends = Float[np.ndarray, "groups quantities 2 theta"]
 # For the chosen groups: a result, its peaks with the estimate first, and where its profiles ended.
 Solve = Callable[[Problem, Bool[np.ndarray, " groups"]], tuple[_Result, _Points, _Ends]]
 
+_NEAR = 0.1  # Of the way from the estimate to an upper limit.
 _SAME_POINT = 0.01  # In each element of theta, as a share of how far the profiles move it.
 
 
@@ -53,12 +54,17 @@ def _agrees(
     """Never where the search failed: a rule's node can make a cliff that the trials do not have."""
     groups, _, size = peaks.shape
     ends = ends.reshape(groups, -1, size)
-    points = _distinct(peaks, ends)
+    far = _distinct(peaks, ends)
+    # A kink can leave the limits right, and yet change the slope and curvature at the estimate.
+    near = far[:, :1] + _NEAR * np.nan_to_num(ends[:, 1::2] - far[:, :1])
+    points = np.hstack([far, near])
+    reaches = np.repeat([1, _NEAR], [far.shape[1], near.shape[1]])
     group = np.arange(groups).repeat(points.shape[1])
     compressed = searcher_of(stand_in).log_likelihoods(group, points.reshape(-1, size))
     exact = [problem.log_likelihoods(theta) for theta in points.swapaxes(0, 1)]
     was_profiled = np.isfinite(ends).any((1, 2))
-    return was_profiled & agrees_at_points(compressed.reshape(groups, -1), np.transpose(exact))
+    compressed = compressed.reshape(groups, -1)
+    return was_profiled & agrees_at_points(compressed, np.transpose(exact), reaches)
 
 
 def _distinct(peaks: _Points, ends: _Points) -> _Points:
