@@ -84,7 +84,6 @@ class Model:
         attribute.
     """
 
-    may_change = False  # Whether its functions are a user's, and so may differ after a fit.
     likelihood: Likelihood
     dynamics: "Dynamics | None" = None
     # How the summary's rows begin that are not named after a parameter, and their ranges.
@@ -93,6 +92,7 @@ class Model:
     synonyms: ClassVar[Mapping[str, str]] = {}
     # The value of a row of the summary that means no effect, where that is not 0.
     nulls: ClassVar[Mapping[str, float]] = {}
+    may_change = False  # Whether its functions are a user's, and so may differ after a fit.
     _is_frozen = False
     __signature__: ClassVar[Any] = _Signature()
 

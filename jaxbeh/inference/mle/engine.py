@@ -75,10 +75,11 @@ def maximise(problem: Problem, *, with_limits: bool = True) -> list[Estimate]:
         best = maxima.estimate(searcher, starts, on_link_scale(rows), of_chosen, is_at_pole)
         return (best, held_by_weak_prior(searcher, best)), best.peaks, best.ends
 
+    is_fitted = np.asarray(wanted.any(1))
     if with_limits:
-        best, is_held = solved(problem, wanted.any(1), solve)
+        best, is_held = solved(problem, is_fitted, solve)
     else:  # Compression is checked at the limits.
-        (best, is_held), _, _ = solve(problem, wanted.any(1))
+        (best, is_held), _, _ = solve(problem, is_fitted)
 
     runaway = ridges.runaway(problem, best.theta) * best.converged[:, None]
     drift = runaway @ rows.T * wanted
