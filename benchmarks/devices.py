@@ -20,6 +20,7 @@ import pandas as pd
 
 import jaxbeh as jb
 from jaxbeh.catalogue import MODELS
+from jaxbeh.inference import progress
 from jaxbeh.inference.threads import cores
 from jaxbeh.numerics import devices
 from jaxbeh.programs import calling
@@ -29,7 +30,10 @@ ONE_FIT, STUDY, RECOVERIES = KINDS = ("one fit", "study", "recoveries")
 VALUES = ["estimate", "lower", "upper"]
 TOLERANCE = 0.1  # In standard errors.
 MONTE_CARLO_ERRORS = 4.5  # By which two samplers may differ besides.
-RAGGED = 0.002  # The share of recovered values that may be on another local maximum.
+LEAST_ESS = 100  # A sampler that mixes worse is allowed no more error for it.
+UNSTABLE = (
+    0.01  # The share of values that may differ more. Rounding can move a flat profile's limit.
+)
 BLOCK = 250  # Of recoveries, as `jb.recover` makes them.
 # Shares of the time by which first runs, and then timed fits, must end. The rest is for recoveries.
 COMPILED_BY = 0.6
@@ -91,13 +95,16 @@ def counting_calls() -> Iterator[Counter[str]]:
 def run(job: Job, data: pd.DataFrame, way: devices.Batching, until: float) -> Run:
     entry = MODELS[job.model]
     model = entry.load()(*formulas(job), **entry.example_options)
+    # With its length given, a sampler never repeats a run, so both sides do the same work.
+    options = {"draws": 1000} if model.methods[0] == "nuts" else {}
+    progress.QUIET_SECONDS = 3600
     repeats = 0
     with devices.batching(way), counting_calls() as calls:
         began = time.perf_counter()
         if job.kind == RECOVERIES:
             table, repeats = recover(job, model, data, until)
         else:
-            fit = jb.fit(model, data)
+            fit = jb.fit(model, data, **options)
             table = fit.summary().assign(converged=fit.converged)
         return Run(table, time.perf_counter() - began, calls.total(), repeats)
 
@@ -130,17 +137,20 @@ def gaps(cpu: pd.DataFrame, other: pd.DataFrame) -> np.ndarray:
     ours = cpu[VALUES].to_numpy(float)
     theirs = other[VALUES].to_numpy(float)
     allowed = np.full(ours.shape, TOLERANCE)
+    ended_alike = cpu["converged"].to_numpy() == other["converged"].to_numpy()
     if "ess" in cpu:
-        variance = np.nan_to_num(1 / cpu["ess"] + 1 / other["ess"])
+        ended_alike[:] = True  # One divergence, which is chance, decides that.
+        variance = np.nan_to_num(sum(1 / x["ess"].clip(lower=LEAST_ESS) for x in (cpu, other)))
         # A normal's 2.5% point has 2.7 times the Monte Carlo error of its mean.
         allowed += MONTE_CARLO_ERRORS * np.outer(np.sqrt(variance), [1, 2.7, 2.7])
     with np.errstate(invalid="ignore", divide="ignore"):
-        se = (ours[:, 2:] - ours[:, 1:2]) / 3.92
+        # The far limit of a skewed interval is judged by its own distance from the estimate.
+        se = np.maximum((ours[:, 2:] - ours[:, 1:2]) / 2, np.abs(ours - ours[:, :1])) / 1.96
         se = np.where(np.isfinite(se) & (se > 0), se, np.maximum(np.abs(ours[:, :1]), 1e-3) / 10)
         shares = np.abs(ours - theirs) / se / allowed
     is_same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
     shares = np.where(is_same, 0, np.where(np.isnan(shares), np.inf, shares)).max(1)
-    return np.where(cpu["converged"].to_numpy() == other["converged"].to_numpy(), shares, np.inf)
+    return np.where(ended_alike, shares, np.inf)
 
 
 class Worker:
@@ -197,11 +207,11 @@ class Worker:
         return timed.seconds * (self.job.repeats / timed.repeats if timed.repeats else 1)
 
 
-def run_together(
-    pairs: Sequence[tuple[Worker, Worker]], deadline_at: Callable[[float], float]
-) -> None:
+def run_together(pairs: Sequence[tuple[Worker, Worker]], end: float) -> None:
     """All compile at once. Then each has the accelerator to itself, while the cores work on."""
-    compiled_by, fitted_by, end = map(deadline_at, (COMPILED_BY, FITTED_BY, 1))
+    now = time.time()
+    compiled_by = now + COMPILED_BY * (end - now)
+    fitted_by = now + FITTED_BY * (end - now)
     for core, (cpu, _) in enumerate(pairs):
         cpu.start(pin, core)
         cpu.start(simulate, cpu.job)
@@ -241,7 +251,7 @@ def report(cpu: Worker, accelerator: Worker) -> int:
     rows = min(len(ours.table), len(theirs.table)) if job.kind == RECOVERIES else None
     shares = gaps(ours.table[:rows], theirs.table[:rows])
     beyond = int((shares > 1).sum())
-    agrees = beyond <= RAGGED * len(shares)
+    agrees = beyond <= UNSTABLE * len(shares)
     verdict = "agree" if agrees else "DISAGREE"
     if beyond:
         verdict += f", with {beyond} of {len(shares):,} values apart"
@@ -291,7 +301,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         for kind in KINDS
         for model in (options.models if kind == ONE_FIT else options.large)
     ]
-    device = "the CPU, standing in" if options.stand_in else computed["device"]
+    device = "a stand-in CPU" if options.stand_in else computed["device"]
     print(
         f"One CPU core in turn, beside {device} in step. Times are elapsed seconds.\n"
         f"It ends within {options.seconds:g} s. Recoveries that would not are cut short, and their "
@@ -309,7 +319,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             for x in jobs[first : first + at_once]
         ]
         try:
-            run_together(pairs, lambda share: began + share * options.seconds)
+            run_together(pairs, began + options.seconds)
         finally:
             for pair in pairs:
                 for worker in pair:
