@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -55,7 +56,8 @@ def test_sampled_fits_are_scored_by_people_integrated_out(counts, sampled):
 
 
 def test_maximised_fits_get_aic_and_bic(maximised, fit):
-    for one, size, n in (maximised, 5, 40), (fit, 32, 3120):
+    (only_cuts,) = re.findall(r"\((\d+) trials\) serve only as cuts", " ".join(fit.notes))
+    for one, size, n in (maximised, 5, 40), (fit, 32, 3120 - int(only_cuts)):
         table, height = jb.compare({"a": one}), one.overview()["log_likelihood"].sum()
         assert table["aic"][0] == pytest.approx(2 * size - 2 * height)
         assert table["bic"][0] == pytest.approx(np.log(n) * size - 2 * height)
