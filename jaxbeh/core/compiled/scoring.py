@@ -27,6 +27,8 @@ def total(scores: Scores) -> Float[Array, "length rows"]:
 
 
 def _by_source(scores: Scores) -> Float[Array, "2 trials"]:
+    # Fused with the stacking, the likelihood's loop is not vectorised and takes six times as long.
+    scores = jax.lax.optimization_barrier(scores)
     never = jnp.full_like(scores.model, -jnp.inf)
     contaminant = never if scores.contaminant is None else scores.contaminant
     return jnp.stack([scores.model, contaminant]).reshape(2, -1)
