@@ -77,7 +77,7 @@ SIMULATED = {
     "LBA": of_example("LBA", OF_RACES | {"sv": 0.15}, ["v ~ match"], contaminant=0.02),
     "Wiener": of_example(
         "Wiener",
-        {"v": 0.3, "a": 0.15, "z": 0.2, "sv": 0.4, "ndt": 0.1, "contaminant": 0.7},
+        {"v": 0.3, "a": 0.15, "sv": 0.4, "ndt": 0.1, "contaminant": 0.7},
         contaminant=0.02,
     ),
     "LNR": of_example("LNR", {"m": 0.15, "s": 0.15, "ndt": 0.1}, ["m ~ match"]),
@@ -110,6 +110,8 @@ REAL = {
     **{name: of_forstmann(name) for name in ("RDM", "LBA", "Wiener", "LNR")},
     "Times": of_forstmann("Times", {}),
 }
+# The simulated diffusion has only accuracy, and so no bias.
+REAL["Wiener"] = REAL["Wiener"]._replace(parameters=("v", "a", "z", "sv", "ndt", "contaminant"))
 
 
 def with_terms(formulas, parameters, terms):
