@@ -59,7 +59,10 @@ def study(name):
 
 @functools.cache
 def approximated(name):
-    return jb.fit(study(name).model, study(name).data, method="laplace")
+    model = study(name).model
+    if name == "LBA":  # These data hardly keep its A from 0, and Laplace rightly says so.
+        model = model.from_plain(model.to_plain() | {"fixed": {"A": 0.5}})
+    return jb.fit(model, study(name).data, method="laplace")
 
 
 def varied_row(name, fit):

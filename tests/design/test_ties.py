@@ -219,5 +219,5 @@ def test_a_race_with_tied_parameters_is_recovered_and_compared():
     compared = jb.compare({"tied": fit, "free": free}).set_index("model")
     assert compared["parameters"].to_dict() == {"tied": 5, "free": 7}
     assert 0 < compared["log_likelihood"]["free"] - compared["log_likelihood"]["tied"] < 4
-    rows = jb.recover(model, true, design, repeats=10).repeats()
+    rows = jb.recover(model, true, design, repeats=50).repeats()
     assert (rows["estimate"] / rows["true"]).mean() == pytest.approx(1, abs=0.03)

@@ -140,6 +140,6 @@ def test_the_plain_diffusion_does_not_fit_roitman_s_monkeys(real):
     assert "It converged, but does not fit: " in fit.headline()
     pooled = fit.check().query("monkey.isna()")
     slowest = pooled.query("coh == 0 and summary == '90th percentile of errors'").iloc[0]
-    data = pd.read_csv(path).query("coh == 0 and correct == 0")
+    data = pd.read_csv(path)[fit._trials.is_scored].query("coh == 0 and correct == 0")
     assert slowest["observed"] == pytest.approx(data["rt"].quantile(0.9), abs=0.02)
     assert slowest["misfit"] and slowest["predicted"] > slowest["observed"] + 0.1

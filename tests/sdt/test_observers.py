@@ -207,6 +207,6 @@ def test_tied_conditions_are_fitted_as_one(people):
     effects = " + (1 | subject)" if people > 1 else ""
     tied = jb.SDT(f"d ~ cue{effects}", tied={"d_cue[c]": "d_cue[b]"}, variance="equal")
     as_one = jb.SDT(f"d ~ late{effects}", variance="equal")
-    fits = [jb.fit(x, data, method="mle") for x in (tied, as_one)]
+    fits = [jb.fit(x, data, method="mle", pool=x is as_one) for x in (tied, as_one)]
     ours, merged = (x.summary().query("parameter != 'mu_d'")[["estimate", "lower"]] for x in fits)
     np.testing.assert_allclose(ours, merged, atol=1e-3)
