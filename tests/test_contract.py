@@ -61,7 +61,7 @@ def study(name):
 def approximated(name):
     model = study(name).model
     if name == "LBA":  # These data hardly keep its A from 0, and Laplace rightly says so.
-        model = model.from_plain(model.to_plain() | {"fixed": {"A": 0.5}})
+        model = model.from_plain(model.to_plain() | {"fixed": {"A": 0.5, "sv": 1.0}})
     return jb.fit(model, study(name).data, method="laplace")
 
 
