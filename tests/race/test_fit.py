@@ -90,15 +90,21 @@ def test_standard_errors_beside_a_bound_are_those_with_it_held():
     np.testing.assert_allclose(free.query("parameter != 'A'")["se"], held["se"], rtol=0.03)
 
 
-def test_failing_groups_leave_the_others_as_they_were(fit, trials):
+@pytest.fixture(scope="module")
+def whole(trials):
+    """Under the cuts, a limit on the ridge to A = 0 can move by 0.05 SE with mere rounding."""
+    return jb.fit(study.model(truncation=None), trials, by="subject")
+
+
+def test_failing_groups_leave_the_others_as_they_were(whole, trials):
     person = trials.query("subject == 0")
     bad = [person[:3].assign(subject=10), person.assign(subject=11, rt=0.3)]
     gap = person.query("E != 'neutral'").assign(subject=12)
-    mixed = jb.fit(study.model(), pd.concat([*bad, trials, gap]), by="subject")
+    mixed = jb.fit(whole.model, pd.concat([*bad, trials, gap]), by="subject")
     assert mixed.overview()["converged"].tolist() == [False, False, True, True, True, True, True]
     assert not mixed.converged
     others = mixed.cells().query("subject < 10")[["estimate", "lower", "upper"]]
-    np.testing.assert_allclose(others, fit.cells()[others.columns], rtol=2e-3, atol=1e-3)
+    np.testing.assert_allclose(others, whole.cells()[others.columns], rtol=2e-3, atol=1e-3)
     missing = mixed.cells().query("subject == 12 and estimate != estimate")
     assert missing["E"].tolist() == ["neutral"]
     notes = " ".join(mixed.notes)
@@ -132,12 +138,12 @@ def test_a_change_of_time_scale_rescales_the_parameters(whole, trials):
         np.testing.assert_allclose(slow.cells()[column] / factor, cells[column], atol=5e-3)
 
 
-def test_contrast_coding_changes_coefficients_but_not_cells(fit, trials):
-    model = jb.RDM("v ~ 0 + match", "k ~ C(E, Sum)", choice="R", stimulus="S")
+def test_contrast_coding_changes_coefficients_but_not_cells(whole, trials):
+    model = jb.RDM("v ~ 0 + match", "k ~ C(E, Sum)", choice="R", stimulus="S", truncation=None)
     coded = jb.fit(model, trials, by="subject")
     columns = ["estimate", "lower", "upper"]
-    np.testing.assert_allclose(coded.cells()[columns], fit.cells()[columns], atol=5e-3)
-    mean = np.log(cell(fit, "k")["estimate"]).groupby(fit.cells()["subject"]).mean()
+    np.testing.assert_allclose(coded.cells()[columns], whole.cells()[columns], atol=5e-3)
+    mean = np.log(cell(whole, "k")["estimate"]).groupby(whole.cells()["subject"]).mean()
     intercept = coded.summary().query("parameter == 'k_Intercept'")["estimate"]
     np.testing.assert_allclose(intercept, mean, atol=1e-3)
 
