@@ -90,13 +90,8 @@ def test_standard_errors_beside_a_bound_are_those_with_it_held():
     np.testing.assert_allclose(free.query("parameter != 'A'")["se"], held["se"], rtol=0.03)
 
 
-@pytest.fixture(scope="module")
-def whole(trials):
-    """Under the cuts, a limit on the ridge to A = 0 can move by 0.05 SE with mere rounding."""
-    return jb.fit(study.model(truncation=None), trials, by="subject")
-
-
 def test_failing_groups_leave_the_others_as_they_were(whole, trials):
+    """Under the cuts, a limit on the ridge to A = 0 can move by 0.05 SE with mere rounding."""
     person = trials.query("subject == 0")
     bad = [person[:3].assign(subject=10), person.assign(subject=11, rt=0.3)]
     gap = person.query("E != 'neutral'").assign(subject=12)
