@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _MOST_AT_FULL_STRENGTH = 100  # Trials, for the weak prior.
 
+NORMALISER = "the normaliser"
+
 # Each parameter's natural value. An axis along which it does not vary may have size 1.
 Values = Mapping[str, Float[np.ndarray, "trials #options"]]
 Starts = Mapping[str, Float[np.ndarray, "groups starts"]]
@@ -37,6 +39,15 @@ class Chunk(eqx.Module):
     @abc.abstractmethod
     def scores(self, parameters: Mapping[str, Float[Array, "#options #rows"]]) -> Scores:
         """The parameters are in natural units."""
+
+    def normaliser(
+        self, parameters: Mapping[str, Float[Array, "#options #rows"]]
+    ) -> Float[Array, " rows"]:
+        """For dynamics: a costly log probability that `scores` needs, whatever the outcomes.
+
+        Given under the name `NORMALISER` among its parameters, `scores` does not work it out.
+        """
+        raise NotImplementedError
 
 
 class Layout(NamedTuple):
@@ -87,6 +98,10 @@ class Trials(abc.ABC):
         In a chunk, every array that has any axes has the rows on its last.
         """
         raise NotImplementedError
+
+    def normaliser_cells(self, groups: Groups) -> Groups | None:
+        """For dynamics: trials that share a `Chunk.normaliser`. None, if there is no such thing."""
+        return None
 
     def starts(self, members: Sequence[Int[np.ndarray, " some"]]) -> Starts:
         """Natural values that suit each set of trials, the most ordinary first.

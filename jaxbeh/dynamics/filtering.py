@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
+from jaxbeh.dynamics.table import Table
 from jaxbeh.numerics.logarithm import log
 
 # A trial's likelihood can be far narrower than the state, and would fall between Gauss-Hermite
@@ -26,9 +27,9 @@ _TINY = 1e-20  # A variance for a state that is known.
 
 States = Float[Array, "*trials_and_runs"]
 AtNodes = Float[Array, "*trials_and_runs nodes"]
-# From one step's data, parameters and states to log likelihoods. The last two have a last axis of
-# nodes, which is the one that the compiler vectorises.
-Observe = Callable[[Any, Any, AtNodes], AtNodes]
+# From one step's data, parameters, states and any table's values at them, to log likelihoods. All
+# but the data have a last axis of nodes, which is the one that the compiler vectorises.
+Observe = Callable[[Any, Any, AtNodes, AtNodes | None], AtNodes]
 
 
 class Runs(NamedTuple):
@@ -37,6 +38,7 @@ class Runs(NamedTuple):
     data: Any
     parameters: Any  # These are differentiated, and the data are not.
     step_variance: States  # That which the state gains before each trial.
+    cell: Int[Array, "*trials_and_runs"] | None = None  # Of the table, if there is one.
 
 
 class FilteredState(NamedTuple):
@@ -46,22 +48,27 @@ class FilteredState(NamedTuple):
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def run_filter(observe: Observe, runs: Runs, x0: Float[Array, "*runs"]) -> FilteredState:
-    return _filtered(observe, runs, x0, with_slopes=False)[0]
+def run_filter(
+    observe: Observe, runs: Runs, x0: Float[Array, "*runs"], table: Table | None
+) -> FilteredState:
+    return _filtered(observe, runs, x0, table, with_slopes=False)[0]
 
 
-def _filtered(observe: Observe, runs: Runs, x0: Array, *, with_slopes: bool) -> Any:
-    """With what each step was given, and any slopes of its heights in the parameters and nodes."""
+def _filtered(
+    observe: Observe, runs: Runs, x0: Array, table: Table | None, *, with_slopes: bool
+) -> Any:
+    """With what each step was given, and any slopes of its heights in what `observe` takes."""
 
     def step(before: tuple[Array, Array], trial: Runs) -> tuple[tuple[Array, Array], Any]:
         mean, variance = before
         variance += trial.step_variance + _TINY
+        heights_at = partial(_heights, observe, trial, table)
         arguments = _at_nodes(trial.parameters, mean, variance)
         if with_slopes:
-            heights, pull_back = jax.vjp(partial(observe, trial.data), *arguments)
+            heights, pull_back = jax.vjp(heights_at, *arguments, jnp.zeros_like(arguments[1]))
             slopes = pull_back(jnp.ones_like(heights))
         else:
-            heights = observe(trial.data, *arguments)
+            heights = heights_at(*arguments)
             slopes = None
         now = _updated(heights, mean, variance)
         return (now.mean, now.variance), (now, (heights, mean, variance), slopes)
@@ -71,12 +78,14 @@ def _filtered(observe: Observe, runs: Runs, x0: Array, *, with_slopes: bool) -> 
 
 @run_filter.defjvp
 def _run_filter_jvp(
-    observe: Observe, primals: tuple[Runs, Array], tangents: tuple[Runs, Array]
+    observe: Observe, primals: tuple[Any, ...], tangents: tuple[Any, ...]
 ) -> tuple[FilteredState, FilteredState]:
     """The likelihood gives its slopes along with its value, and then only a linear loop remains."""
-    d_runs, d_x0 = tangents
-    filtered, given, (in_parameters, in_x) = _filtered(observe, *primals, with_slopes=True)
-    heights, _, variance = given
+    runs, _, table = primals
+    d_runs, d_x0, d_table = tangents
+    filtered, given, slopes = _filtered(observe, *primals, with_slopes=True)
+    in_parameters, in_x, in_tabulated = slopes
+    heights, mean, variance = given
     _, linear = jax.linearize(_updated, *given)
 
     def change(slope: Array, d_parameter: Array) -> AtNodes:
@@ -86,6 +95,8 @@ def _run_filter_jvp(
     zero = jnp.zeros_like(variance)
     one = jnp.ones_like(variance)
     changes = jax.tree.leaves(jax.tree.map(change, in_parameters, d_runs.parameters))
+    if table is not None:
+        changes.append(in_tabulated * d_table.at(runs.cell, _nodes(mean, variance)))
     direct = linear(sum(changes), zero, zero)
     per_mean = linear(in_x, one, zero)
     x_per_variance = NODES.astype(variance.dtype) * (0.5 / jnp.sqrt(variance))[..., None]
@@ -101,12 +112,30 @@ def _run_filter_jvp(
     return filtered, jax.lax.scan(step, (d_x0, zero[0]), steps)[1]
 
 
+def _heights(
+    observe: Observe,
+    trial: Runs,
+    table: Table | None,
+    parameters: Any,
+    x: AtNodes,
+    nudge: AtNodes | float = 0.0,
+) -> AtNodes:
+    """`nudge` is added to the table's values, so that there is a slope in them."""
+    if table is None or trial.cell is None:
+        return observe(trial.data, parameters, x, None)
+    return observe(trial.data, parameters, x, table.at(trial.cell, x) + nudge)
+
+
 def _at_nodes(parameters: Any, mean: States, variance: States) -> tuple[Any, AtNodes]:
     """A copy of the parameters for each node, and the state there."""
     copies = jax.tree.map(
         lambda p: jnp.broadcast_to(p[..., None], (*p.shape, len(NODES))), parameters
     )
-    return copies, mean[..., None] + jnp.sqrt(variance)[..., None] * NODES.astype(mean.dtype)
+    return copies, _nodes(mean, variance)
+
+
+def _nodes(mean: States, variance: States) -> AtNodes:
+    return mean[..., None] + jnp.sqrt(variance)[..., None] * NODES.astype(mean.dtype)
 
 
 def _updated(heights: AtNodes, mean: States, variance: States) -> FilteredState:
@@ -126,13 +155,15 @@ def _updated(heights: AtNodes, mean: States, variance: States) -> FilteredState:
     )
 
 
-def smooth(observe: Observe, runs: Runs, x0: Float[Array, "*runs"]) -> tuple[States, States]:
+def smooth(
+    observe: Observe, runs: Runs, x0: Float[Array, "*runs"], table: Table | None
+) -> tuple[States, States]:
     """The state's mean and variance given the whole run, by expectation propagation.
 
     The filter makes each trial normal about what came before it. A second pass does so about what
     comes after it too, which matters where the state moves fast.
     """
-    first = run_filter(observe, runs, x0)
+    first = run_filter(observe, runs, x0, table)
     mean, variance = _backward(first.mean, first.variance, runs.step_variance)
     # What the later trials say of each state, as a quadratic about the filter's mean.
     slopes = (mean - first.mean) / variance
@@ -144,7 +175,7 @@ def smooth(observe: Observe, runs: Runs, x0: Float[Array, "*runs"]) -> tuple[Sta
         predicted = variance_before + trial.step_variance + _TINY
         with_later = 1 / (1 / predicted + curvature)
         pulled = mean_before + with_later * (slope - curvature * (mean_before - centre))
-        heights = observe(trial.data, *_at_nodes(trial.parameters, pulled, with_later))
+        heights = _heights(observe, trial, table, *_at_nodes(trial.parameters, pulled, with_later))
         both = _updated(heights, pulled, with_later)
         without_later = 1 / jnp.maximum(1 / both.variance - curvature, 0.1 / predicted)
         now = both.mean - without_later * (slope - curvature * (both.mean - centre)), without_later

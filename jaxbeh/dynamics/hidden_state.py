@@ -1,35 +1,32 @@
 """One hidden state, which follows a random walk and moves the parameters of a likelihood."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Bool, Float, Int, UInt64
+from jaxtyping import Bool, Float, Int, UInt64
 
 from jaxbeh.arguments import names
 from jaxbeh.columns import assigned, beside
-from jaxbeh.core.compiled.scoring import total
 from jaxbeh.core.dynamics import Dynamics
 from jaxbeh.core.model import Model
-from jaxbeh.core.trials import Chunk, Layout, Obstacles, Scores, Starts, Trials, Values
+from jaxbeh.core.trials import Layout, Obstacles, Starts, Trials, Values
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.design import variables
 from jaxbeh.design.declaration import require_distinct
 from jaxbeh.design.parameter import Parameter
-from jaxbeh.dynamics.filtering import NODES, Runs, run_filter, smooth
+from jaxbeh.dynamics.chunks import Cells, Drive, HiddenStateChunk
+from jaxbeh.dynamics.filtering import NODES
 from jaxbeh.dynamics.runs import side_by_side
+from jaxbeh.dynamics.table import STATES
 from jaxbeh.errors import DataError
 from jaxbeh.numerics import precision
 
-# From the parameters, the state and each option's number, to the parameters that the state moves.
-# They all broadcast against each other.
-Drive = Callable[[Mapping[str, Any], Any, Any], Mapping[str, Any]]
+_MOST_TABULATED = 0.5  # A table's points, as a share of the nodes whose normalisers it gives.
 
 
 @dataclass(frozen=True)
@@ -55,54 +52,6 @@ class HiddenState(Dynamics):
         self, trials: Trials, by: Sequence[str], places: Int[np.ndarray, " trials"]
     ) -> "HiddenStateTrials":
         return HiddenStateTrials(self, trials, by, places)
-
-
-class HiddenStateChunk(Chunk):
-    """Its rows are the steps of some runs side by side."""
-
-    trials: Chunk  # Each is a chunk of one trial, with first axes of steps and lanes.
-    is_real: Bool[Any, "steps lanes"]
-    steps: Float[Any, "steps lanes"]  # Since the trial before.
-    option: Int[Any, "steps lanes options"]
-    drive: Drive = eqx.field(static=True)
-
-    def scores(self, parameters: Mapping[str, Float[Array, "#options #rows"]]) -> Scores:
-        filtered = run_filter(partial(_observe, self.drive), *self._runs(parameters))
-        return Scores(filtered.log_prob.reshape(1, -1))
-
-    def states(
-        self, parameters: Mapping[str, Float[Array, "#options #rows"]]
-    ) -> tuple[Float[Array, " rows"], Float[Array, " rows"]]:
-        """The mean and SD of each trial's, given its whole run."""
-        mean, variance = smooth(partial(_observe, self.drive), *self._runs(parameters))
-        return mean.ravel(), jnp.sqrt(variance).ravel()
-
-    def _runs(self, parameters: Mapping[str, Array]) -> tuple[Runs, Float[Array, " lanes"]]:
-        shape = self.is_real.shape
-        by_trial = {
-            name: jnp.broadcast_to(x, (len(x), self.is_real.size))
-            .reshape(-1, *shape)
-            .swapaxes(0, 1)
-            for name, x in parameters.items()
-        }
-        step_variance = by_trial.pop("q")[:, 0] * self.steps
-        x0 = by_trial.pop("x0")[0, 0]
-        return Runs((self.trials, self.is_real, self.option), by_trial, step_variance), x0
-
-
-def _observe(
-    drive: Drive, data: Any, parameters: Any, x: Float[Array, "lanes nodes"]
-) -> Float[Array, "lanes nodes"]:
-    """The nodes of all lanes, end to end, are the rows of one chunk."""
-
-    def as_rows(of_lanes: Array) -> Array:
-        return jnp.moveaxis(of_lanes, 0, -1).repeat(x.shape[1], axis=-1)
-
-    trials, is_real, option = data
-    trials = jax.tree.map(lambda each: as_rows(each[..., 0] if each.ndim > 1 else each), trials)
-    parameters = {name: value.reshape(len(value), -1) for name, value in parameters.items()}
-    scores = trials.scores({**parameters, **drive(parameters, x.ravel(), as_rows(option))})
-    return jnp.where(is_real[:, None], total(scores).reshape(x.shape), 0)
 
 
 class HiddenStateTrials(Trials):
@@ -165,7 +114,27 @@ class HiddenStateTrials(Trials):
             (rows % self.design.options).reshape(*shape, -1),
             self.dynamics.drive,
         )
-        return Layout(packing, chunks, rows.mT, cost=len(NODES) * packing.real.shape[1])
+        layout = Layout(packing, chunks, rows.mT, cost=len(NODES) * packing.real.shape[1])
+        cells = self._cells(groups, lanes.trials)
+        if cells is None:
+            return layout
+        tabulated = layout._replace(chunks=replace(chunks, cells=cells))
+        return layout._replace(compress=lambda fineness, _: None if fineness else tabulated)
+
+    def _cells(self, groups: Groups, trials: Int[np.ndarray, "chunks steps lanes"]) -> Cells | None:
+        """Those of each chunk, stacked. None, if tables would save too little."""
+        cells = self.unlinked.normaliser_cells(groups)
+        if cells is None:
+            return None
+        filled = np.where(trials < 0, trials[:, :1, :1].clip(0), trials)
+        codes = cells.codes[filled].reshape(len(trials), -1)
+        distinct = [np.unique(x, return_index=True, return_inverse=True) for x in codes]
+        _, examples, of_trial = zip(*distinct, strict=True)
+        most = max(map(len, examples))
+        if most * len(STATES) > _MOST_TABULATED * codes.shape[1] * len(NODES):
+            return None
+        padded = np.array([np.resize(rows, most) for rows in examples])
+        return Cells(np.reshape(of_trial, trials.shape), padded)
 
     def starts(self, members: Sequence[Int[np.ndarray, " some"]]) -> Starts:
         return self.dynamics.starts(self.unlinked.starts(members))

@@ -226,9 +226,12 @@ class LearningRaceFit(FormulaFit):
         if not usable:
             return pd.DataFrame(columns=CURVES, dtype=float)
         generators = self._generator(1, None).spawn(len(self._groups))
+        problems = {self._estimates[i].problem for i in usable}
+        stand_ins = {x: x.compressed(0, np.ones(len(x.groups), dtype=bool)) for x in problems}
 
         def of_group(i: int) -> pd.DataFrame:
-            table = curves.of_estimate(self._estimates[i], generators[i])
+            estimate = self._estimates[i]
+            table = curves.of_estimate(estimate, stand_ins[estimate.problem], generators[i])
             advance(1 / len(usable))
             return table
 

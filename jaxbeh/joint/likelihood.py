@@ -49,12 +49,12 @@ def log_likelihood(
     t = jnp.where(is_seen, jnp.where(is_seen, rt, 0) - ndt, 1)
     is_error = jnp.where(correct > 0, 0, 1)
     runs = Runs((is_seen, is_error), (t, v, A, k, share), jnp.maximum(q, 0))
-    log_prob = run_filter(_observe, runs, x0[0]).log_prob.sum(0)
+    log_prob = run_filter(_observe, runs, x0[0], None).log_prob.sum(0)
     is_outside = (q < 0) | (is_seen & (correct != 0) & (correct != 1))
     return jnp.where(is_outside.any(0), -jnp.inf, log_prob)
 
 
-def _observe(data: Any, parameters: Any, x: Float[Array, "*batch nodes"]) -> Array:
+def _observe(data: Any, parameters: Any, x: Float[Array, "*batch nodes"], _: None) -> Array:
     is_seen, is_error = (each[..., None] for each in data)
     t, v, A, k, share = parameters
     of_winner = wald_log_prob(t, drift(x, v, share, is_error), A, k)

@@ -1,19 +1,20 @@
 """The hidden states of a fit's trials, given their runs and a draw of the parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
 from jaxbeh import programs
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.simulation import fitted_values
 from jaxbeh.core.trials import Values
-from jaxbeh.dynamics.hidden_state import HiddenStateChunk
-from jaxbeh.numerics import precision
+from jaxbeh.dynamics.chunks import HiddenStateChunk
+from jaxbeh.dynamics.filtering import NODES
+from jaxbeh.numerics import devices, precision
 
 
 def fitted_values_and_states(
@@ -44,17 +45,36 @@ def fitted_values_and_states(
             chunk = jax.tree.map(lambda x: x[i], layout.chunks)  # noqa: B023
             of_chunk = {name: x[:draws, places, 0] for name, x in values.items()}
             with precision.scope():
-                mean, sd = jax.device_get(smoothed(chunk, of_chunk))
+                mean, sd = smoothed(chunk, of_chunk)
             real = layout.packing.real[i]
             states[:, places[real]] = mean[:, real] + sd[:, real] * states[:, places[real]]
     chosen = {name: x[:, place[rows]].reshape(-1, x.shape[2]) for name, x in values.items()}
     return chosen, states[:, place[rows]].ravel()
 
 
-@partial(programs.jit, one_core=True)
 def smoothed(
-    chunk: HiddenStateChunk, values: dict[str, Float[Any, "draws rows"]]
-) -> tuple[Float[Array, "draws rows"], Float[Array, "draws rows"]]:
+    chunk: HiddenStateChunk, values: dict[str, Float[np.ndarray, "draws rows"]]
+) -> tuple[Float[np.ndarray, "draws rows"], Float[np.ndarray, "draws rows"]]:
     """The mean and SD of each trial's state, at each draw."""
+    return _at_draws(HiddenStateChunk.states, chunk, values)
+
+
+def log_probs(
+    chunk: HiddenStateChunk, values: dict[str, Float[np.ndarray, "draws rows"]]
+) -> Float[np.ndarray, "draws 1 rows"]:
+    """Of each trial, given those before it."""
+    return _at_draws(HiddenStateChunk.scores, chunk, values).model
+
+
+def _at_draws(
+    method: Callable[..., Any],
+    chunk: HiddenStateChunk,
+    values: dict[str, Float[np.ndarray, "draws rows"]],
+) -> Any:
     with_options = {name: x[:, None] for name, x in values.items()}
-    return jax.lax.map(chunk.states, with_options, batch_size=20)
+    return precision.fetch(_mapped(method, chunk, with_options))
+
+
+@partial(programs.jit, one_core=True)
+def _mapped(method: Callable[..., Any], chunk: HiddenStateChunk, values: dict[str, Any]) -> Any:
+    return devices.mapped(partial(method, chunk), values, trials=chunk.is_real.size * len(NODES))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from benchmarks.joint_recovery import following, on_a_fine_grid
 from jaxbeh.cli import main as cli
 from jaxbeh.core.compiled.hierarchy import slopes
 from jaxbeh.dynamics import filtering
+from jaxbeh.dynamics.table import STATES, Table
 from jaxbeh.joint import curves
 
 TRUE = {"v": 1.5, "A": 0.5, "k": 1.0, "ndt": 0.3, "q": 0.05, "x0": 0.3, "share": 0.4}
@@ -158,3 +161,61 @@ def test_with_group_effects_the_gradient_is_each_person_s_own(double):
     exact, exact_slopes = jax.vmap(jax.value_and_grad(one_person))(effects.T, runs)
     np.testing.assert_allclose(heights, exact, rtol=1e-10)
     np.testing.assert_allclose(ours, exact_slopes.T, rtol=1e-8)
+
+
+def test_a_table_follows_each_cell_s_function(double):
+    def functions(x):
+        return np.stack([np.tanh(x), np.logaddexp(0, x / 2)])
+
+    x = np.random.default_rng(0).standard_t(3, 500).clip(-45, 45)
+    at = jax.jit(lambda values: Table.through(values).at(np.arange(2), np.stack([x, x])))
+    np.testing.assert_allclose(at(functions(STATES)), functions(x), atol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options", [{}, {"contaminant": 0, "deadline": 1.0, "truncation": (0.45, None)}]
+)
+def test_tabulated_cuts_give_the_likelihood_and_gradient_of_exact_ones(double, learner, options):
+    data = pd.concat([learner.assign(level=1), learner.assign(level=2, rt=learner["rt"] * 1.1)])
+    long = data.assign(block=data["block"] % 2).dropna().drop(columns="trial")
+    problem = problems.bound(jb.LearningRace("k ~ C(level)", run="block", **options), long)
+    stand_in = problem.compressed(0, np.ones(1, dtype=bool))
+    assert stand_in is not problem
+    span = problem.layout.packing.spans[0]
+    both = jax.jit(lambda objective, theta: objective.value_and_grad(theta, span))
+    for theta in problem.starts[0]:
+        ours, exact = (np.hstack(both(x.objective, theta)) for x in (stand_in, problem))
+        np.testing.assert_allclose(ours, exact, rtol=1e-4, atol=2e-3)
+
+
+@pytest.mark.slow
+def test_tabulated_cuts_give_each_person_their_own_slopes(double):
+    model = jb.LearningRace("k ~ (1 | id)", "v ~ (1 | id)", run="block")
+    design = pd.MultiIndex.from_product([range(2), [1, 2], range(80)], names=["id", "block", "t"])
+    values = TRUE | {"sd": 0.2, "contaminant": 0.02}
+    problem = problems.bound(model, jb.simulate(model, values, design.to_frame(index=False)))
+    stand_in = problem.compressed(0, np.ones(1, dtype=bool))
+    assert stand_in is not problem
+    given = problem.structure.stated(values), (np.reshape(range(4), (2, 2)) / 9,), np.ones(2)
+    ours, exact = (jax.tree.leaves(slopes(x.hierarchy, *given)) for x in (stand_in, problem))
+    for pair in zip(ours, exact, strict=True):
+        np.testing.assert_allclose(*pair, rtol=1e-4, atol=2e-3)
+
+
+@pytest.mark.slow
+def test_quick_curves_are_exact_ones_and_a_wrong_stand_in_is_not_used(double, learner, monkeypatch):
+    fixed = {name: x for name, x in TRUE.items() if name != "q"}
+    model = jb.LearningRace(run="block", fixed=fixed)
+    (estimate,) = jb.fit(model, learner)._estimates
+    stand_in = estimate.problem.compressed(0, np.ones(1, dtype=bool))
+    draws = [(estimate.point + shift, ()) for shift in np.linspace(-1, 1, curves.DRAWS)]
+    monkeypatch.setattr(curves, "_draws", lambda *_: (draws, np.inf))
+    exact = curves.curves(estimate.problem, 0, draws, np.random.default_rng(0)).to_numpy()
+    quick = curves.of_estimate(estimate, stand_in, np.random.default_rng(0)).to_numpy()
+    assert 0 < np.abs(quick - exact).max() < 1e-3
+
+    chunks = stand_in.layout.chunks
+    stand_in.layout = stand_in.layout._replace(chunks=replace(chunks, steps=2 * chunks.steps))
+    redone = curves.of_estimate(estimate, stand_in, np.random.default_rng(0))
+    np.testing.assert_array_equal(redone, exact)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxbeh.core.likelihood import Likelihood
-from jaxbeh.core.trials import Chunk, Scores
+from jaxbeh.core.trials import NORMALISER, Chunk, Scores
 from jaxbeh.numerics.logarithm import log, log_add_exp
 from jaxbeh.responses.times.law import Choice, Law
 from jaxbeh.responses.times.timing import BOUNDED, TIMED, UNANSWERED
@@ -57,7 +57,9 @@ class TimedChunk(Chunk):
             log_prob = jax.lax.select_n(jnp.broadcast_to(self.kind, self.lower.shape), *each)
         else:
             log_prob = jax.lax.switch(self.kind, [branches[kind] for kind in self.kinds])
-        log_kept: Any = self._log_kept(unseen) if self.is_truncated else 0
+        log_kept: Any = (
+            parameters.get(NORMALISER, self._log_kept(unseen)) if self.is_truncated else 0
+        )
         if self.contaminant is None:
             return Scores(log_prob - log_kept)
         share = parameters["contaminant"][0]
@@ -66,6 +68,11 @@ class TimedChunk(Chunk):
         if self.contaminant_kept is not None:
             log_kept = log_add_exp(log_kept + log_usual, self.contaminant_kept + log_share)
         return Scores(log_prob + (log_usual - log_kept), self.contaminant + (log_share - log_kept))
+
+    def normaliser(
+        self, parameters: Mapping[str, Float[Array, "#options #rows"]]
+    ) -> Float[Array, " rows"]:
+        return self._log_kept(self._log_unseen(self.law(parameters)))
 
     def law(self, parameters: Mapping[str, Float[Array, "#options #rows"]]) -> Law:
         rows = self.lower.shape[1]

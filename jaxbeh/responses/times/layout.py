@@ -31,7 +31,7 @@ _SHARED = 2**15  # Data of up to about so many trials are padded, and so share a
 
 def lay_out(trials: "TimedTrials", groups: Groups) -> Layout:
     cost = _row_cost(trials)
-    cells = _cells(trials, groups)
+    cells = cells_of(trials, groups)
     # Rows of one trial let more data share a program, and serve unless a row is costly.
     lengths = (1, 8, 32) if cost > _ROW else (1,)
     if trials.model.groupings:
@@ -126,7 +126,7 @@ def _least_work(
     return lengths[int(np.argmin(works))], min(works)
 
 
-def _cells(trials: "TimedTrials", groups: Groups) -> Groups:
+def cells_of(trials: "TimedTrials", groups: Groups) -> Groups:
     """Trials that can share a row."""
     model = trials.model
     everyone = np.arange(len(trials.frame))

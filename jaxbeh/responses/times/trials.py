@@ -185,6 +185,9 @@ class TimedTrials(Trials):
     ) -> tuple[Chunk, Int[np.ndarray, "some options"]]:
         return layout.chunks(self, trials[:, None, None]), self.design_rows(trials[:, None])[..., 0]
 
+    def normaliser_cells(self, groups: Groups) -> Groups | None:
+        return layout.cells_of(self, groups) if self.is_truncated else None
+
     def starts(self, members: Sequence[Int[np.ndarray, " some"]]) -> Starts:
         times = [self.rt[rows] for rows in members]
         if self.model.groupings:

@@ -1,15 +1,13 @@
 """Draws from a posterior of a few dimensions, by importance sampling from a t that adapts to it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import scipy.special
 from jaxtyping import Float
 
-from jaxbeh.inference.nuts.chain import Metric, probe
 from jaxbeh.inference.nuts.mode import Mode
-from jaxbeh.inference.target import Target
-from jaxbeh.numerics.trees import take
 
 _SAMPLES_PER_ROUND = 400
 _MOST_ROUNDS = 12
@@ -45,32 +43,31 @@ class _Proposal(NamedTuple):
 
 
 def resample(
-    target: Target, mode: Mode, count: int, generator: np.random.Generator
-) -> tuple[dict[str, np.ndarray], float]:
-    """The sites' values at `count` draws, and their effective sample size."""
-    identity = Metric(np.zeros(target.size), np.eye(target.size), np.ones(0))
+    log_density: Callable[[Float[np.ndarray, "n size"]], Float[np.ndarray, " n"]],
+    mode: Mode,
+    count: int,
+    generator: np.random.Generator,
+) -> tuple[Float[np.ndarray, "count size"], float]:
+    """`count` draws, with their effective sample size."""
     proposals = [_Proposal(mode.position, mode.whitener)]
-    rounds = []
-    weights = np.ones(0)
+    points = np.empty((0, len(mode.position)))
+    log_posterior = np.empty(0)
+    weights = np.empty(0)
     for _ in range(_MOST_ROUNDS):
-        rounds.append(probe(target, identity, proposals[-1].draw(generator)))
-        points = np.concatenate([evaluated.y for evaluated in rounds])
-        log_posterior = np.concatenate([evaluated.lp for evaluated in rounds])
+        new = proposals[-1].draw(generator)
+        points = np.vstack([points, new])
+        log_posterior = np.append(log_posterior, log_density(new))
         # Every draw is weighted as if from the mixture of all the proposals.
         log_proposals = [proposal.log_density(points) for proposal in proposals]
-        log_weights = log_posterior - scipy.special.logsumexp(log_proposals, axis=0)
+        log_weights = log_posterior - np.logaddexp.reduce(log_proposals, axis=0)
         weights = scipy.special.softmax(log_weights)
         if _effective_size(weights) > _ENOUGH:
             break
         proposals.append(proposals[-1].adapted(points, _tempered(log_weights)))
 
-    values = {
-        name: np.concatenate([evaluated.values[name] for evaluated in rounds])
-        for name in rounds[0].values
-    }
     systematic = (np.arange(count) + generator.random()) / count
     chosen = np.searchsorted(np.cumsum(weights), systematic).clip(0, len(weights) - 1)
-    return take(values, chosen), _effective_size(weights)
+    return points[chosen], _effective_size(weights)
 
 
 def _tempered(log_weights: Float[np.ndarray, " n"]) -> Float[np.ndarray, " n"]:
