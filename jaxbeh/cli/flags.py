@@ -98,6 +98,8 @@ class Common(Reading):
         The folder for the results. Earlier results there move to a subfolder.
     checkpoint
         For mle and nuts: a folder that keeps the work so far, from which the same command goes on.
+    no_compress
+        Score every trial at every step, in place of a few weighted times. That is only slower.
     plots
         Also save each plot of the report as a file of this kind.
     """
@@ -111,6 +113,7 @@ class Common(Reading):
     seed: int = 0
     out: Path = Path("results")
     checkpoint: Path | None = None
+    no_compress: bool = False
     plots: Literal["svg", "pdf", "png"] | None = None
 
     def fit(self, declare: Declare, files: Sequence[Path], method: str | None) -> "jb.Fit":
@@ -129,6 +132,7 @@ class Common(Reading):
             warmup=self.warmup,
             draws=self.draws,
             checkpoint=self.checkpoint,
+            compress=not self.no_compress,
             **self.reading(),
         )
 

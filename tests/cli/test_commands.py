@@ -134,3 +134,16 @@ def test_bad_input_exits_2_with_one_message(rdm, tmp_path, capsys, flags, messag
     assert message in printed.err
     assert not printed.out
     assert [path.name for path in tmp_path.iterdir()] == ["trials.csv"]
+
+
+def test_no_compress_reaches_the_fit(tmp_path, monkeypatch):
+    asked = []
+
+    def fit(*arguments, compress, **options):
+        asked.append(compress)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(jb, "fit", fit)
+    for flags in [], ["--no-compress"]:
+        cli.main(["rdm", "trials.csv", f"--out={tmp_path}", *flags])
+    assert asked == [True, False]
