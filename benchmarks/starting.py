@@ -25,6 +25,7 @@ FLAGS = ["--choice", "R", "--stimulus", "S", "-f", "k ~ E", "--by", "subject"]
 def run(checkout, folder, *arguments):
     """What a new process prints, and its CPU seconds. Its cache is in `folder`, on Linux."""
     environment = {name: x for name, x in os.environ.items() if not name.startswith("JAX_")}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     environment |= {"PYTHONPATH": str(checkout), "XDG_CACHE_HOME": str(folder / "cache")}
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     command = [sys.executable, "-c", *arguments]

@@ -339,8 +339,9 @@ class Fit(abc.ABC):
         overview = self._tables["overview"]
         groups = f", in {count(len(overview), 'group')} by {'/'.join(self.by)}" if self.by else ""
         name = type(self.model).__name__
-        return f"{name} fitted by {self.method} to {self._extent()}{groups}. {self._verdict()}"
+        return f"{name} fitted by {self.method} to {self._extent()}{groups}. {self._verdict}"
 
+    @cached_property
     def _verdict(self) -> str:
         failed = (~self._tables["overview"]["converged"]).sum()
         convergence = "It converged"

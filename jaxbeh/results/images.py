@@ -7,6 +7,8 @@ import matplotlib as mpl
 from matplotlib import font_manager, ft2font, text
 from matplotlib.figure import Figure
 
+from jaxbeh.results.rulers import use_rulers
+
 
 def image(figure: Figure, form: str) -> bytes:
     """As `"svg"`, `"pdf"` or `"png"`. An SVG leaves its text to the viewer's own fonts."""
@@ -15,7 +17,7 @@ def image(figure: Figure, form: str) -> bytes:
     settings = {"svg.fonttype": "none", "svg.hashsalt": "jaxbeh", "pdf.fonttype": 42}
     if form != "svg":
         _with_every_letter(figure)
-    _pin_empty_labels(figure)
+    use_rulers(figure)
     blank = dict.fromkeys(["Date", "Creator", "Type", "Format"]) if form == "svg" else None
     with mpl.rc_context(settings), warnings.catch_warnings():  # pyright: ignore[reportArgumentType]
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -23,16 +25,10 @@ def image(figure: Figure, form: str) -> bytes:
     return buffer.getvalue()
 
 
-def _pin_empty_labels(figure: Figure) -> None:
-    """matplotlib would measure every tick again to place each of them."""
-    for ax in figure.axes:
-        for axis in ax.xaxis, ax.yaxis:
-            if not axis.get_label_text():
-                axis.set_label_coords(0.5, 0.5)
-
-
 def _with_every_letter(figure: Figure) -> None:
     """Letters that the usual font lacks come from installed fonts that have them."""
+    for ax in figure.axes:
+        ax.get_xticklabels()  # Until they are asked for, they have no text.
     texts = figure.findobj(text.Text)
     usual = ft2font.FT2Font(font_manager.findfont(font_manager.FontProperties()))
     lacking = {

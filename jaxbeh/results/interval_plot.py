@@ -8,6 +8,7 @@ import pandas as pd
 from jaxtyping import Float, Int
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedFormatter, FixedLocator
 
 from jaxbeh.data.groups import group_labels, split
 from jaxbeh.results import style
@@ -128,10 +129,10 @@ def _axis_end(estimate: Float[np.ndarray, " rows"], limit: Float[np.ndarray, " r
 def _label_ticks(ax: Axes, names: list[str]) -> None:
     ticks = range(0, len(names), math.ceil(len(names) / _MOST_TICKS))
     crowded = sum(len(names[i]) + 2 for i in ticks) > _CHARACTERS_ON_AXIS
-    ax.set_xticks(
-        ticks,
-        [style.text(names[i], 18 if crowded else 60) for i in ticks],
-        rotation=30 if crowded else 0,
-        ha="right" if crowded else "center",
-    )
+    labels = [style.text(names[i], 18 if crowded else 60) for i in ticks]
+    # `set_xticks` would build every tick at once. Those that are built later copy the first.
+    ax.xaxis.set_major_locator(FixedLocator(ticks))
+    ax.xaxis.set_major_formatter(FixedFormatter(labels))
+    if crowded:
+        ax.xaxis.get_major_ticks(1)[0].label1.set(rotation=30, horizontalalignment="right")
     ax.set_xlim(-0.6, len(names) - 0.4)

@@ -100,10 +100,12 @@ def plot_accuracy(check: PredictiveCheck) -> Figure:
 def _quantiles(
     rt: ResponseTimes, chosen: Bool[np.ndarray, "rows trials"]
 ) -> Float[np.ndarray, "rows quantiles"]:
-    quantiles = np.full((len(rt), len(_QUANTILES)), np.nan)
-    for row in np.flatnonzero(chosen.any(1)):
-        quantiles[row] = np.quantile(rt[row, chosen[row]], _QUANTILES)
-    return quantiles
+    """Of each row's chosen times, as `np.quantile` has them. NaN where there are none."""
+    ordered = np.sort(np.where(chosen, rt, np.nan))
+    places = (chosen.sum(1, keepdims=True) - 1).clip(0) * _QUANTILES
+    below = np.take_along_axis(ordered, np.floor(places).astype(int), 1)
+    above = np.take_along_axis(ordered, np.ceil(places).astype(int), 1)
+    return below + (above - below) * (places % 1)
 
 
 def _conditional_accuracy(

@@ -66,7 +66,7 @@ def compare(
 
     def table(choice: np.ndarray, rt: np.ndarray) -> pd.DataFrame:
         repeated = {name: np.resize(codes, len(rt)) for name, codes in design.items()}
-        return pd.DataFrame({**repeated, "choice": choice, "rt": rt})
+        return pd.DataFrame({**repeated, "choice": choice, "rt": rt}, copy=False)
 
     without_stimulus = (condition, titles)
     if trials.silent is None:
@@ -110,10 +110,11 @@ def _conditions(
 def check(comparison: Comparison, *, by_person: bool) -> PredictiveCheck:
     """As correct and error where every trial has a right answer, and otherwise by choice."""
     observed = comparison.observed
-    both = pd.concat([observed, comparison.predicted])
-    choice, right, rt = (
-        both[name].to_numpy().reshape(-1, len(observed)) for name in ("choice", "right", "rt")
+    choice, rt = (
+        np.concatenate([observed[name], comparison.predicted[name]]).reshape(-1, len(observed))
+        for name in ("choice", "rt")
     )
+    right = observed["right"].to_numpy()
     if (right >= 0).all():
         choice = np.where(choice < 0, -1, choice != right)
         choices = ["correct", "error"]
@@ -136,8 +137,12 @@ def plot_densities(comparison: Comparison) -> Figure:
     middles = (edges[1:] + edges[:-1]) / 2
 
     def density(trials: pd.DataFrame) -> Float[np.ndarray, "conditions choices bins"]:
-        bins = [np.arange(len(conditions) + 1), np.arange(len(comparison.choices) + 1), edges]
-        counts, _ = np.histogramdd(trials[["condition", "choice", "rt"]].dropna().to_numpy(), bins)
+        shape = len(conditions), len(comparison.choices), _BINS
+        bins = np.floor((trials["rt"].to_numpy() - edges[0]) / (edges[1] - edges[0]))
+        is_shown = (trials["choice"].to_numpy() >= 0) & (bins >= 0) & (bins < _BINS)
+        kinds = (trials["condition"] * shape[1] + trials["choice"]).to_numpy()
+        places = (kinds * _BINS + bins)[is_shown].astype(int)
+        counts = np.bincount(places, minlength=np.prod(shape)).reshape(shape)
         return counts / np.bincount(trials["condition"])[:, None, None] / np.diff(edges)
 
     observed = density(comparison.observed)

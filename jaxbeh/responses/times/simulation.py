@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
@@ -98,7 +97,7 @@ def _from_likelihood(
             some = np.s_[start : start + _BATCH]
             if some.stop > len(rows):
                 some = np.minimum(start + np.arange(_BATCH), len(rows) - 1)
-            bits = jnp.asarray(generator.integers(2**32, size=2, dtype=np.uint32))
+            bits = jax.device_put(generator.integers(2**32, size=2, dtype=np.uint32))
             key = jax.random.wrap_key_data(bits, impl="threefry2x32")
             drawn = _sample(likelihood.sampler, key, {n: x[some] for n, x in arguments.items()})
             _require_outcomes(drawn, has_choice=has_choice)
