@@ -2,6 +2,7 @@
 
 `em` climbs row by row, and on a few points it then spends its time between operations. Here the
 last axis of every array is the sample. Those that have not converged are gathered and go on.
+All is in single precision, which has twice the lanes. `slopes` is there to check the result.
 """
 
 from functools import partial
@@ -13,7 +14,16 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxbeh import programs
-from jaxbeh.mixture.steps import Conditions, State, cycle, first_state, heights_of, parts, update
+from jaxbeh.mixture.steps import (
+    Conditions,
+    State,
+    cycle,
+    first_state,
+    heights_of,
+    parts,
+    slope_at,
+    update,
+)
 from jaxbeh.numerics import devices, precision
 from jaxbeh.numerics.fusion import shared, sums_over_points
 from jaxbeh.numerics.logarithm import log
@@ -44,7 +54,7 @@ def climb_all(common: Shared, resamples: Resamples) -> Float[np.ndarray, "resamp
     states = _packed(first_state(start.T, np.zeros(len(start))), np).T.copy()
     size = _BLOCKS * _LANES
     waiting = np.arange(len(start))
-    with precision.scope():
+    with precision.scope("float32"):
         common = jax.device_put(common)
         while len(waiting):
             chosen = waiting[:size]
@@ -56,6 +66,36 @@ def climb_all(common: Shared, resamples: Resamples) -> Float[np.ndarray, "resamp
             waiting = np.concatenate([waiting[size:], chosen[is_going]])
     end = _unpacked(states.T)
     return np.where(np.isfinite(end.log_likelihood + end.slope), end.point, np.nan).T
+
+
+def slopes(
+    sample: Shared, resamples: Resamples, points: Float[np.ndarray, "resamples size"]
+) -> Float[np.ndarray, " resamples"]:
+    """`State.slope` of each resample of one sample, at its own point."""
+    with precision.scope("float32"):
+        return np.asarray(_slopes(sample, resamples, points))
+
+
+@partial(programs.jit, one_core=True)
+def _slopes(
+    sample: Shared, resamples: Resamples, points: Float[Array, "resamples size"]
+) -> Float[Array, " resamples"]:
+    x, contaminant = jax.tree.map(jnp.transpose, sample[:2])
+    conditions = _conditions(sample.conditions, resamples)
+    after, _ = _step(x, resamples.counts.T, contaminant, conditions, points.T, with_height=False)
+    return slope_at(conditions, points.T, after)
+
+
+def _in_lanes(of_samples: Any, resamples: Resamples) -> Any:
+    return jax.tree.map(lambda x: jnp.moveaxis(x[resamples.sample], 0, -1), of_samples)
+
+
+def _conditions(of_samples: Conditions, resamples: Resamples) -> Conditions:
+    conditions = _in_lanes(of_samples, resamples)
+    conditions = conditions._replace(settings=conditions.settings.at[0].set(resamples.total))
+    if resamples.seen is None:
+        return conditions
+    return conditions._replace(windows=conditions.windows.at[2].set(resamples.seen.T))
 
 
 def _packed(state: State, xp: Any) -> Float[Any, "fields lanes"]:
@@ -89,12 +129,8 @@ def _advance_block(
     states: Float[Array, "lanes fields"],
     is_real: Bool[Array, " lanes"],
 ) -> tuple[Float[Array, "lanes fields"], Bool[Array, " lanes"]]:
-    x, contaminant, conditions = jax.tree.map(
-        lambda array: jnp.moveaxis(array[resamples.sample], 0, -1), common
-    )
-    conditions = conditions._replace(settings=conditions.settings.at[0].set(resamples.total))
-    if resamples.seen is not None:
-        conditions = conditions._replace(windows=conditions.windows.at[2].set(resamples.seen.T))
+    x, contaminant = _in_lanes(common[:2], resamples)
+    conditions = _conditions(common.conditions, resamples)
     is_contaminated = contaminant is not None
     step = partial(_step, x, resamples.counts.T, contaminant, conditions)
 
@@ -112,9 +148,9 @@ def _advance_block(
 
 
 def _step(
-    x: Float[Array, "points lanes"],
+    x: Float[Array, "points #lanes"],
     counts: Float[Array, "points lanes"],
-    contaminant: Float[Array, "points lanes"] | None,
+    contaminant: Float[Array, "points #lanes"] | None,
     conditions: Conditions,
     point: Float[Array, "size lanes"],
     with_height: bool,

@@ -16,7 +16,7 @@ from jaxbeh.core.compiled.packing import round_up
 from jaxbeh.design.priors import CONTAMINANT
 from jaxbeh.mixture import lanes
 from jaxbeh.mixture.classes import Components
-from jaxbeh.mixture.maxima import ROUGH, Climb, climb, held
+from jaxbeh.mixture.maxima import ROUGH, Climb, climb, held, padded_points, padded_sizes
 from jaxbeh.mixture.model import Mixture
 from jaxbeh.mixture.samples import Points, Sample
 from jaxbeh.mixture.steps import FAR, Conditions
@@ -28,8 +28,10 @@ _NODES = 32
 # The multiplications in one product of matrices. For more, BLAS wakes threads that then spin.
 _MOST_PRODUCTS = 2**17
 _SAME = 1e-8  # A node this close to a point stands for it alone.
-# The squared error of the gradient, in units of the complete data's information.
+# The squared gradient on all the points, in units of the complete data's information.
 _TOLERANCE = 1e-4
+
+_Posed = tuple[lanes.Shared, lanes.Resamples]  # One sample's.
 
 
 class _Rule(NamedTuple):
@@ -40,15 +42,20 @@ class _Rule(NamedTuple):
 def refit(model: Mixture, samples: Sequence[Sample], jobs: Sequence[Climb]) -> list[Components]:
     """As `climb` with `ROUGH`, for at most `BATCH` jobs that each have one start."""
     rules = _rules(samples, [job.points for job in jobs])
-    nodes = [
-        Points(x, _handed_on(job.points.counts, shares), sample.contaminant_log_density(x))
-        for sample, job, (x, shares) in zip(samples, jobs, rules, strict=True)
-    ]
-    refitted = _climb_on_nodes(model, jobs, nodes)
-    doubted = [
-        np.flatnonzero(~(_error(job.points, few, components) < _TOLERANCE))
-        for job, few, components in zip(jobs, nodes, refitted, strict=True)
-    ]
+    centres = [float(job.starts.weights[:, 0] @ job.starts.means[:, 0]) for job in jobs]
+    windows = round_up(max(len(job.windows.low) if job.windows else 1 for job in jobs), least=1)
+    posed = []
+    for sample, job, (x, shares), centre in zip(samples, jobs, rules, centres, strict=True):
+        nodes = Points(x, _handed_on(job.points.counts, shares), sample.contaminant_log_density(x))
+        posed.append(_posed(model, job, nodes, centre, windows))
+    refitted = []
+    doubted = []
+    for job, ends, centre in zip(jobs, _climbed(posed), centres, strict=True):
+        slopes = lanes.slopes(*_posed(model, job, _padded(job), centre, windows), ends)
+        doubted.append(np.flatnonzero(~(slopes < _TOLERANCE)))
+        weights, means, sds = np.split(ends.T[:-1], 3)
+        components = Components(weights, means + centre, sds, ends[:, -1])
+        refitted.append(components if held(model).any() else components.ordered())
     again = [i for i, rows in enumerate(doubted) if len(rows)]
     exact = climb(model, [_only(jobs[i], doubted[i]) for i in again], **ROUGH)
     for i, peaks in zip(again, exact, strict=True):
@@ -105,51 +112,37 @@ def _lagrange(
 def _handed_on(
     counts: Float[np.ndarray, "resamples points"], shares: Float[np.ndarray, "points nodes"]
 ) -> Float[np.ndarray, "resamples nodes"]:
-    return np.concatenate([counts[rows] @ shares for rows in _slices(len(counts), shares.size)])
+    rows = max(_MOST_PRODUCTS // shares.size, 1)
+    return np.concatenate([counts[i : i + rows] @ shares for i in range(0, len(counts), rows)])
 
 
-def _slices(rows: int, products_per_row: int) -> list[slice]:
-    length = max(_MOST_PRODUCTS // products_per_row, 1)
-    return [slice(first, first + length) for first in range(0, rows, length)]
+def _climbed(posed: Sequence[_Posed]) -> list[Float[np.ndarray, "resamples size"]]:
+    samples, resamples = zip(*posed, strict=True)
+    spare = [samples[0]] * (BATCH - len(samples))  # So that every batch has one shape.
+    common = jax.tree.map(lambda *x: np.concatenate(x), *samples, *spare)
+    together = jax.tree.map(lambda *x: np.concatenate(x), *resamples)
+    lengths = [len(each.total) for each in resamples]
+    together = together._replace(sample=np.repeat(np.arange(len(posed)), lengths))
+    return np.split(lanes.climb_all(common, together), np.cumsum(lengths)[:-1])
 
 
-def _climb_on_nodes(
-    model: Mixture, jobs: Sequence[Climb], nodes: Sequence[Points]
-) -> list[Components]:
-    centres = [float(job.starts.weights[:, 0] @ job.starts.means[:, 0]) for job in jobs]
-    most = round_up(max(len(job.windows.low) if job.windows else 1 for job in jobs), least=1)
-    each = [_posed(model, *x, most) for x in zip(jobs, nodes, centres, strict=True)]
-    spare = [each[0]] * (BATCH - len(each))  # So that every batch has one shape.
-    lengths = [len(few.counts) for few in nodes]
-    seen = [
-        np.broadcast_to(padded(job.windows, most).counts, (length, most))
-        for job, length in zip(jobs, lengths, strict=True)
-        if job.windows
-    ]
-    resamples = lanes.Resamples(
-        np.repeat(np.arange(len(jobs)), lengths),
-        np.concatenate([few.counts for few in nodes]),
-        np.concatenate([job.points.counts.sum(1) for job in jobs]),
-        np.concatenate(seen) if seen else None,
-    )
-    ends = lanes.climb_all(jax.tree.map(lambda *x: np.stack(x), *each, *spare), resamples)
-    is_held = held(model).any()
-    refitted = []
-    for points, centre in zip(np.split(ends, np.cumsum(lengths)[:-1]), centres, strict=True):
-        weights, means, sds = np.split(points.T[:-1], 3)
-        components = Components(weights, means + centre, sds, points[:, -1])
-        refitted.append(components if is_held else components.ordered())
-    return refitted
+def _padded(job: Climb) -> Points:
+    """All its points, in one of a few sizes."""
+    size, _ = padded_sizes(job.points, job.windows)
+    x, counts, of_contaminant = padded_points(job.points, size)
+    return Points(np.where(np.isnan(x), x[0], x), counts, of_contaminant)
 
 
-def _posed(model: Mixture, job: Climb, nodes: Points, centre: float, windows: int) -> lanes.Shared:
+def _posed(model: Mixture, job: Climb, points: Points, centre: float, windows: int) -> _Posed:
     """About the `centre`, since raw moments about 0 could cancel."""
     weights, means, sds, share = job.starts.take(0)
-    limits = None
+    total = job.points.counts.sum(1)
+    limits = seen = None
     if job.windows:
-        low, high, _, of_contaminant = padded(job.windows, windows)
+        low, high, counts, of_contaminant = padded(job.windows, windows)
         ends = np.clip([low - centre, high - centre], -FAR, FAR)
         limits = np.array([*ends, np.zeros(windows), of_contaminant])
+        seen = np.broadcast_to(counts, (len(total), windows))
     prior = CONTAMINANT.a - 1, CONTAMINANT.b - 1
     conditions = Conditions(
         limits,
@@ -157,46 +150,10 @@ def _posed(model: Mixture, job: Climb, nodes: Points, centre: float, windows: in
         np.append(held(model), model.contaminant != "estimate").astype(float),
         np.array([0, *prior, job.least_sd, ROUGH["tolerance"], ROUGH["max_steps"]]),
     )
-    of_contaminant = np.exp(nodes.contaminant) if model.contaminant != 0 else None
-    return lanes.Shared(nodes.x - centre, of_contaminant, conditions)
-
-
-def _error(
-    points: Points, nodes: Points, components: Components
-) -> Float[np.ndarray, " resamples"]:
-    """By how much the nodes misstate each resample's gradient, where it stopped."""
-    centre = np.median(points.x)
-    with np.errstate(all="ignore"):
-        exact, contaminants = _moments(points, components, centre)
-        rough, rough_contaminants = _moments(nodes, components, centre)
-        count, first, second = (rough - exact).swapaxes(0, 1)
-        means = components.means - centre
-        of_means = (first - means * count) / components.sds
-        of_sds = (second - means * (2 * first - means * count)) / components.sds**2 - count
-        of_components = ((count**2 + of_means**2 + of_sds**2 / 2) / exact[:, 0]).sum(0)
-        return of_components + (rough_contaminants - contaminants) ** 2 / (contaminants + 1)
-
-
-def _moments(
-    points: Points, components: Components, centre: float
-) -> tuple[Float[np.ndarray, "components 3 resamples"], Float[np.ndarray, " resamples"]]:
-    """The E-step: each component's count, sum and sum of squares, and the contaminant's count."""
-    weights, means, sds, share = components
-    means = means - centre
-    powers = (points.x - centre) ** np.arange(3)[:, None]
-    heights = np.log(weights * (1 - share) / (sds * np.sqrt(2 * np.pi)))
-    precisions = sds**-2
-    quadratics = heights - precisions * means**2 / 2, precisions * means, -precisions / 2
-    coefficients = np.stack(quadratics, axis=-1)
-    of_contaminant = np.exp(points.contaminant)
-    moments = np.empty((len(weights), len(share), 3))
-    contaminants = np.empty(len(share))
-    for rows in _slices(len(share), powers.size):
-        densities = np.exp(coefficients[:, rows] @ powers)
-        scaled = points.counts[rows] / (densities.sum(0) + share[rows, None] * of_contaminant)
-        moments[:, rows] = (densities * scaled) @ powers.T
-        contaminants[rows] = share[rows] * (scaled @ of_contaminant)
-    return moments.swapaxes(1, 2), contaminants
+    of_contaminant = np.exp(points.contaminant) if model.contaminant != 0 else None
+    sample = lanes.Shared(points.x - centre, of_contaminant, conditions)
+    resamples = lanes.Resamples(np.zeros(len(total), dtype=int), points.counts, total, seen)
+    return jax.tree.map(lambda x: x[None], sample), resamples
 
 
 def _only(job: Climb, resamples: Int[np.ndarray, " some"]) -> Climb:

@@ -136,17 +136,24 @@ def _lost(
     return moments, (drawn - counts).sum(0), (counts * jnp.log(kept)).sum(0)
 
 
+def information(conditions: Conditions, point: Point) -> Point:
+    """An EM step is the gradient divided by this."""
+    n = conditions.settings[0]
+    weights, _, sds, share = parts(point)
+    shares = 1 / (jnp.concatenate([weights, share[None]]) + jnp.finfo(n.dtype).eps)
+    spreads = weights / sds**2
+    return n * jnp.concatenate([shares[:-1], spreads, 2 * spreads, shares[-1:]])
+
+
+def slope_at(conditions: Conditions, point: Point, after: Point) -> Number:
+    """The squared gradient in units of that information, given the point one step on."""
+    return (information(conditions, point) * (after - point) ** 2).sum(0)
+
+
 def cycle(step: Step, conditions: Conditions, state: State, *, is_contaminated: bool) -> State:
     """Three steps, with a leap after the first. One that loses height is taken back."""
     n = conditions.settings[0]
     limits = jnp.finfo(n.dtype)
-
-    def information(point: Point) -> Point:
-        """An EM step is the gradient divided by this."""
-        weights, _, sds, share = parts(point)
-        shares = 1 / (jnp.concatenate([weights, share[None]]) + limits.eps)
-        spreads = weights / sds**2
-        return n * jnp.concatenate([shares[:-1], spreads, 2 * spreads, shares[-1:]])
 
     def log_prior(point: Point) -> Any:
         shares = jnp.stack([point[-1], 1 - point[-1]]) + limits.tiny
@@ -156,7 +163,7 @@ def cycle(step: Step, conditions: Conditions, state: State, *, is_contaminated: 
     second, _ = step(after, False)
     move = after - point
     bend = second - 2 * after + point
-    length = jnp.sqrt(slope / ((information(point) * bend**2).sum(0) + limits.tiny))
+    length = jnp.sqrt(slope / ((information(conditions, point) * bend**2).sum(0) + limits.tiny))
     length = jnp.clip(length, 1, reach)
     weights, means, sds, share = parts(point + length * (2 * move + length * bend))
     last = parts(second)
@@ -167,7 +174,7 @@ def cycle(step: Step, conditions: Conditions, state: State, *, is_contaminated: 
     longer = jnp.where(length < reach, reach, reach * _GROWTH)
     landed, _ = step(leap, False)
     onward, log_likelihood = step(landed, True)
-    slope = (information(landed) * (onward - landed) ** 2).sum(0)
+    slope = slope_at(conditions, landed, onward)
     new = State(landed, onward, log_likelihood, slope, longer, steps + 3)
     gain = new.log_likelihood + log_prior(new.point) - height - log_prior(point)
     # With a length of 1 these were plain EM steps, which cannot lose.
