@@ -10,9 +10,10 @@ Throughout, `z` is the square root of twice the drop from the maximum. It is `Z`
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxbeh.inference.mle.branches import Ends
 from jaxbeh.inference.mle.peaks import Maximum, curvature
 from jaxbeh.inference.mle.quantity import Quantity, value_and_gradient
-from jaxbeh.inference.mle.search import ANCHOR, Point, SearchResult
+from jaxbeh.inference.mle.search import ANCHOR, Point, SearchResult, is_in
 from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.inference.progress import Advance
 from jaxbeh.numerics.trees import put, take
@@ -21,17 +22,16 @@ Z = 1.959963984540054
 _CLOSE = 0.04  # In z. From this near, one more Newton step needs no check.
 _LOCATED = 0.2  # In z. A bracket that closes further than this from the limit has not found it.
 _GOOD_START = 0.5  # In z. The next search starts from a point that is no further past the limit.
-_TOLERANCE = 1e-3
-_BUDGET = 40
+_FURTHER = 0.01  # In z. Another branch counts if it is this much higher at the limit.
+_TOLERANCE = 3e-4
+_BUDGET = 60
 _MOST_ROUNDS = 40
 _MOST_RETRIES = 3
-_STALE_AFTER = 0.7  # A move in any element of theta, after which the curvature is measured again.
-# A point may be on another branch if some element of theta differs by a standard error. These
-# limits keep that test from being trivial where the error is tiny, or hopeless where it is huge.
-_BRANCH_GAP_RANGE = (0.005, 0.8)
-_AS_GOOD_AS_BOUND = 3  # This far below its usual value on the link scale, all values are alike.
-_PROMISING = 0.25  # Of the way to a limit: a point less far along is unlikely to lead past it.
-_MOST_OTHER_STARTS = 2
+# On the link scale, the longest standard errors that a search assumes at first: from the last point
+# of its own profile, and from that of another. Along a way to a bound, they are about 100.
+_LONGEST_ERROR = 3.0
+_LONGEST_ERROR_ELSEWHERE = 1.0
+_UNSTALLED = 1.5  # How far under its estimate a stalled element of theta is put back.
 _STIFFNESS = 200  # Per squared stride, where a quadratic profile has 3.84.
 _FAR = 30  # On the link scale: a factor of 1e13, which stands for the bound itself.
 _FLAT = 10 * ANCHOR  # A profile that falls by less than this has its maximum at the bound.
@@ -61,7 +61,7 @@ class LimitSearches:
         self.estimate = estimate
         self.peak = maximum.point
         self.unit = _unit(quantity, self.peak.theta)
-        self.branch_gap = np.clip(np.linalg.norm(maximum.whitener, axis=2), *_BRANCH_GAP_RANGE)
+        self.theta_se = np.linalg.norm(maximum.whitener, axis=2)
 
         # The distances that bracket the limit, and the point at the inner one.
         self.inner = np.zeros(n)
@@ -74,6 +74,7 @@ class LimitSearches:
         self.stride = np.clip(Z * se, 1e-6 * self.unit, self.unit)
         self.least_stride = self.stride / 100  # At a wall the slope has no limit.
         self.aim = self.stride.copy()
+        self.sag = np.zeros(n)  # How far the spring is expected to stop short of its aim.
         self.retries = np.zeros(n, dtype=int)
         self.jumps = np.zeros(n, dtype=int)
 
@@ -120,23 +121,34 @@ class LimitSearches:
     def cross_check(
         self, searcher: Searcher, i: Int[np.ndarray, " some"]
     ) -> Int[np.ndarray, " fewer"]:
-        """Try each limit from where the group's other searches ended. Returns those to resume.
-
-        A profile can have two branches, often one with a weak parameter at its bound and one
-        without. A search stays on the branch where it began, and would stop short on the lower one.
-        """
-        tried, starts = self._other_starts(searcher, i[np.isfinite(self.limit[i])])
+        """Try each limit from what may be other branches. Returns the searches to resume."""
+        ends = Ends(
+            self.group,
+            self.quantity,
+            self.estimate,
+            self.sign * self.limit,
+            self.start,
+            searcher.centres[self.group],
+            self.theta_se,
+        )
+        tried, source, starts = ends.starts(i[np.isfinite(self.limit[i])])
         if not len(tried):
             return tried
-        self.aim[tried] = self.limit[tried]
-        lengths = np.linalg.norm(self.whitener[tried], axis=1, keepdims=True)
-        whitener = self.whitener[tried] * np.minimum(1, 0.5 / lengths)
-        point = self._search(searcher, tried, starts, whitener).point
+        self.aim[tried] = self.limit[tried] + self.sag[tried]
+        whitener = _shortened(self.whitener[source], _LONGEST_ERROR_ELSEWHERE)
+        home = ends.home(tried)
+        result = self._search(searcher, tried, starts, whitener, home)
+        point = result.point
         distance = self._distance(tried, point)
         z = self._z(tried, point)
 
-        reached_aim = distance > self.aim[tried] - self.stride[tried] / 50
-        still_inside = np.flatnonzero((z < Z - 2 * _CLOSE) & reached_aim)
+        # A search that came home was cut short, and its force means nothing.
+        slope = np.where(
+            is_in(home, point.theta), Z / self.stride[tried], self._slope(tried, result)
+        )
+        short = np.maximum(self.limit[tried] - distance, 0)
+        reached_aim = short < self.stride[tried] / 50
+        still_inside = np.flatnonzero((z + slope * short < Z - _FURTHER) & reached_aim)
         highest_first = still_inside[np.argsort(z[still_inside])]
         resumed, first = np.unique(tried[highest_first], return_index=True)
         best = highest_first[first]
@@ -149,57 +161,33 @@ class LimitSearches:
         self.aim[resumed] = distance[best] + self.stride[resumed] * (1 - z[best] / Z)
         return resumed
 
-    def _other_starts(
-        self, searcher: Searcher, i: Int[np.ndarray, " some"]
-    ) -> tuple[Int[np.ndarray, " tries"], Float[np.ndarray, "tries theta"]]:
-        """Limits, each with a point that may lie on another branch of its profile."""
-        tried = []
-        starts = []
-        for group in np.unique(self.group[i]):
-            ends = self.start[self.group == group]
-            floor = searcher.centres[group] - _AS_GOOD_AS_BOUND
-            floored_ends = np.maximum(ends, floor)
-            for search in i[self.group[i] == group]:
-                values, _ = value_and_gradient(
-                    take(self.quantity, np.full(len(ends), search)), ends
-                )
-                distances = self.sign[search] * (values - self.estimate[search])
-                gaps = np.abs(floored_ends - np.maximum(self.start[search], floor))
-                # For each element of theta, the furthest end that differs in that element.
-                promise = np.where(gaps > self.branch_gap[search], distances[:, None], -np.inf)
-                is_promising = promise.max(0) > _PROMISING * self.limit[search]
-                candidates = np.unique(promise.argmax(0)[is_promising])
-                furthest_first = candidates[np.argsort(-distances[candidates])]
-                for end in furthest_first[:_MOST_OTHER_STARTS]:
-                    tried.append(search)
-                    starts.append(ends[end])
-        return np.array(tried, dtype=int), np.array(starts)
-
     def _step(self, searcher: Searcher, i: Int[np.ndarray, " some"]) -> Bool[np.ndarray, " some"]:
         """Search at each aim and choose the next. Returns which searches go on."""
-        result = self._search(searcher, i, self.start[i], self.whitener[i])
+        result = self._search(
+            searcher, i, self.start[i], _shortened(self.whitener[i], _LONGEST_ERROR)
+        )
         point = result.point
         better = point.loss < self.best.loss[i]
         put(self.best, i[better], take(point, better))
 
         distance = self._distance(i, point)
         z = self._z(i, point)
-        force = _STIFFNESS * (self.aim[i] - distance) / self.stride[i] ** 2
-        slope = np.maximum(force, 1e-12) / z  # Of z.
+        slope = self._slope(i, result)
         # Near a bound z is exponential in the distance, so from afar Newton works on log z.
         newton = distance + np.where(np.abs(z - Z) < 1, Z - z, z * np.log(Z / z)) / slope
 
         # An unsettled search overstates z, so it cannot show that the limit has been passed.
-        settled = result.settled & ~self._has_stalled(i, point)
+        stalled = self._stalled(i, point)
+        settled = result.settled & ~stalled.any(1)
         retry = ~settled & (self.retries[i] < _MOST_RETRIES)
         self.retries[i] = np.where(retry, self.retries[i] + 1, 0)
-        moved_far = np.abs(point.theta - self.start[i]).max(1) > _STALE_AFTER
-        stale = retry | ((z < Z - _CLOSE) & moved_far)
-        self._measure_curvature(searcher, i[stale], take(point, stale))
+        self._measure_curvature(searcher, i[retry], take(point, retry))
+        learned = settled & (z < Z + _GOOD_START)
+        self.whitener[i[learned]] = result.whitener[learned]
 
         within = (z < Z) & ~retry
         beyond = (z >= Z) & ~retry
-        unbounded = within & self._has_levelled(i, point)
+        unbounded = within & self._has_levelled(i, point, newton)
         drop = _unanchored(point) - _unanchored(self.peak)[i]
         self.flat[i] = unbounded & (drop < _FLAT)
 
@@ -217,7 +205,8 @@ class LimitSearches:
 
         self._take_aim(i[~retry], newton[~retry], slope[~retry], z[~retry])
         start_here = retry | (z < Z + _GOOD_START)
-        self.start[i] = np.where(start_here[:, None], point.theta, self.inside.theta[i])
+        start = np.where(start_here[:, None], point.theta, self.inside.theta[i])
+        self.start[i] = np.where(stalled & retry[:, None], self.peak.theta[i] - _UNSTALLED, start)
         return ~(unbounded | close | pinched)
 
     def _search(
@@ -226,12 +215,19 @@ class LimitSearches:
         i: Int[np.ndarray, " some"],
         theta: Float[np.ndarray, "some theta"],
         whitener: Float[np.ndarray, "some theta theta"],
+        home: Float[np.ndarray, "some 2 theta"] | None = None,
     ) -> SearchResult:
         target = self.estimate[i] + self.sign[i] * self.aim[i]
         stiffness = _STIFFNESS / self.stride[i] ** 2
         spring = (take(self.quantity, i), target, stiffness)
         return searcher.run(
-            self.group[i], theta, whitener, budget=_BUDGET, tolerance=_TOLERANCE, spring=spring
+            self.group[i],
+            theta,
+            whitener,
+            budget=_BUDGET,
+            tolerance=_TOLERANCE,
+            spring=spring,
+            home=home,
         )
 
     def _measure_curvature(
@@ -260,14 +256,16 @@ class LimitSearches:
         self.outer[i[jumped]] = np.inf
         return jumped
 
-    def _has_stalled(self, i: Int[np.ndarray, " some"], point: Point) -> Bool[np.ndarray, " some"]:
-        """Whether a parameter has sunk to where the link hides a slope that would raise it."""
+    def _stalled(self, i: Int[np.ndarray, " some"], point: Point) -> Bool[np.ndarray, "some theta"]:
+        """The elements that have sunk to where the link hides a slope that would raise them."""
         _, quantity_gradient = value_and_gradient(take(self.quantity, i), point.theta)
         sunk = np.clip(self.peak.theta[i] - point.theta, 0, _FAR)
         hidden_slope = (point.gradient + ANCHOR) * np.exp(sunk)
-        return ((sunk > 2) & (hidden_slope < -0.3) & (quantity_gradient == 0)).any(1)
+        return (sunk > 2) & (hidden_slope < -0.3) & (quantity_gradient == 0)
 
-    def _has_levelled(self, i: Int[np.ndarray, " some"], point: Point) -> Bool[np.ndarray, " some"]:
+    def _has_levelled(
+        self, i: Int[np.ndarray, " some"], point: Point, newton: Float[np.ndarray, " some"]
+    ) -> Bool[np.ndarray, " some"]:
         """Whether a long step away from typical values cost nothing: the way to a bound is open."""
         previous: Point = take(self.inside, i)
         distance = self._distance(i, point)
@@ -277,7 +275,8 @@ class LimitSearches:
         on_link = ~self.quantity.natural[i]
         # On an identity link, the way back from a bound can be longer than any way to one.
         coming_back = on_link & (point.anchor < self.peak.anchor[i])
-        far = (distance > _FAR * self.unit[i]) & ~coming_back
+        is_near_limit = newton < 1.5 * distance
+        far = (distance > _FAR * self.unit[i]) & ~coming_back & ~is_near_limit
         return (on_link & (units_moved > 1.9) & outwards & level) | far
 
     def _take_aim(
@@ -293,17 +292,24 @@ class LimitSearches:
         unit = self.unit[i]
         sensible = (newton > inner + np.minimum(outer - inner, unit) / 200) & (newton < outer)
         in_bracket = np.where(sensible, newton, (inner + outer) / 2)
-        onwards = np.minimum(newton, inner + np.maximum(2 * unit, inner))
+        longest = np.minimum(2 * unit, np.maximum(2 * self.stride[i], 5 * inner))
+        onwards = np.minimum(newton, inner + np.maximum(longest, inner))
 
         stride = np.where(z > 2 * Z, self.stride[i], np.minimum(self.stride[i], Z / slope))
         stride = np.maximum(stride, self.least_stride[i])
         # The spring stops short of its aim by the profile's slope over its stiffness.
-        sag = np.minimum(slope * np.minimum(z, Z) * stride**2 / _STIFFNESS, stride / 20)
+        self.sag[i] = np.minimum(slope * np.minimum(z, Z) * stride**2 / _STIFFNESS, stride / 20)
         self.stride[i] = stride
-        self.aim[i] = np.where(np.isfinite(outer), in_bracket, onwards) + sag
+        self.aim[i] = np.where(np.isfinite(outer), in_bracket, onwards) + self.sag[i]
 
     def _distance(self, i: Int[np.ndarray, " some"], point: Point) -> Float[np.ndarray, " some"]:
         return self.sign[i] * (point.quantity - self.estimate[i])
+
+    def _slope(
+        self, i: Int[np.ndarray, " some"], result: SearchResult
+    ) -> Float[np.ndarray, " some"]:
+        """Of z."""
+        return np.maximum(self.sign[i] * result.force, 1e-12) / self._z(i, result.point)
 
     def _z(self, i: Int[np.ndarray, " some"], point: Point) -> Float[np.ndarray, " some"]:
         return np.sqrt(2 * np.maximum(point.loss - self.peak.loss[i], 1e-12))
@@ -314,6 +320,17 @@ def _unit(quantity: Quantity, theta: Float[np.ndarray, "n theta"]) -> Float[np.n
     size, _ = value_and_gradient(quantity._replace(weights=np.abs(quantity.weights)), theta)
     on_link = np.abs(quantity.rows).max((1, 2))
     return np.where(quantity.natural, np.maximum(size / 4, 0.02), on_link)
+
+
+def _shortened(
+    whitener: Float[np.ndarray, "n theta theta"], longest: float
+) -> Float[np.ndarray, "n theta theta"]:
+    """Otherwise the flattest direction would take up the whole of each step."""
+    shortened = whitener.copy()
+    is_long = np.linalg.norm(whitener, axis=(1, 2)) > longest
+    axes, errors, _ = np.linalg.svd(whitener[is_long])
+    shortened[is_long] = axes * np.minimum(errors, longest)[:, None]
+    return shortened
 
 
 def _unanchored(point: Point) -> Float[np.ndarray, " n"]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxbeh.inference.mle.search import ANCHOR, Point
+from jaxbeh.inference.mle.search import ANCHOR, Point, SearchResult, is_in
 from jaxbeh.inference.mle.searcher import Anchor, Searcher
 from jaxbeh.numerics import precision
 from jaxbeh.numerics.trees import put, take
@@ -16,8 +16,12 @@ _FINE_TOLERANCE = (1e-8, 2e-6)  # For the maximum.
 _RELEASED_TOLERANCE = (1e-11, 1e-7)
 _DIFFERENCE = (1e-5, 1e-2)  # The step of a finite difference, in standard errors.
 _FIRM_ANCHOR = 0.3
+_LONGEST_APPROACH_STEP = 1.0  # With longer steps, where a start leads depends more on rounding.
 _SLACK_ANCHOR = ANCHOR * 1e-4
 _SAME_POINT = 0.1  # In every element of theta.
+_HOME = 0.25  # In standard errors. A search that comes this near a known peak will end there.
+_WIDEST_HOME = 5.0  # On the link scale, as along the way to a bound.
+_GROWTH = 1.5  # Of a search's variances at each step. Towards a bound, they grow without end.
 _BUDGET = 60  # Evaluations, after which a search has left its whitener behind.
 _MOST_APPROACHES = 3
 _MOST_ROUNDS = 8
@@ -38,20 +42,59 @@ def find_peaks(
 ) -> Maximum:
     """The peak that each start leads to, with shape `(groups, starts, ...)`."""
     groups, tries, size = starts.shape
-    group = np.repeat(group, tries)
-    theta = _approach(searcher, group, starts.reshape(-1, size))
-    # Starts that have met go on as one.
-    by_group = theta.reshape(groups, tries, size)
+    each = np.repeat(group, tries)
+    near, whitener = _approach(searcher, each, starts.reshape(-1, size))
+    likeliest = (near.loss - near.anchor).reshape(groups, tries).argmin(1)
+    likeliest += tries * np.arange(groups)
+    first = polish(searcher, group, near.theta[likeliest])
+    peaks: Maximum = take(first, np.arange(groups).repeat(tries))
+
+    # Most of the other starts lead there too, and need be followed only until that is plain.
+    reach = np.minimum(_HOME * np.linalg.norm(peaks.whitener, axis=2), _WIDEST_HOME)
+    reach[~peaks.converged] = 0
+    home = np.stack([peaks.point.theta - reach, peaks.point.theta + reach], axis=1)
+    theta = near.theta.copy()
+    theta[likeliest] = first.point.theta
+    theta = _climb(searcher, each, theta, whitener, home).point.theta
+    is_elsewhere = ~is_in(home, theta)
+    is_elsewhere[likeliest] = False
+    if is_elsewhere.any():
+        put(peaks, is_elsewhere, _polish_once_each(searcher, each, theta, is_elsewhere, tries))
+    return take(peaks, np.arange(len(each)).reshape(groups, tries))
+
+
+def _polish_once_each(
+    searcher: Searcher,
+    group: Int[np.ndarray, " n"],
+    theta: Float[np.ndarray, "n theta"],
+    chosen: Bool[np.ndarray, " n"],
+    tries: int,
+) -> Maximum:
+    """The peaks of the chosen points. Of a group's `tries`, those that have met go on as one."""
+    by_group = theta.reshape(-1, tries, theta.shape[1])
     have_met = np.abs(by_group[:, :, None] - by_group[:, None]).max(-1) < _SAME_POINT
-    first_met = (have_met.argmax(-1) + tries * np.arange(groups)[:, None]).ravel()
-    distinct, peak_of_start = np.unique(first_met, return_inverse=True)
-    peaks = polish(searcher, group[distinct], theta[distinct])
-    return take(peaks, peak_of_start.reshape(groups, tries))
+    have_met = (have_met & chosen.reshape(-1, 1, tries)) | np.eye(tries, dtype=bool)
+    first_met = (have_met.argmax(-1) + tries * np.arange(len(by_group))[:, None]).ravel()
+    distinct, peak_of_start = np.unique(first_met[chosen], return_inverse=True)
+    return take(polish(searcher, group[distinct], theta[distinct]), peak_of_start)
+
+
+def _climb(
+    searcher: Searcher,
+    group: Int[np.ndarray, " n"],
+    theta: Float[np.ndarray, "n theta"],
+    whitener: Float[np.ndarray, "n theta theta"],
+    home: Float[np.ndarray, "n 2 theta"] | None = None,
+) -> SearchResult:
+    tolerance = precision.pick(*_FINE_TOLERANCE)
+    return searcher.run(
+        group, theta, whitener, budget=_BUDGET, tolerance=tolerance, home=home, growth=_GROWTH
+    )
 
 
 def _approach(
     searcher: Searcher, group: Int[np.ndarray, " n"], theta: Float[np.ndarray, "n theta"]
-) -> Float[np.ndarray, "n theta"]:
+) -> tuple[Point, Float[np.ndarray, "n theta theta"]]:
     """Get near a peak, anchored to the start firmly enough to keep away from the bounds.
 
     Near a bound the link flattens the likelihood, and a search that gets there early stalls.
@@ -73,10 +116,12 @@ def _approach(
             budget=_BUDGET,
             tolerance=_ROUGH_TOLERANCE,
             anchor=anchor,
+            longest_step=_LONGEST_APPROACH_STEP,
         )
         put(point, active, result.point)
+        whitener[active[result.settled]] = result.whitener[result.settled]
         active = active[~result.settled]
-    return point.theta
+    return point, whitener
 
 
 def polish(
@@ -100,13 +145,7 @@ def polish(
             converged[active] = peaked & ((slope**2).sum(1) < 100 * tolerance)
         active = active[~converged[active]]
         if len(active) and round_ < _MOST_ROUNDS:
-            result = searcher.run(
-                group[active],
-                point.theta[active],
-                whitener[active],
-                budget=_BUDGET,
-                tolerance=tolerance,
-            )
+            result = _climb(searcher, group[active], point.theta[active], whitener[active])
             put(point, active, result.point)
     return Maximum(point, whitener, converged)
 

@@ -42,13 +42,13 @@ def on_link_scale(rows: Float[np.ndarray, "n theta"], *, terms: int = 2) -> Quan
 
 
 def value_and_gradient(
-    quantity: Quantity, theta: Float[np.ndarray, "n theta"]
-) -> tuple[Float[np.ndarray, " n"], Float[np.ndarray, "n theta"]]:
-    """`Quantity.at` and its gradient, for a stack of quantities."""
-    linear = np.einsum("nmp,np->nm", quantity.rows, theta) + quantity.offsets
-    natural = quantity.natural[:, None]
-    bounded = quantity.bounded[:, None]
+    quantity: Quantity, theta: Float[np.ndarray, "*n theta"]
+) -> tuple[Float[np.ndarray, "*n"], Float[np.ndarray, "*n theta"]]:
+    """`Quantity.at` and its gradient, for a stack of quantities that broadcasts with `theta`."""
+    linear = np.einsum("...mp,...p->...m", quantity.rows, theta) + quantity.offsets
+    natural = quantity.natural[..., None]
+    bounded = quantity.bounded[..., None]
     value = 1 / (np.exp(-np.where(natural, linear, 0)) + bounded)
     slope = quantity.weights * np.where(natural, value * (1 - bounded * value), 1)
-    total = (quantity.weights * np.where(natural, value, linear)).sum(1)
-    return total, np.einsum("nm,nmp->np", slope, quantity.rows)
+    total = (quantity.weights * np.where(natural, value, linear)).sum(-1)
+    return total, np.einsum("...m,...mp->...p", slope, quantity.rows)

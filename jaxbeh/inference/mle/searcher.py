@@ -23,8 +23,11 @@ Anchor = tuple[float, Float[np.ndarray, "searches theta"]]
 # The quantities that are held, their target values, and the springs' stiffnesses.
 Spring = tuple[Quantity, Float[np.ndarray, " searches"], Float[np.ndarray, " searches"]]
 
-_CPU_BATCH = 64
+_CPU_BATCH = 256
+_LEAST_CPU_BATCH = 64  # Where theta is long, so that idle lanes copy fewer whiteners.
+_MOST_SHORT_THETA = 16
 _CPU_TRIALS_PER_CALL = 4_000_000  # Under a second, so that Ctrl-C and the progress bar respond.
+_CPU_TRIALS_PER_THREAD = 200_000  # Less work is done before threads would have started.
 _USUAL_EVALUATIONS = 30  # Of one search.
 _FEWEST_LANES = 16
 _MOST_WHITENER_ENTRIES = 2**24  # In one call in step.
@@ -64,8 +67,8 @@ class Searcher:
         self._cost = cost or objective.weights.shape[1]
         self._mesh = devices.mesh()
         self._device_count = self._mesh.size if self._mesh else 1
-        self._compiled_terms: set[int] = set()
-        lanes = self._lanes_in_step() if devices.in_step() else [_CPU_BATCH]
+        in_turn = _CPU_BATCH if centres.shape[1] <= _MOST_SHORT_THETA else _LEAST_CPU_BATCH
+        lanes = self._lanes_in_step() if devices.in_step() else [in_turn]
         self._batch_sizes = [per_device * self._device_count for per_device in lanes]
 
     def _lanes_in_step(self) -> list[int]:
@@ -102,6 +105,9 @@ class Searcher:
         tolerance: float = 0.0,
         anchor: Anchor | None = None,
         spring: Spring | None = None,
+        home: Float[np.ndarray, "searches 2 theta"] | None = None,
+        longest_step: float = 3.0,
+        growth: float = 1.0,
     ) -> SearchResult:
         """Search from each `theta`. By default, only evaluate there."""
         n, size = theta.shape
@@ -117,23 +123,21 @@ class Searcher:
             pull=np.full(n, pull),
             budget=np.full(n, budget),
             tolerance=np.full(n, tolerance),
+            longest_step=np.full(n, longest_step),
+            growth=np.full(n, growth),
             quantity=quantity,
             target=target,
             stiffness=stiffness,
+            home=np.full((n, 2, size), np.nan) if home is None else home,
         )
         batches = max(math.ceil(n / self._batch_sizes[-1]), 1)
         if devices.in_step():
             return self._run_queued(searches, np.array_split(np.arange(n), batches))
         run_batch = partial(self._run_batch, searches)
-        if self._mesh:
-            return _joined(map(run_batch, np.array_split(np.arange(n), batches)))
-
-        terms = quantity.weights.shape[1]
-        if terms not in self._compiled_terms:  # Before the threads, or each would compile it.
-            run_batch(np.arange(0))
-            self._compiled_terms.add(terms)
         evaluations = min(np.max(budget), _USUAL_EVALUATIONS)
         trials = np.diff(searches.span).sum() * self._cost * evaluations
+        if self._mesh or trials < _CPU_TRIALS_PER_THREAD:
+            return _joined(map(run_batch, np.array_split(np.arange(n), batches)))
         batches = min(n, max(batches, trials // _CPU_TRIALS_PER_CALL, cores()))
         return _joined(in_threads(run_batch, np.array_split(np.arange(n), batches)))
 
@@ -156,13 +160,13 @@ class Searcher:
         The batch is padded to the least size that holds it, with searches that have nothing to do.
         """
         size = next(size for size in self._batch_sizes if size >= len(chosen))
-        padded = np.resize(chosen, size) if len(chosen) else np.zeros(size, int)
-        batch: Search = take(searches, padded)
-        batch.budget[len(chosen) :] = 0
-        batch.span[len(chosen) :] = 0
         # Searches are dealt out in turn, so that a short batch still reaches every device.
         dealt = np.arange(size).reshape(-1, self._device_count).T.ravel()
-        result = minimise_batch(self.objective, take(batch, dealt), mesh=self._mesh)
+        batch: Search = take(searches, np.resize(chosen, size)[dealt])
+        is_spare = dealt >= len(chosen)
+        batch.budget[is_spare] = 0
+        batch.span[is_spare] = 0
+        result = minimise_batch(self.objective, batch, mesh=self._mesh)
         return result, np.argsort(dealt)[: len(chosen)]
 
 
