@@ -14,7 +14,7 @@ from jaxbeh.core import weak_prior
 from jaxbeh.core.compiled import scoring
 from jaxbeh.core.compiled.confined import confined
 from jaxbeh.core.compiled.hierarchy import Hierarchy, row_log_prob
-from jaxbeh.core.compiled.objective import Objective, per_draw, per_place, per_trial
+from jaxbeh.core.compiled.objective import Objective, per_draw, per_group, per_trial
 from jaxbeh.core.compiled.quadratic import expand
 from jaxbeh.core.starts import FirstGuess, first_guess, natural_starts
 from jaxbeh.core.structure import structure_of
@@ -268,13 +268,7 @@ class Problem:
         self, theta: Float[np.ndarray, "groups theta"]
     ) -> Float[np.ndarray, " groups"]:
         """With no group effects: each group's, at its own `theta`."""
-        packing = self.layout.packing
-        parts = per_place(scoring.chunk_by_source, self.objective, packing, theta)
-        weights = np.asarray(self.objective.weights)
-        with np.errstate(invalid="ignore"):  # A group that was not fitted stays NaN.
-            totals = weights * np.logaddexp(*parts)
-        sums = totals.sum(1, where=weights != 0, dtype=float)
-        return np.bincount(packing.groups, sums, len(theta))
+        return per_group(scoring.chunk_by_source, self.objective, self.layout.packing, theta)
 
     # Its starting values.
 
@@ -374,8 +368,9 @@ def _certain_unless(
     is_scored: Bool[np.ndarray, " trials"], scores: Float[np.ndarray, "2 trials *draws"]
 ) -> Float[np.ndarray, "2 trials *draws"]:
     """A trial that is taken as given has a probability of 1, shared between its sources."""
-    given = scores[:, ~is_scored].astype(float)
+    unscored = np.flatnonzero(~is_scored)
+    given = scores[:, unscored].astype(float)
     given[0] = np.maximum(given[0], _IMPOSSIBLE)
     with np.errstate(invalid="ignore"):  # A group that was not fitted stays NaN.
-        scores[:, ~is_scored] = given - np.logaddexp(*given)
+        scores[:, unscored] = given - np.logaddexp(*given)
     return scores

@@ -47,16 +47,22 @@ def finenesses() -> tuple[int | None, ...]:
 def agrees_at_points(
     compressed: Float[np.ndarray, "groups points"],
     exact: Float[np.ndarray, "groups points"],
-    reaches: Float[np.ndarray, " points"],
+    reaches: Float[np.ndarray, "#groups points"],
 ) -> Bool[np.ndarray, " groups"]:
     """From log likelihoods at the estimate, which is the first point, and at others about it.
 
     A point that `reaches` only a share of the way to a limit is allowed that share of the error.
     """
+    return (errors_at_points(compressed, exact) < reaches * precision.pick(*_TOLERANCE)).all(1)
+
+
+def errors_at_points(
+    compressed: Float[np.ndarray, "groups points"], exact: Float[np.ndarray, "groups points"]
+) -> Float[np.ndarray, "groups points"]:
+    """In the drop from the first point. There is none at a point that is far too low to matter."""
     with np.errstate(invalid="ignore"):
         drops = np.array([compressed[:, :1] - compressed, exact[:, :1] - exact])
-        is_close = np.abs(drops[0] - drops[1]) < reaches * precision.pick(*_TOLERANCE)
-    return (is_close | (drops > _RELEVANT).all(0)).all(1)
+        return np.where((drops > _RELEVANT).all(0), 0, np.abs(drops[0] - drops[1]))
 
 
 def on_compressed_trials(engine: GroupEngine) -> GroupEngine:

@@ -15,6 +15,7 @@ from jaxbeh.core.compiled.packing import Packing
 from jaxbeh.core.compiled.weak_prior import WeakPrior
 from jaxbeh.design.penalties import Penalty, log_prior
 from jaxbeh.numerics import devices
+from jaxbeh.numerics.logarithm import log_add_exp
 
 
 def weighted(weights: Shaped[Array, "*places"], log_prob: Float[Array, "*places"]) -> Array:
@@ -78,35 +79,46 @@ def _log_density_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tup
 
 
 def per_trial(
-    function: Callable[[Float[Array, " theta"], Any], Float[Array, "parts length"]],
+    function: Callable[[Float[Array, " theta"], Any], Float[Array, "2 length"]],
     objective: Objective,
     packing: Packing,
     theta: Float[np.ndarray, "groups theta"],
-) -> Float[np.ndarray, "parts trials"]:
+) -> Float[np.ndarray, "2 trials"]:
     """`function(theta, chunk)` at each group's `theta`, in the trials' own order."""
-    packed = per_place(function, objective, packing, theta)
-    values = np.empty((len(packed), packing.real.sum()))
-    values[:, packing.trials[packing.real]] = packed[:, packing.real]
+    parts, _ = _map_chunks(function, theta[packing.groups], objective)
+    trials = packing.trials[packing.real]
+    values = np.empty((2, len(trials)))
+    for of_trials, packed in zip(values, np.asarray(parts).swapaxes(0, 1), strict=True):
+        of_trials[trials] = packed[packing.real]
     return values
 
 
-def per_place(
-    function: Callable[[Float[Array, " theta"], Any], Float[Array, "parts length"]],
+def per_group(
+    function: Callable[[Float[Array, " theta"], Any], Float[Array, "2 length"]],
     objective: Objective,
     packing: Packing,
     theta: Float[np.ndarray, "groups theta"],
-) -> Float[np.ndarray, "parts chunks length"]:
-    """The same, in the order of the chunks."""
-    theta_of_chunks = theta[packing.groups]
-    return np.asarray(_map_chunks(function, theta_of_chunks, objective)).swapaxes(0, 1)
+) -> Float[np.ndarray, " groups"]:
+    """Each group's log likelihood, where `function` gives the two parts of each trial's."""
+    groups = packing.groups
+    _, sums = _map_chunks(function, theta[groups], objective)
+    return np.bincount(groups, np.asarray(sums), len(theta))
 
 
 @partial(programs.jit, one_core=True)
 def _map_chunks(
     function: Callable[..., Array], theta: Float[Any, "chunks theta"], objective: Objective
-) -> Array:
-    pairs = theta, objective.chunks
-    return devices.mapped(lambda pair: function(*pair), pairs, trials=objective.weights.shape[1])
+) -> tuple[Float[Array, "chunks 2 length"], Float[Array, " chunks"]]:
+    """The parts and their sums, so that one program serves for both."""
+
+    def of_chunk(item: tuple[Array, Any, Array]) -> tuple[Array, Array]:
+        theta, chunk, weights = item
+        parts = jax.lax.optimization_barrier(function(theta, chunk))
+        total = jnp.where(parts[1] == -jnp.inf, parts[0], log_add_exp(parts[0], parts[1]))
+        return parts, weighted(weights, total).sum()
+
+    items = theta, objective.chunks, objective.weights
+    return devices.mapped(of_chunk, items, trials=objective.weights.shape[1])
 
 
 @partial(programs.jit, one_core=True)

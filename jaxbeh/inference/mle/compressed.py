@@ -1,6 +1,7 @@
 """Maxima and profiles on compressed trials. A group whose result is in doubt is refined alone."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -8,7 +9,7 @@ from jaxtyping import Bool, Float
 
 from jaxbeh.core.compiled.objective import Objective
 from jaxbeh.core.problem import Problem
-from jaxbeh.inference.compression import agrees_at_points, finenesses
+from jaxbeh.inference.compression import agrees_at_points, errors_at_points, finenesses
 from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.numerics.trees import put, take
 
@@ -20,6 +21,8 @@ Solve = Callable[[Problem, Bool[np.ndarray, " groups"]], tuple[_Result, _Points,
 
 _NEAR = 0.1  # Of the way from the estimate to an upper limit.
 _SAME_POINT = 0.01  # In each element of theta, as a share of how far the profiles move it.
+_VAST = 100  # Trials for each weighted time, from which passes over them cost more than the fit.
+_MOST_DOUBTFUL = 2
 
 
 def searcher_of(problem: Problem, objective: Objective | None = None) -> Searcher:
@@ -39,9 +42,10 @@ def solved(problem: Problem, chosen: Bool[np.ndarray, " groups"], solve: Solve[_
             result = latest
         else:
             put(result, chosen, take(latest, chosen))
-        if stand_in is problem:
+        if fineness is None or stand_in is problem:
             break
-        chosen = chosen & ~_agrees(stand_in, problem, peaks, ends)
+        finer = partial(problem.compressed, fineness + 1, chosen)
+        chosen = chosen & ~_agrees(stand_in, problem, finer, peaks, ends)
         if not chosen.any():
             break
     assert result is not None
@@ -49,7 +53,7 @@ def solved(problem: Problem, chosen: Bool[np.ndarray, " groups"], solve: Solve[_
 
 
 def _agrees(
-    stand_in: Problem, problem: Problem, peaks: _Points, ends: _Ends
+    stand_in: Problem, problem: Problem, finer: Callable[[], Problem], peaks: _Points, ends: _Ends
 ) -> Bool[np.ndarray, " groups"]:
     """Never where the search failed: a rule's node can make a cliff that the trials do not have."""
     groups, _, size = peaks.shape
@@ -58,13 +62,25 @@ def _agrees(
     # A kink can leave the limits right, and yet change the slope and curvature at the estimate.
     near = far[:, :1] + _NEAR * np.nan_to_num(ends[:, 1::2] - far[:, :1])
     points = np.hstack([far, near])
-    reaches = np.repeat([1, _NEAR], [far.shape[1], near.shape[1]])
+    reaches = np.tile(np.repeat([1, _NEAR], [far.shape[1], near.shape[1]]), (groups, 1))
     group = np.arange(groups).repeat(points.shape[1])
     compressed = searcher_of(stand_in).log_likelihoods(group, points.reshape(-1, size))
-    exact = [problem.log_likelihoods(theta) for theta in points.swapaxes(0, 1)]
-    was_profiled = np.isfinite(ends).any((1, 2))
     compressed = compressed.reshape(groups, -1)
-    return was_profiled & agrees_at_points(compressed, np.transpose(exact), reaches)
+
+    agrees = np.isfinite(ends).any((1, 2))
+    if problem.layout.packing.real.sum() > _VAST * stand_in.layout.packing.real.sum():
+        # A finer rule checks every point, and picks the few that all the trials are to check.
+        of_finer = _log_likelihoods(finer(), points)
+        agrees &= agrees_at_points(compressed, of_finer, reaches)
+        doubts = errors_at_points(compressed, of_finer) / reaches
+        doubts[:, 0] = np.inf
+        picked = np.arange(groups)[:, None], np.argsort(-doubts)[:, : 1 + _MOST_DOUBTFUL]
+        points, compressed, reaches = take((points, compressed, reaches), picked)
+    return agrees & agrees_at_points(compressed, _log_likelihoods(problem, points), reaches)
+
+
+def _log_likelihoods(problem: Problem, points: _Points) -> Float[np.ndarray, "groups points"]:
+    return np.transpose([problem.log_likelihoods(theta) for theta in points.swapaxes(0, 1)])
 
 
 def _distinct(peaks: _Points, ends: _Points) -> _Points:
