@@ -2,13 +2,12 @@
 
 import jax
 import numpy as np
-import pandas as pd
 from jaxtyping import Float, Int
 
 from jaxbeh.core.compiled.packing import Packing, round_up
 from jaxbeh.core.compiled.weak_prior import WeakPrior
 from jaxbeh.core.trials import Trials
-from jaxbeh.data.groups import Groups
+from jaxbeh.data.groups import Groups, ranks
 from jaxbeh.design.structure import Structure
 
 _LEAST_CELLS = 16  # Fewer are padded, so that more data share a program.
@@ -42,7 +41,7 @@ def _cells(
     for block in structure.blocks.values():
         if not block.is_constant:
             finer = cell_of_row * len(block.matrix.values) + structure.cells_of_rows(block)
-            cell_of_row, _ = pd.factorize(finer, sort=True)
+            cell_of_row = ranks(finer)
     row_of_cell = np.empty(cell_of_row.max() + 1, dtype=int)
     row_of_cell[cell_of_row] = np.arange(len(cell_of_row))
 

@@ -1,6 +1,6 @@
 """The groups of trials that `by` fits apart."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,7 +28,7 @@ class Groups:
     @property
     def first(self) -> Int[np.ndarray, " groups"]:
         """The position of each group's first trial."""
-        return _first_rows(self.codes)
+        return first_rows(self.codes)
 
     @property
     def sizes(self) -> Int[np.ndarray, " groups"]:
@@ -36,7 +36,7 @@ class Groups:
 
     def members(self) -> list[Int[np.ndarray, " size"]]:
         """The positions of each group's trials."""
-        return np.split(np.argsort(self.codes, kind="stable"), np.cumsum(self.sizes)[:-1])
+        return np.split(sorted_by(self.codes), np.cumsum(self.sizes)[:-1])
 
     def phrase(self, which: Bool[np.ndarray, " groups"]) -> str:
         """` for subject 'a' and 'b'`, to follow a statement; nothing if there is no `by`."""
@@ -52,18 +52,45 @@ def split(frame: pd.DataFrame, by: Sequence[Any]) -> Groups:
     """Group in a categorical's own order, and otherwise in order of first appearance."""
     if not by:
         return Groups(pd.DataFrame(index=range(1)), np.zeros(len(frame), dtype=int))
-    codes = np.zeros(len(frame), dtype=int)
-    for place, name in enumerate(by):
-        column = frame[name]
+    codes = joint_codes(frame[name] for name in by)
+    return Groups(frame[list(by)].iloc[first_rows(codes)].reset_index(drop=True), codes)
+
+
+def joint_codes(columns: Iterable[pd.Series | np.ndarray]) -> Int[np.ndarray, " rows"]:
+    """Each row's group, as `split` numbers them. There must be a column."""
+    codes = None
+    for column in columns:
+        if codes is not None and _is_constant(column):
+            continue
         own, labels = pd.factorize(column, sort=isinstance(column.dtype, pd.CategoricalDtype))
-        if place == 0 and own.min(initial=0) == 0:
-            codes = own
+        if codes is None:
+            codes = own if own.min(initial=0) == 0 else ranks(own)
         else:
-            codes = pd.factorize(codes * len(labels) + own, sort=True)[0]
-    return Groups(frame[list(by)].iloc[_first_rows(codes)].reset_index(drop=True), codes)
+            codes = ranks(codes * (len(labels) + 1) + own)
+    assert codes is not None
+    return codes
 
 
-def _first_rows(codes: Int[np.ndarray, " trials"]) -> Int[np.ndarray, " groups"]:
+def _is_constant(column: pd.Series | np.ndarray) -> bool:
+    """Only of plain numbers, for which it is quick to tell."""
+    if not (isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"):
+        return False
+    values = np.asarray(column)
+    return bool((values == values[:1]).all())
+
+
+def ranks(numbers: Int[np.ndarray, " rows"]) -> Int[np.ndarray, " rows"]:
+    """Each one's place among the different numbers, in order."""
+    above_least = numbers - numbers.min(initial=0)
+    greatest = above_least.max(initial=0)
+    if greatest > 4 * len(numbers):
+        return pd.factorize(numbers, sort=True)[0]
+    occurs = np.zeros(greatest + 1, dtype=bool)
+    occurs[above_least] = True
+    return (np.cumsum(occurs) - 1)[above_least]
+
+
+def first_rows(codes: Int[np.ndarray, " trials"]) -> Int[np.ndarray, " groups"]:
     first = np.full(codes.max(initial=-1) + 1, len(codes))
     np.minimum.at(first, codes, np.arange(len(codes)))
     return first[first < len(codes)]
@@ -72,8 +99,13 @@ def _first_rows(codes: Int[np.ndarray, " trials"]) -> Int[np.ndarray, " groups"]
 def sorted_within(codes: Int[np.ndarray, " n"], values: np.ndarray) -> Int[np.ndarray, " n"]:
     """The order by code, and then by value with NaN last. It is quicker than `np.lexsort`."""
     by_value = np.argsort(values)
-    narrowest = np.min_scalar_type(codes.max())  # NumPy sorts small integers in linear time.
-    return by_value[np.argsort(codes[by_value].astype(narrowest), kind="stable")]
+    return by_value[sorted_by(codes[by_value])]
+
+
+def sorted_by(codes: Int[np.ndarray, " n"]) -> Int[np.ndarray, " n"]:
+    """The stable order of codes from 0 up."""
+    narrowest = np.min_scalar_type(codes.max(initial=0))  # NumPy sorts those in linear time.
+    return np.argsort(codes.astype(narrowest), kind="stable")
 
 
 def group_labels(keys: pd.DataFrame) -> list[str]:

@@ -44,7 +44,10 @@ def natural(label: Any) -> tuple[Any, ...]:
 
 def as_factor(column: pd.Series) -> pd.Series:
     """The column as an ordered categorical of its `levels`."""
-    return column.astype(pd.CategoricalDtype(levels(column), ordered=True))
+    codes, labels = pd.factorize(column)
+    each = pd.Series(labels)
+    factor = pd.Categorical(each.astype(pd.CategoricalDtype(levels(each), ordered=True)))
+    return pd.Series(factor.take(codes, allow_fill=True), column.index, name=column.name)
 
 
 def is_text(column: pd.Series) -> bool:

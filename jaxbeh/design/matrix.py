@@ -16,6 +16,7 @@ from formulae.matrices import DesignMatrices
 from jaxtyping import Float, Int
 
 from jaxbeh.data import labels, numbers
+from jaxbeh.data.groups import first_rows
 from jaxbeh.data.table import Table
 from jaxbeh.design.formula import Formula, description, spelled
 from jaxbeh.errors import ModelError, listing, quote
@@ -128,7 +129,7 @@ def build(formula: Formula, frame: pd.DataFrame, trials: int) -> Matrix:
         {name: _typed(frame[name], name in formula.factors) for name in formula.variables}
     )
     index = frame.groupby([frame[name] for name in frame], observed=True).ngroup().to_numpy()
-    first = np.unique(index, return_index=True)[1]
+    first = first_rows(index)
     cells = frame.iloc[first].reset_index(drop=True)
     _check_size(formula, cells, len(frame))
     with _as_model_error(formula, cells):

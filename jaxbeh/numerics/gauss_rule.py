@@ -8,6 +8,7 @@ See Golub and Welsch (1969), Mathematics of Computation 23, 221-230.
 import numpy as np
 from jaxtyping import Float, Int
 
+_IN_CACHE = 2**13  # About so many points go through the recurrence together.
 _EXHAUSTED = 1e-12  # A Lanczos vector this short is rounding: the set has no more different points.
 
 
@@ -18,6 +19,25 @@ def gauss_rules(
     nodes: int,
 ) -> tuple[Float[np.ndarray, "sets nodes"], Float[np.ndarray, "sets nodes"]]:
     """The nodes and weights for each of several sets, which lie end to end in `points`."""
+    ends = np.cumsum(sizes)
+    first_sets = np.flatnonzero(np.diff(ends // _IN_CACHE)) + 1
+    first_points = ends[first_sets - 1]
+    blocks = (
+        np.split(points, first_points),
+        np.split(weights, first_points),
+        np.split(sizes, first_sets),
+    )
+    rules = [_rules(*block, nodes) for block in zip(*blocks, strict=True)]
+    values, sums = map(np.concatenate, zip(*rules, strict=True))
+    return values, sums
+
+
+def _rules(
+    points: Float[np.ndarray, " points"],
+    weights: Float[np.ndarray, " points"],
+    sizes: Int[np.ndarray, " sets"],
+    nodes: int,
+) -> tuple[Float[np.ndarray, "sets nodes"], Float[np.ndarray, "sets nodes"]]:
     firsts = np.cumsum(sizes) - sizes
     least = np.minimum.reduceat(points, firsts)
     width = np.maximum.reduceat(points, firsts) - least

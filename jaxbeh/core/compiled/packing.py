@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from jaxbeh.data.groups import Groups
+from jaxbeh.data.groups import Groups, sorted_by
 from jaxbeh.numerics import devices
 
 _CPU_LENGTH_STEP = 128  # Trials.
@@ -89,7 +89,7 @@ def _chunks_needed(sizes: Int[np.ndarray, " groups"], length: int) -> Int[np.nda
 
 def in_rows(groups: Groups, length: int) -> Int[np.ndarray, "rows length"]:
     """The trials in rows that each hold some of one group, with -1 in their spare places."""
-    members = np.argsort(groups.codes, kind="stable")
+    members = sorted_by(groups.codes)
     spare = -groups.sizes % length
     spare_before = np.repeat(np.cumsum(spare) - spare, groups.sizes)
     rows = np.full(len(members) + spare.sum(), -1)

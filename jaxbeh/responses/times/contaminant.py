@@ -1,6 +1,6 @@
 """The time of a contaminant trial. Its choice, if there is one, is a guess among the options."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -18,6 +18,8 @@ class ContaminantTimes(Protocol):
     def sample(
         self, generator: np.random.Generator, trials: Int[np.ndarray, " some"]
     ) -> Seconds: ...
+
+    def take(self, trials: Int[np.ndarray, "*some"]) -> Self: ...
 
 
 class HalfCauchy(NamedTuple):
@@ -37,3 +39,6 @@ class HalfCauchy(NamedTuple):
 
     def sample(self, generator: np.random.Generator, trials: Int[np.ndarray, " some"]) -> Seconds:
         return self.scale[trials] * np.abs(generator.standard_cauchy(len(trials)))
+
+    def take(self, trials: Int[np.ndarray, "*some"]) -> Self:
+        return self._replace(scale=self.scale[trials])

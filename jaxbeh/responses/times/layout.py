@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 from jaxbeh.arguments import names
 from jaxbeh.core.compiled.packing import Packing, in_rows, pack
 from jaxbeh.core.trials import Layout
-from jaxbeh.data.groups import Groups, split
+from jaxbeh.data.groups import Groups, joint_codes
 from jaxbeh.numerics.trees import take
 from jaxbeh.responses.times.chunks import TimedChunk
 from jaxbeh.responses.times.compression import Weighted, compressed, without_ties
@@ -19,6 +19,9 @@ from jaxbeh.responses.times.timing import BOUNDED, TIMED, UNANSWERED, Seconds
 
 if TYPE_CHECKING:
     from jaxbeh.responses.times.trials import TimedTrials
+
+_Places = Int[np.ndarray, "*places"]  # A trial for each.
+_Values = Float[np.ndarray, "*places"]
 
 # What a row costs, in trials: for its parameters, for a normaliser, and for an integral.
 _ROW = 2.5
@@ -131,15 +134,16 @@ def cells_of(trials: "TimedTrials", groups: Groups) -> Groups:
     model = trials.model
     everyone = np.arange(len(trials.frame))
     design = trials.design.by_row(names([*model.variables, *model.groupings]))
-    condition = split(design, list(design)).codes.reshape(len(everyone), -1)
+    condition = joint_codes([np.zeros(len(design), bool), *(design[name] for name in design)])
+    condition = condition.reshape(len(everyone), -1)
     is_silent = np.arange(trials.design.options) == trials.silent
     options = (4 * condition + 2 * trials.offered + is_silent)[everyone, trials.order(everyone)]
     marks = [groups.codes, trials.kind, trials.timing.deadline, *options, *trials.inputs.values()]
     if trials.cuts is not None:
         marks += trials.window
     marks += [x for x in (trials.winning_bound, trials.towards) if x is not None]
-    keys = pd.DataFrame(dict(enumerate(marks)))
-    return split(keys, list(keys))
+    codes = joint_codes(marks)
+    return Groups(pd.DataFrame(index=range(codes.max() + 1)), codes)
 
 
 def _pack(
@@ -170,14 +174,15 @@ def chunks(
     """Stacked along a first axis. Any `times` take the place of `Timing.lower`."""
     response = trials.response
     first = slots[:, 0]
-    kinds = tuple(np.unique(trials.kind).tolist())
+    kinds = trials.kinds
     low, high = trials.window
-    lower = np.maximum(trials.timing.lower if times is None else times, low)
-    upper = np.minimum(trials.timing.upper, high)
-    ends = _ends(trials, low, high)
+    lower = np.maximum((trials.timing.lower if times is None else times)[slots], low[slots])
+    upper = np.minimum(trials.timing.upper[slots], high[slots]) if BOUNDED in kinds else None
+    ends = _ends(trials, first)
     contaminant = kept = None
     if response.contaminant != 0:
-        contaminant, kept = _contaminant(trials, lower, upper, ends)
+        contaminant = _log_contaminant(trials, slots, lower, upper)
+        kept = _log_contaminant_kept(trials, first, ends) if trials.is_truncated else None
 
     def of_rows(values: np.ndarray | None) -> np.ndarray | None:
         return None if values is None else values[first]
@@ -185,11 +190,11 @@ def chunks(
     offered = trials.offered[first, trials.order(first)].swapaxes(0, 1)
     return TimedChunk(
         kind=np.searchsorted(kinds, trials.kind[first[:, 0]]),
-        lower=np.nan_to_num(lower, nan=1)[slots],
-        upper=np.where(np.isnan(upper), 1, upper)[slots] if BOUNDED in kinds else None,
-        ends=np.stack([end[first] for end in ends], axis=1) if ends else None,
-        contaminant=None if contaminant is None else contaminant[slots],
-        contaminant_kept=of_rows(kept),
+        lower=np.nan_to_num(lower, nan=1),
+        upper=None if upper is None else np.where(np.isnan(upper), 1, upper),
+        ends=np.stack(ends, axis=1) if ends else None,
+        contaminant=contaminant,
+        contaminant_kept=kept,
         inputs={name: values[first] for name, values in trials.inputs.items()},
         choice=of_rows(trials.winning_bound),
         towards=of_rows(trials.towards),
@@ -202,34 +207,49 @@ def chunks(
     )
 
 
-def _ends(trials: "TimedTrials", low: Seconds, high: Seconds) -> list[Seconds]:
+def _ends(trials: "TimedTrials", some: _Places) -> list[_Values]:
     """See `TimedChunk.ends`."""
-    deadline = trials.timing.deadline
+    low, high = take(trials.window, some)
+    deadline = trials.timing.deadline[some]
     has_silent = trials.silent is not None
     ends = []
     if trials.is_truncated:
         # Truncation beyond the deadline removes nothing, since slower trials are kept as censored.
         last = np.where(high < deadline, high, deadline if has_silent else np.inf)
         ends += [low, last]
-    if has_silent or (trials.kind == UNANSWERED).any():
+    if has_silent or UNANSWERED in trials.kinds:
         ends.append(deadline)
     return ends
 
 
-def _contaminant(
-    trials: "TimedTrials", lower: Seconds, upper: Seconds, ends: Sequence[Seconds]
-) -> tuple[Float[np.ndarray, " trials"], Float[np.ndarray, " trials"] | None]:
-    """Its log probability of each trial's outcome, and of escaping any truncation."""
-    times = trials.contaminant
-    options = trials.offered.sum(1)
-    p_silent = 0 if trials.silent is None else trials.offered[:, trials.silent] / options
-    unseen = [times.survival(end) * (1 - p_silent) + p_silent for end in ends]
+def _log_contaminant(
+    trials: "TimedTrials", some: _Places, lower: _Values, upper: _Values | None
+) -> _Values:
+    """Its log probability of each trial's outcome."""
+    times = trials.contaminant.take(some)
+    options = trials.options_offered[some]
+    kind = trials.kind[some]
     with np.errstate(divide="ignore"):
         log_prob = times.log_density(lower) - np.log(options)
-        if (trials.kind != TIMED).any():
+        if upper is not None:
             between = (times.survival(lower) - times.survival(upper)) / options
-            untimed = np.where(trials.kind == BOUNDED, between, unseen[-1] if ends else 1)
-            log_prob = np.where(trials.kind == TIMED, log_prob, np.log(untimed))
-    if not trials.is_truncated:
-        return log_prob, None
-    return log_prob, np.log(unseen[0] - unseen[1] + (0 if trials.silent is None else unseen[2]))
+            log_prob = np.where(kind == BOUNDED, np.log(between), log_prob)
+        if UNANSWERED in trials.kinds:
+            unseen = _contaminant_unseen(trials, some, trials.timing.deadline[some])
+            log_prob = np.where(kind == UNANSWERED, np.log(unseen), log_prob)
+    return log_prob
+
+
+def _log_contaminant_kept(trials: "TimedTrials", some: _Places, ends: Sequence[_Values]) -> _Values:
+    """Its log probability of escaping truncation."""
+    unseen = [_contaminant_unseen(trials, some, end) for end in ends]
+    return np.log(unseen[0] - unseen[1] + (0 if trials.silent is None else unseen[2]))
+
+
+def _contaminant_unseen(trials: "TimedTrials", some: _Places, end: _Values) -> _Values:
+    """Its probability that by `end` either no response has come or the silent one has."""
+    waiting = trials.contaminant.take(some).survival(end)
+    if trials.silent is None:
+        return waiting
+    p_silent = trials.offered[some, trials.silent] / trials.options_offered[some]
+    return waiting * (1 - p_silent) + p_silent

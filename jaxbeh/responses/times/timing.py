@@ -64,5 +64,6 @@ def timing_of(response: "Time", frame: pd.DataFrame) -> Timing:
     deadline = np.where(is_open, np.fmin(deadline, lower), deadline)
     is_late = (lower >= deadline) | (has_no_choice & (lower >= deadline - SLACK))
     is_unanswered = np.isnan(lower) | is_late | response.is_withheld(frame)
-    lower, upper = np.where(is_unanswered, np.nan, [lower, np.minimum(upper, deadline)])
+    lower = np.where(is_unanswered, np.nan, lower)
+    upper = np.where(is_unanswered, np.nan, np.minimum(upper, deadline))
     return Timing(lower, upper, deadline)

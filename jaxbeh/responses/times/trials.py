@@ -1,7 +1,7 @@
 """Trials with response times. Each has one option here, and `ChoiceTrials` gives it several."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
@@ -97,6 +97,11 @@ class TimedTrials(Trials):
         return self.timing.kind
 
     @cached_property
+    def kinds(self) -> tuple[int, ...]:
+        """Those that occur, in order."""
+        return tuple(np.flatnonzero(np.bincount(self.kind)).tolist())
+
+    @cached_property
     def won(self) -> Int[np.ndarray, " trials"]:
         """The option that was chosen, or -1 with no response."""
         return np.where(self.timing.answered, 0, -1)
@@ -133,6 +138,10 @@ class TimedTrials(Trials):
     @cached_property
     def offered(self) -> Bool[np.ndarray, "trials options"]:
         return np.ones((len(self.frame), 1), dtype=bool)
+
+    @cached_property
+    def options_offered(self) -> Int[np.ndarray, " trials"]:
+        return reduce(np.add, self.offered.T, np.zeros(len(self.frame), dtype=int))
 
     @cached_property
     def right(self) -> Int[np.ndarray, " trials"]:
@@ -205,7 +214,8 @@ class TimedTrials(Trials):
         times = pd.Series(self.rt).where(self.is_scored).groupby(groups.codes)
         obstacles = too_few(times.count().to_numpy(), coefficients)
         (has_few,) = obstacles.values()
-        obstacles["every response time is the same"] = ~has_few & (times.nunique() == 1).to_numpy()
+        is_one_time = (times.min() == times.max()).to_numpy()
+        obstacles["every response time is the same"] = ~has_few & is_one_time
         ndt = self.model.fixed.get("ndt")
         if ndt is not None and self.response.contaminant == 0:
             reason = (
