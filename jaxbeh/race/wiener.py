@@ -122,7 +122,7 @@ def _images(time: Values, w: Values, rest: Values) -> tuple[Values, ...]:
 def _waves(time: Values, w: Values, rest: Values) -> tuple[Values, ...]:
     """As `_images`, for long times."""
     exponent = -(math.pi**2) / 2 * time
-    decay, turn = shared(jnp.exp(exponent)), 2 * _sin_pi(0.5 - w)
+    decay, turn = shared(jnp.exp(exponent)), 2 * sin_pi(0.5 - w)
     # Each sin(k π w) over the first, and each cos(k π w), by Chebyshev's recurrence.
     sines, cosines = [0 * turn, 0 * turn + 1], [0 * turn + 1, turn / 2]
     first, cubes, in_w = 1.0, 1.0, turn / 2
@@ -132,12 +132,12 @@ def _waves(time: Values, w: Values, rest: Values) -> tuple[Values, ...]:
         weight = k * decay ** (k * k - 1)
         first, cubes = first + weight * sines[k], cubes + k * k * weight * sines[k]
         in_w += k * weight * cosines[k]
-    unit = math.pi * _sin_pi(jnp.where(w > 0.5, rest, w))
+    unit = math.pi * sin_pi(jnp.where(w > 0.5, rest, w))
     return exponent, unit * first, -(math.pi**2) / 2 * unit * cubes, math.pi**2 * in_w
 
 
 # XLA would take these two from the C library, one element at a time.
-def _sin_pi(x: Values) -> Values:
+def sin_pi(x: Values) -> Values:
     """For `|x| <= 1/2`."""
     terms = [(-1) ** n * math.pi ** (2 * n + 1) / math.factorial(2 * n + 1) for n in range(11)]
     return x * polynomial(terms, x * x)
@@ -213,9 +213,9 @@ def _reached(time: Values, pull: Values, w: Values, ever: Values) -> tuple[Value
         early += jnp.where(x > 0, near, behind - near) + height * tail(y).M
         early_slope += height * r * per_root
     later = jnp.maximum(time, _SHORT)
-    decay, turn = shared(jnp.exp(-(math.pi**2) / 2 * later)), 2 * _sin_pi(0.5 - w)
+    decay, turn = shared(jnp.exp(-(math.pi**2) / 2 * later)), 2 * sin_pi(0.5 - w)
     tilt = math.pi * shared(jnp.exp(pull * (w - pull * later / 2)))
-    before, sine, late, late_slope = 0 * w, _sin_pi(jnp.minimum(w, 1 - w)), ever, 0 * w
+    before, sine, late, late_slope = 0 * w, sin_pi(jnp.minimum(w, 1 - w)), ever, 0 * w
     for k in range(1, _WAVES + 1):
         density = tilt * k * sine * decay ** (k * k)
         late, late_slope = late - 2 * density / (pull**2 + (k * math.pi) ** 2), late_slope + density
