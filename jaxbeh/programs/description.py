@@ -20,7 +20,7 @@ from jaxbeh.programs.distributions import is_distribution
 
 _THIS_PACKAGE = __name__.rpartition(".")[0]  # It only passes programs on.
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice)
-_LIBRARIES = ("builtins", "collections", "jax", "jaxlib", "numpy", "numpyro", "equinox", "optax")
+_LIBRARIES = ("builtins", "collections", "jax", "jaxlib", "numpy", "numpyro", "equinox")
 _WRAPPERS = (type(jax.jit(abs)), jax.custom_jvp, jax.custom_vjp)
 
 

@@ -16,7 +16,7 @@ from jaxbeh.programs.signature import Signature, Traced
 from jaxbeh.system import IMPORTED_AT
 
 _PACKAGE = Path(__file__).parents[1]
-_LIBRARIES = ("jax", "jaxlib", "numpy", "scipy", "equinox", "numpyro", "optax")
+_LIBRARIES = ("jax", "jaxlib", "numpy", "scipy", "equinox", "numpyro")
 _COMPILER_FLAGS = ("XLA_FLAGS", "LIBTPU_INIT_ARGS")
 _PROCESSOR_FIELDS = ("model name", "flags", "Features", "CPU part", "cpu\t", "isa")
 

@@ -103,6 +103,28 @@ def test_a_group_whose_rule_is_too_coarse_is_refined_alone(attempts, monkeypatch
 
 
 @pytest.mark.slow
+def test_vast_data_are_checked_in_few_passes_and_still_refined(attempts, monkeypatch):
+    """The log of a lognormal time is normal, so the limits of its mean have a closed form."""
+    monkeypatch.setattr(compression, "_NODES", 1)
+    passes = []
+    log_likelihoods = Problem.log_likelihoods
+
+    def counted(problem, theta):
+        passes.append(problem.layout.weights is None)
+        return log_likelihoods(problem, theta)
+
+    monkeypatch.setattr(Problem, "log_likelihoods", counted)
+    logs = np.random.default_rng(0).normal(-0.5, 0.3, 120_000)
+    model = jb.Times(family="lognormal", contaminant=0, fixed={"ndt": 0.0}, truncation=None)
+    mu, sigma = jb.fit(model, pd.DataFrame({"rt": np.exp(logs)})).summary().itertuples()
+    se = logs.std() / np.sqrt(len(logs))
+    assert mu.upper == pytest.approx(logs.mean() + 1.96 * se, abs=0.02 * se)
+    assert sigma.estimate == pytest.approx(logs.std(), abs=0.01 * se)
+    assert len(attempts) > 2
+    assert 0 < sum(passes) < len(passes) / 2
+
+
+@pytest.mark.slow
 def test_laplace_is_unchanged_and_falls_back_from_a_coarse_rule(attempts, monkeypatch):
     model, data = study.population(8, 900, correlate="none", contaminant=0.01)
     with precision.scope():

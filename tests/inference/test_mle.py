@@ -72,6 +72,23 @@ def test_a_maximum_at_a_bound_and_a_group_with_none(double):
     assert np.isnan(found.theta[1]).all()
 
 
+def two_branches(theta, _):
+    """`s` is at its bound of 0 until `m` passes 1. Its link hides the slope that then raises it."""
+    m = theta[:1]
+    s = jnp.exp(theta[1])
+    return -(m**2 / 2 + s**2 * (1 - m) + s**4)
+
+
+def test_a_limit_is_on_the_outer_of_two_branches(double):
+    objective = Objective(two_branches, jnp.zeros((1, 1)), jnp.ones((1, 1), bool), ())
+    starts = np.array([[[0.5, 0.0]]])
+    searcher = Searcher(objective, np.array([[0, 1]]), starts[:, 0])
+    found = mle.estimate(searcher, starts, on_link_scale(np.eye(1, 2)), np.ones((1, 1), bool))
+    upper = brentq(lambda m: m**2 - (m - 1) ** 2 / 2 - 3.841459, 1, 5)
+    assert found.intervals.lower.item() == pytest.approx(-1.959964, abs=0.002)
+    assert found.intervals.upper.item() == pytest.approx(upper, abs=0.002)
+
+
 @pytest.mark.slow
 def test_similar_data_trace_the_likelihood_once(double):
     jax.clear_caches()

@@ -178,6 +178,17 @@ def exact_wiener_survival(t, v, a, z, sv):
 
 
 @pytest.mark.slow
+def test_the_slopes_of_the_diffusions_survival_match_differences(double):
+    cases = itertools.product([0.02, 0.17, 0.19, 6], [-7, 0.5], [1.5], [0.05, 0.6], [0], [0.1, 2])
+    points = np.transpose(list(cases))
+    survival = jax.jit(lambda x: race.wiener_log_survival(*x))
+    slopes = jax.jit(jax.grad(lambda x: survival(x).sum()))(points)
+    for step, slope in zip(1e-6 * np.eye(6)[:, :, None], slopes, strict=True):
+        difference = (survival(points + step) - survival(points - step)) / 2e-6
+        np.testing.assert_allclose(slope, difference, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.slow
 def test_the_diffusions_survival_matches_high_precision(double):
     times = [0.02, 0.17, 0.19, 6.0]  # The series changes at 0.18.
     points = list(itertools.product(times, [-7.0, 0.5], [1.5], [0.05, 0.6], [0.0, 2.0]))

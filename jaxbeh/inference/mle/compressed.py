@@ -21,7 +21,9 @@ Solve = Callable[[Problem, Bool[np.ndarray, " groups"]], tuple[_Result, _Points,
 
 _NEAR = 0.1  # Of the way from the estimate to an upper limit.
 _SAME_POINT = 0.01  # In each element of theta, as a share of how far the profiles move it.
-_VAST = 100  # Trials for each weighted time, from which passes over them cost more than the fit.
+# Passes over so many trials cost more than the fit: in all, and for each weighted time.
+_VAST = 100_000
+_VAST_RATIO = 100
 _MOST_DOUBTFUL = 2
 
 
@@ -68,7 +70,8 @@ def _agrees(
     compressed = compressed.reshape(groups, -1)
 
     agrees = np.isfinite(ends).any((1, 2))
-    if problem.layout.packing.real.sum() > _VAST * stand_in.layout.packing.real.sum():
+    weighted_times = stand_in.layout.packing.real.sum()
+    if len(problem.rows) > max(_VAST, _VAST_RATIO * weighted_times):
         # A finer rule checks every point, and picks the few that all the trials are to check.
         of_finer = _log_likelihoods(finer(), points)
         agrees &= agrees_at_points(compressed, of_finer, reaches)
