@@ -1,6 +1,7 @@
 """Group effects: what varies by person or item, and the SDs and correlations that govern it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,14 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Float, Int, Shaped
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from jaxbeh.data.groups import Groups
 from jaxbeh.design import matrix
 from jaxbeh.design.coefficients import Coefficients, Linear
 from jaxbeh.design.formula import GroupTerm
 from jaxbeh.errors import ModelError
-from jaxbeh.numerics.gaussian import Sparse
 
 MOST_EFFECTS = 128  # Of one person or item.
 
@@ -159,10 +159,7 @@ class Factor:
     ) -> tuple[Float[np.ndarray, "draws q"], Float[np.ndarray, "draws q q"]]:
         """The effects' SDs, and a square root of their correlation matrix."""
         sd, partial = self._spread(coefficients)
-        q = len(self.effects)
-        root = np.tile(np.eye(q), (len(theta), 1, 1))
-        for (i, j), value in _root(self.correlated, np.tanh(partial.at(theta).T / 2), np.sqrt):
-            root[:, i, j] = value
+        root = _correlation_root(self.correlated, len(self.effects), partial.at(theta))
         return np.exp(sd.at(theta)), root
 
     def _spread(self, coefficients: Coefficients) -> tuple[Linear, Linear]:
@@ -216,22 +213,16 @@ class Layer(eqx.Module):
     def shape(self) -> tuple[int, int]:
         return len(self.parameters), self.levels
 
-    def scale(self, theta: Float[Array, " theta"]) -> Sparse:
-        """A square root of the effects' covariance."""
-        q = self.shape[0]
-        sd = jnp.unstack(jnp.exp(self.log_sd.at(theta)))  # pyright: ignore
-        scale = [[sd[i] if i == j else None for j in range(q)] for i in range(q)]
-        for (i, j), value in _root(self.correlated, jnp.tanh(self.partial.at(theta) / 2), jnp.sqrt):  # pyright: ignore
-            scale[i][j] = sd[i] * value
-        return scale
+    def scale(self, theta: Float[Any, "*n theta"]) -> Float[Any, "*n q q"]:
+        """A square root of the effects' covariance, in NumPy or in JAX as `theta` is."""
+        root = _correlation_root(self.correlated, self.shape[0], self.partial.at(theta))
+        return root.__array_namespace__().exp(self.log_sd.at(theta))[..., None] * root
 
-    def dense_scale(self, theta: Float[np.ndarray, "*n theta"]) -> Float[np.ndarray, "*n q q"]:
-        """The same in NumPy."""
-        root = np.tile(np.eye(self.shape[0]), (*theta.shape[:-1], 1, 1))
-        partials = np.moveaxis(np.tanh(self.partial.at(theta) / 2), -1, 0)
-        for (i, j), value in _root(self.correlated, partials, np.sqrt):
-            root[..., i, j] = value
-        return np.exp(self.log_sd.at(theta))[..., None] * root
+    @property
+    def nonzero(self) -> Bool[np.ndarray, "q q"]:
+        """The entries of `scale` that need not be 0."""
+        q = self.shape[0]
+        return (_places_of_pairs(self.correlated, q) > 0) | np.eye(q, dtype=bool)
 
     def add(
         self, values: Mapping[str, Float[Array, " #rows"]], effects: Float[Array, "q levels"]
@@ -253,16 +244,25 @@ class Layer(eqx.Module):
         return sums.add(values, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def _root(
-    correlated: Sequence[Sequence[int]], partials: Any, sqrt: Callable[[Any], Any]
-) -> Iterator[tuple[tuple[int, int], Any]]:
-    """The entries of a correlation matrix's Cholesky factor, from its partial correlations."""
-    used = 0
+def _correlation_root(
+    correlated: Sequence[Sequence[int]], q: int, linear: Float[Any, "*n pairs"]
+) -> Float[Any, "*n q q"]:
+    """A Cholesky factor, from the link-scale values of the partial correlations."""
+    arrays = linear.__array_namespace__()
+    places = _places_of_pairs(correlated, q)
+    padded = arrays.concat([arrays.zeros((*linear.shape[:-1], 1)), linear], axis=-1)
+    fisher_z = padded[..., places] / 2
+    # Each partial correlation r leaves sqrt(1 - r²) of its row's length to the later entries.
+    log_shares = math.log(2) - arrays.logaddexp(fisher_z, -fisher_z)
+    is_earlier = (places > 0).T
+    lengths = arrays.exp(log_shares @ is_earlier)
+    return (arrays.tanh(fisher_z) + np.eye(q)) * lengths
+
+
+def _places_of_pairs(correlated: Sequence[Sequence[int]], q: int) -> Int[np.ndarray, "q q"]:
+    """In the order of `Factor.pairs`, counted from 1. A pair's row is its later member's."""
+    places = np.zeros((q, q), dtype=int)
     for members in correlated:
-        for row, i in enumerate(members[1:], 1):
-            left = 1.0  # The length that the rest of the row must have.
-            for j in members[:row]:
-                yield (i, j), left * partials[used]
-                left = left * sqrt(1 - partials[used] ** 2)
-                used += 1
-            yield (i, i), left
+        later, earlier = np.take(members, np.tril_indices(len(members), -1))
+        places[later, earlier] = places.max() + 1 + np.arange(len(later))
+    return places

@@ -18,25 +18,46 @@ from numpyro.distributions import ImproperUniform, constraints
 
 from jaxbeh.design.balanced import balanced_conditions, real_conditions
 from jaxbeh.design.coefficients import Block, Coefficients, Linear
+from jaxbeh.design.distributions import HalfT
+from jaxbeh.design.effects import PartialCorrelation
 from jaxbeh.design.links import IDENTITY, Link
 from jaxbeh.design.priors import require_free
 from jaxbeh.errors import ModelError
 from jaxbeh.programs.distributions import packed, unpacked
 
 _MOST_BATCHES = 100
+_LEAST_BATCH = 1000
+# Priors whose numbers may differ from value to value.
+_ELEMENTWISE = (HalfT, PartialCorrelation)
 _POSITIVE = (0, math.inf)
 _UNBOUNDED = (-math.inf, math.inf)
 
 
 class _Site(eqx.Module):
-    """Values that share a prior. They lie where both it and their link allow."""
+    """Values that share a kind of prior. They lie where both it and their link allow."""
 
-    parameter: str = eqx.field(static=True)
+    parameters: tuple[str, ...] = eqx.field(static=True)  # Of each value.
     prior: Any  # As `packed` gives it.
-    knee: float | None  # If given, a positive value is sampled on a log scale only below this.
+    # If given, a positive value is sampled on a log scale only below this.
+    knee: Float[Any, "*size"] | None
     link: Link = eqx.field(static=True)
     bounds: tuple[float, float] = eqx.field(static=True)
-    size: int = eqx.field(static=True)
+
+    @property
+    def size(self) -> int:
+        return len(self.parameters)
+
+    def joined(self, other: "_Site") -> "_Site | None":
+        """One site for the values of both, if they can share one. Fewer sites are quicker."""
+        kinds = [(x.link, x.bounds, x.knee is None, type(unpacked(x.prior))) for x in (self, other)]
+        if kinds[0] != kinds[1] or not isinstance(unpacked(self.prior), _ELEMENTWISE):
+            return None
+
+        def end_to_end(first: Any, second: Any) -> Float[np.ndarray, " size"]:
+            return np.append(np.broadcast_to(first, self.size), np.broadcast_to(second, other.size))
+
+        prior, knee = jax.tree.map(end_to_end, (self.prior, self.knee), (other.prior, other.knee))
+        return _Site(self.parameters + other.parameters, prior, knee, self.link, self.bounds)
 
     def sample(self, name: str) -> Float[Array, " size"]:
         """Link-scale values."""
@@ -95,14 +116,17 @@ class _Site(eqx.Module):
     def draw(self, count: int, generator: np.random.Generator) -> Float[np.ndarray, "count size"]:
         """Link-scale values from the prior, within its link's range."""
         low, high = self.bounds
-        values = np.empty(0)
+        shape = max(count, _LEAST_BATCH), self.size
+        columns = [np.empty(0)] * self.size
         for _ in range(_MOST_BATCHES):
             key = jax.random.key(generator.integers(2**31))
-            new = np.asarray(unpacked(self.prior).sample(key, (max(count * self.size, 1000),)))
-            values = np.append(values, new[(new > low) & (new < high)])
-            if len(values) >= count * self.size:
-                return self.link.forward(values[: count * self.size].reshape(count, -1))
-        raise ModelError(f"The prior on {self.parameter!r} lies almost wholly outside its range.")
+            batch = np.asarray(unpacked(self.prior).sample(key, shape))
+            inside = (new[(new > low) & (new < high)] for new in batch.T)
+            columns = list(map(np.append, columns, inside))
+            if min(map(len, columns)) >= count:
+                return self.link.forward(np.column_stack([x[:count] for x in columns]))
+        name = self.parameters[0]
+        raise ModelError(f"The prior on {name!r} lies almost wholly outside its range.")
 
 
 class SampledPriors(eqx.Module):
@@ -126,19 +150,17 @@ class SampledPriors(eqx.Module):
         require_free(given, coefficients.free()[0]["parameter"].tolist())
         sites: list[_Site] = []
         values = []
-        previous = None
         for block in coefficients:
             for each in _with_priors(coefficients, block, given, defaults):
                 bounds = _bounds(each.name, each.prior, each.range)
-                size = len(each.values.rows)
-                is_alike = sites and (sites[-1].link, sites[-1].bounds) == (each.link, bounds)
-                if is_alike and each.prior is previous:
-                    size += sites.pop().size  # Fewer sites compile faster.
+                names = (block.parameter.name,) * len(each.values.rows)
                 knee = (knees or {}).get(each.name) if bounds == _POSITIVE else None
-                prior = packed(each.prior)
-                sites.append(_Site(block.parameter.name, prior, knee, each.link, bounds, size))
+                site = _Site(names, packed(each.prior), knee, each.link, bounds)
+                if sites and (joined := sites[-1].joined(site)):
+                    sites[-1] = joined
+                else:
+                    sites.append(site)
                 values.append(each.values)
-                previous = each.prior
         rows, offsets = Linear.end_to_end(values)
         inverse = np.linalg.inv(rows)
         return cls(tuple(sites), Linear(inverse, -inverse @ offsets))
@@ -151,9 +173,10 @@ class SampledPriors(eqx.Module):
     def ridge(self, stretch: str) -> tuple[Bool[np.ndarray, " theta"], Bool[np.ndarray, " theta"]]:
         """Which coordinates are logarithms of one parameter, and which are others' plain values."""
         sizes = [site.size for site in self.sites]
-        logarithms = [x.bounds == _POSITIVE and x.parameter == stretch for x in self.sites]
-        plain = [x.bounds == _UNBOUNDED and x.parameter != stretch for x in self.sites]
-        return np.repeat(logarithms, sizes), np.repeat(plain, sizes)
+        is_stretch = np.array([name == stretch for x in self.sites for name in x.parameters])
+        is_logarithm = np.repeat([x.bounds == _POSITIVE for x in self.sites], sizes)
+        is_plain = np.repeat([x.bounds == _UNBOUNDED for x in self.sites], sizes)
+        return is_logarithm & is_stretch, is_plain & ~is_stretch
 
     def draw(self, count: int, generator: np.random.Generator) -> Float[np.ndarray, "count theta"]:
         return self.to_theta.at(np.hstack([site.draw(count, generator) for site in self.sites]))

@@ -1,16 +1,14 @@
 """Many small normal priors, each updated by a normal approximation to its own likelihood."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+import numpy as np
+from jaxtyping import Array, Bool, Float
 
 from jaxbeh.numerics.logarithm import log
-
-# A square matrix by rows, with None for each entry that is always 0.
-Sparse = Sequence[Sequence[Float[Array, ""] | None]]
 
 _MOST_UNROLLED = 4  # Up to here, entry-by-entry arithmetic beats LAPACK and compiles quickly.
 
@@ -46,30 +44,59 @@ class Conditional(NamedTuple):
         return effects, squares / 2 + self.log_volume
 
 
-def condition(scale: Sparse, precision: Any, shift: Any, *, whole: bool = False) -> Conditional:
+def condition(
+    scale: Any,
+    precision: Any,
+    shift: Any,
+    nonzero: Bool[np.ndarray, "q q"] | None = None,
+    *,
+    whole: bool = False,
+) -> Conditional:
     """For the prior `N(0, scale scaleᵀ)` and the log likelihood `shift·u - uᵀ precision u / 2`.
 
-    `precision[i][j]` and `shift[i]` have shape `(n,)`. With `whole`, the root is always an array.
+    `precision[i][j]` and `shift[i]` have shape `(n,)`. Entries of `scale` are 0 where `nonzero` is
+    false. With `whole`, the root is always an array.
     """
     # With the columns reversed, noise maps to effects by their own Cholesky factor. Otherwise that
     # map would turn as a correlation changes, and drag on it wherever the posterior is not normal.
-    scale = [row[::-1] for row in scale]
-    if whole or len(scale) > _MOST_UNROLLED:
-        return _condition_by_lapack(dense(scale), precision, shift)
-    return _condition_by_entry(scale, precision, shift)
+    q = len(scale)
+    if whole or q > _MOST_UNROLLED:
+        return _condition_by_lapack(jnp.asarray(scale)[:, ::-1], precision, shift)
+    entries = [
+        [scale[i][j] if nonzero is None or nonzero[i, j] else None for j in reversed(range(q))]
+        for i in range(q)
+    ]
+    return _condition_by_entry(entries, precision, shift)
 
 
 def _condition_by_lapack(scale: Float[Array, "q q"], precision: Any, shift: Any) -> Conditional:
-    q = len(scale)
-    root = jnp.linalg.cholesky(jnp.eye(q) + scale.T @ jnp.asarray(precision).T @ scale)
-    log_volume = -jnp.log(jnp.diagonal(root, axis1=1, axis2=2)).sum(1)
-    identity = jnp.broadcast_to(jnp.eye(q), root.shape)
-    inverse = jax.scipy.linalg.solve_triangular(root, identity, lower=True).transpose(1, 2, 0)
+    identity = np.eye(len(scale))
+    inverse = _inverse_root(identity + scale.T @ jnp.asarray(precision).T @ scale)
+    inverse = inverse.transpose(1, 2, 0)
+    log_volume = jnp.log((inverse * identity[..., None]).sum(0)).sum(0)
     mean = (inverse * (scale.T @ jnp.asarray(shift))).sum(1)
     return Conditional(scale, inverse, mean, log_volume)
 
 
-def _condition_by_entry(scale: Sparse, precision: Any, shift: Any) -> Conditional:
+@jax.custom_jvp
+def _inverse_root(matrices: Float[Array, "n q q"]) -> Float[Array, "n q q"]:
+    """The inverse of the lower Cholesky factor."""
+    root = jax.lax.linalg.cholesky(matrices, symmetrize_input=False)
+    identity = jnp.broadcast_to(jnp.eye(root.shape[1]), root.shape)
+    return jax.scipy.linalg.solve_triangular(root, identity, lower=True)
+
+
+@_inverse_root.defjvp
+def _inverse_root_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """Products alone, where JAX's own rules would solve four more systems."""
+    inverse = _inverse_root(*primals)
+    (change,) = tangents
+    q = inverse.shape[1]
+    lower_half = np.tri(q) - np.eye(q) / 2
+    return inverse, -((inverse @ change @ inverse.mT) * lower_half) @ inverse
+
+
+def _condition_by_entry(scale: list[list[Any]], precision: Any, shift: Any) -> Conditional:
     """Cholesky's factorisation and the forward substitution, a row at a time."""
     q = len(scale)
     columns = list(zip(*scale, strict=True))
@@ -86,13 +113,6 @@ def _condition_by_entry(scale: Sparse, precision: Any, shift: Any) -> Conditiona
         mean.append((pull - _dot(zip(row[:i], mean, strict=True))) * row[i])
         volume = volume * row[i]
     return Conditional(scale, rows, mean, log(volume))  # pyright: ignore[reportArgumentType]
-
-
-def dense(matrix: Sparse) -> Float[Array, "q q"]:
-    places = [(i, j) for i, row in enumerate(matrix) for j, x in enumerate(row) if x is not None]
-    values = jnp.stack([matrix[i][j] for i, j in places])  # pyright: ignore[reportArgumentType]
-    rows, columns = zip(*places, strict=True)
-    return jnp.zeros((len(matrix), len(matrix)), values.dtype).at[rows, columns].set(values)
 
 
 def _dot(pairs: Iterable[tuple[Any, Any]]) -> Any:

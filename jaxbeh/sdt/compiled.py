@@ -110,7 +110,7 @@ class ProbitGuess(NamedTuple):
         lower = [[self.precision * slopes[i] * slopes[j] for j in q[: i + 1]] for i in q]
         lower, shift = jax.tree.map(people.per_level, (lower, [residual * x for x in slopes]))
         precision = [[lower[max(i, j)][min(i, j)] for j in q] for i in q]
-        return condition(people.scale(theta), precision, shift)
+        return condition(people.scale(theta), precision, shift, people.nonzero)
 
 
 def guess_probit(

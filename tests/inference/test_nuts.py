@@ -11,10 +11,12 @@ import numpyro.distributions as dist
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from jax.test_util import check_grads
 from scipy import signal, stats
 
 from jaxbeh.core.compiled.quadratic import Quadratic, Straightened
 from jaxbeh.core.request import Sampling
+from jaxbeh.inference.nuts import chain
 from jaxbeh.inference.nuts import sampler as nuts
 from jaxbeh.inference.nuts.convergence import mixing
 from jaxbeh.inference.nuts.mode import find_mode
@@ -42,6 +44,13 @@ def funnel(_):
 def cliff(_):
     x = numpyro.sample("x", dist.Normal(0, 1))
     numpyro.factor("cliff", jnp.where(x > 1.5, -1e4, 0))
+    numpyro.sample("local", dist.Normal(0, 1).expand([6]))
+
+
+def wall(steepness):
+    """Nearly flat to one side, and ever steeper to the other, as the drift of a rare error is."""
+    x = numpyro.sample("x", dist.Normal(0, 1))
+    numpyro.factor("wall", -jnp.exp(steepness * (x - 0.5)))
     numpyro.sample("local", dist.Normal(0, 1).expand([6]))
 
 
@@ -84,6 +93,30 @@ def test_divergences_are_retried_with_more_care_and_then_reported():
     found = run(cliff, Sampling())
     assert found.acceptance > 0.9
     assert "diverged" in found.notes(" for one")[0]
+
+
+def test_steps_that_are_far_too_long_for_a_wall_are_refined_and_stay_exact():
+    target = Target.of(wall, np.float64(12), local=["local"])
+    metric = chain.Metric(np.zeros(7), np.eye(1), np.ones(6))
+    start = chain.probe(target, metric, np.zeros((1, 7)))
+    key, step = np.ones(2, np.uint32), np.float64(0.6)
+    states = [
+        chain.ChainState(
+            key, start.y[0], -start.lp[0], start.gradient[0], step, chain.tuning_from(1)
+        )
+    ]
+    batches = []
+    for _ in range(400):
+        states, batch = chain.advance(target, metric, chain.Effort(), states, 128)
+        batches.append(batch)
+    draws = jax.tree.map(lambda *x: np.concatenate(x, axis=1)[0], *batches)
+    assert not draws.diverging.any()
+    assert (draws.n_steps >= 2**draws.tree_depth).mean() > 0.2
+    grid = np.linspace(-6, 2, 8001)
+    cumulative = np.cumsum(stats.norm.pdf(grid) * np.exp(-np.exp(12 * (grid - 0.5))))
+    found = stats.kstest(draws.y[:, 0], lambda x: np.interp(x, grid, cumulative / cumulative[-1]))
+    assert found.statistic < 0.012
+    np.testing.assert_allclose(draws.y[:, 1:].var(), 1, atol=0.015)
 
 
 def test_a_repeated_warm_up_starts_afresh(monkeypatch):
@@ -159,12 +192,24 @@ def test_the_conditional_form_is_exact_for_a_normal_likelihood(q):
     generator = np.random.default_rng(q)
     scale, half = np.tril(generator.normal(size=(q, q))), generator.normal(size=(3, q, q))
     precision, shift = half @ half.mT, generator.normal(size=(q, 3))
-    sparse = [[jnp.array(x) if x else None for x in row] for row in scale]
-    effects, log_weight = condition(sparse, precision.T, shift).at(generator.normal(size=(q, 3)))
+    conditional = condition(jnp.asarray(scale), precision.T, shift, scale != 0)
+    effects, log_weight = conditional.at(generator.normal(size=(q, 3)))
     height = (shift * effects).sum(0) - np.einsum("in,nij,jn->n", effects, precision, effects) / 2
     inner, pull = np.eye(q) + scale.T @ precision @ scale, (scale.T @ shift).T[..., None]
     evidence = ((pull.mT @ np.linalg.solve(inner, pull)).ravel() - np.linalg.slogdet(inner)[1]) / 2
     np.testing.assert_allclose(height + log_weight, evidence, atol=1e-9)
+
+
+def test_the_slopes_of_a_large_conditional_form_match_differences():
+    generator = np.random.default_rng(0)
+    scale, half = np.tril(generator.normal(size=(6, 6))), generator.normal(size=(3, 6, 6))
+    shift, noise = generator.normal(size=(2, 6, 3))
+
+    def total(scale):
+        effects, log_weight = condition(scale, (half @ half.mT).T, shift).at(noise)
+        return (effects**3).sum() + log_weight.sum()
+
+    check_grads(jax.jit(total), (jnp.asarray(scale),), order=1, eps=1e-6)
 
 
 @pytest.mark.slow
@@ -172,7 +217,7 @@ def test_a_straightened_guess_is_an_exact_change_of_variables(double):
     generator, scale = np.random.default_rng(0), np.array([[0.7, 0, 0], [0.2, 0.5, 0], [0, 0.1, 1]])
     root = generator.normal(size=(3, 3))
     plain = Quadratic((root @ root.T)[..., None], np.ones((3, 1)), np.ones((2, 3, 1)))
-    layer = SimpleNamespace(scale=lambda theta: [list(row) for row in jnp.asarray(scale)])
+    layer = SimpleNamespace(scale=lambda theta: jnp.asarray(scale), nonzero=None)
     guess = Straightened(plain, np.eye(3)[1], np.eye(2)[0], np.array([-0.5]))
     conditional, noise = guess.given(None, layer, jnp.array([0.3, -0.2])), jnp.array([1, -2, 0.5])
     effects, log_weight = conditional.at(noise[:, None])

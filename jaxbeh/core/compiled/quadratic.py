@@ -29,7 +29,7 @@ class Quadratic(NamedTuple):
         self, hierarchy: Hierarchy, layer: Layer, theta: Float[Array, " theta"]
     ) -> Conditional:
         shift = self.shift + jnp.tensordot(theta, self.response, 1)
-        return condition(layer.scale(theta), self.precision, jnp.unstack(shift))
+        return condition(layer.scale(theta), self.precision, shift, layer.nonzero)
 
     def loosened(self, layer: Layer, theta: Float[np.ndarray, " theta"]) -> "Loose":
         """The cheaper form. At `theta` it has the same mode, which moves with `theta` alike."""
@@ -64,10 +64,10 @@ class Loose(NamedTuple):
         tied = len(self.precision)
         shift = self.shift + jnp.tensordot(theta, self.response, 1)
         tied_shift, loose_shift = jnp.split(shift, [tied])
-        scale = [row[:tied] for row in layer.scale(theta)[:tied]]
+        scale = layer.scale(theta)[:tied, :tied]
         sd = jnp.exp(layer.log_sd.at(theta))[tied:, None]  # pyright: ignore[reportArgumentType]
         return _TiedAndLoose(
-            condition(scale, self.precision, jnp.unstack(tied_shift)),
+            condition(scale, self.precision, tied_shift, layer.nonzero),
             condition([[sd]], [[self.diagonal]], [loose_shift]),
         )
 
@@ -100,7 +100,7 @@ class Straightened(NamedTuple):
     ) -> "_Sheared":
         precision, shift, response = self.quadratic
         shift = shift + jnp.tensordot(theta, response, 1)
-        plain = condition(layer.scale(theta), precision, jnp.unstack(shift), whole=True)
+        plain = condition(layer.scale(theta), precision, shift, whole=True)
         direction = (plain.root * (self.which @ plain.scale)[:, None]).sum(1)
         coupling = plain.scale.T @ jnp.tensordot(self.which, precision, 1)
         pull = -(plain.root * coupling).sum(1)
@@ -174,7 +174,7 @@ def _covariance(
     layer: Layer, theta: Float[np.ndarray, " theta"], precision: Float[np.ndarray, "levels q q"]
 ) -> Float[np.ndarray, "levels q q"]:
     """Of the effects' posterior, where their likelihood has this `precision`."""
-    scale = fetch(layer).dense_scale(theta)
+    scale = fetch(layer).scale(theta)
     return scale @ np.linalg.inv(np.eye(len(scale)) + scale.T @ precision @ scale) @ scale.T
 
 

@@ -152,7 +152,7 @@ class Marginal:
         return self._integrate(population, standard, last.information)
 
     def scale(self, position: Float[np.ndarray, "*n size"]) -> Float[np.ndarray, "*n q q"]:
-        return self._people.dense_scale(self.priors.constrained(position))
+        return self._people.scale(self.priors.constrained(position))
 
     def prior_potential(
         self, position: Float[np.ndarray, " size"]
@@ -217,7 +217,7 @@ class Marginal:
     def _population(self, position: Float[np.ndarray, " size"]) -> Population:
         nearby = position + self._link_step * np.eye(len(position))
         thetas = self.priors.constrained(np.vstack([position, nearby]))
-        scales = self._people.dense_scale(thetas)
+        scales = self._people.scale(thetas)
         return Population(
             position,
             theta=thetas[0],

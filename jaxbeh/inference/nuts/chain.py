@@ -5,7 +5,7 @@ A call takes one chain on a CPU, and all of them in step on an accelerator.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,14 +17,14 @@ from numpyro.infer import hmc_util
 
 from jaxbeh import programs
 from jaxbeh.core.request import Sampling
+from jaxbeh.inference.nuts.integrator import Point
+from jaxbeh.inference.nuts.trajectory import LUCK_SIZES, MOST_DOUBLINGS, Luck, trajectory
 from jaxbeh.inference.target import Target
 from jaxbeh.numerics import devices, precision
 from jaxbeh.numerics.trees import take
 
-MOST_DOUBLINGS = 10
 LONGEST_STEP = 1.0  # In radians of a standard normal's orbit.
 _JITTER = 0.2  # Of the step size, as a share of it.
-_DIVERGENCE = 1000.0  # An error in the energy.
 _VAST_POTENTIAL = 1e30
 _MOST_NUMBERS_PER_CALL = 2**18
 _, _dual_averaging = hmc_util.dual_averaging()
@@ -158,29 +158,17 @@ def _half_orbit(step: Float[Array, ""]) -> Int[Array, ""]:
     return jnp.where(near, doublings, MOST_DOUBLINGS).min()
 
 
-def _rotate(
-    potential_and_gradient: Callable[[Array], tuple[Array, Array]],
-    step: Float[Array, ""],
-    _inverse_mass: Array,
-    state: hmc_util.IntegratorState,
-) -> hmc_util.IntegratorState:
-    """A leapfrog step that follows a standard normal's orbit exactly, and kicks by the remainder.
-
-    This is split HMC. Its error comes only from how far the whitened target is from normal, so
-    thousands of nearly normal effects do not shorten the step.
-    """
-    y, momentum, _, gradient = state
-    momentum = momentum - step / 2 * (gradient - y)
-    cos = jnp.cos(step)
-    sin = jnp.sin(step)
-    y, momentum = cos * y + sin * momentum, cos * momentum - sin * y
-    potential, gradient = potential_and_gradient(y)
-    momentum = momentum - step / 2 * (gradient - y)
-    return hmc_util.IntegratorState(y, momentum, potential, gradient)
-
-
-def _kinetic_energy(_inverse_mass: Array, momentum: Float[Array, " size"]) -> Float[Array, ""]:
-    return (momentum * momentum).sum() / 2
+def _random_numbers(
+    key: UInt32[Array, " 2"], size: int
+) -> tuple[UInt32[Array, " 2"], Float[Array, " size"], Luck]:
+    """The next key, standard normal numbers, and the luck of a trajectory."""
+    next_key, own_key = jax.random.split(jax.random.wrap_key_data(key, impl="threefry2x32"))
+    sizes = (*LUCK_SIZES, size)
+    half_a_gap = jnp.finfo(float).eps / 2  # So that none is 0.
+    uniform = jax.random.uniform(own_key, (sum(sizes),)) + half_a_gap
+    *luck, of_normal = jnp.split(uniform, np.cumsum(sizes[:-1]))
+    normal = math.sqrt(2) * jax.lax.erf_inv(2 * of_normal - 1)
+    return jax.random.key_data(next_key), normal, Luck(*luck)
 
 
 @partial(programs.jit, one_core=True)
@@ -211,50 +199,41 @@ def _of_one_chain(
     # Under jit, each is traced once however often it is called.
     potential = jax.jit(jax.value_and_grad(lambda y: target.potential(metric.position(y))))
     values = jax.jit(lambda y: target.values(metric.position(y)))
-    leapfrog = partial(_rotate, potential)
 
     def transition(
         i: Int[Array, ""], carry: tuple[ChainState, Transition]
     ) -> tuple[ChainState, Transition]:
         state, draws = carry
-        key = jax.random.wrap_key_data(state.key, impl="threefry2x32")
-        key, momentum_key, tree_key = jax.random.split(key, 3)
-        normal = jax.random.normal(momentum_key, (len(state.y) + 1,))
-        momentum = normal[1:]
+        key, normal, luck = _random_numbers(state.key, len(state.y) + 1)
         step = state.step * (1 + _JITTER * jnp.tanh(normal[0]))
-        # This tree's limit, and the fixed one for which NumPyro makes room.
-        depths: Any = (jnp.minimum(_half_orbit(step), effort.doublings), MOST_DOUBLINGS)
-        start = hmc_util.IntegratorState(
-            jnp.where(probing, probes[i], state.y),
-            momentum,
-            jnp.where(probing, _VAST_POTENTIAL, state.potential),
-            state.gradient,
+        start = Point(
+            y=jnp.where(probing, probes[i], state.y),
+            momentum=normal[1:],
+            potential=jnp.where(probing, _VAST_POTENTIAL, state.potential),
+            gradient=state.gradient,
         )
-        inverse_mass = jnp.ones_like(momentum)
-        tree: Any = hmc_util.build_tree(
-            leapfrog, _kinetic_energy, start, inverse_mass, step, tree_key, _DIVERGENCE, depths
-        )
+        most_doublings = jnp.minimum(_half_orbit(step), effort.doublings)
+        path = trajectory(potential, start, step, most_doublings, luck)
+        drawn = path.drawn
 
-        acceptance_rate = tree.sum_accept_probs / tree.num_proposals
+        acceptance_rate = path.tally.acceptance / path.tally.steps
         tuning = _dual_averaging(effort.acceptance - acceptance_rate, state.tuning)
         is_tuning = effort.acceptance > 0
         next_step = jnp.where(is_tuning, jnp.minimum(jnp.exp(tuning[0]), LONGEST_STEP), state.step)
 
         draw = Transition(
-            y=tree.z_proposal,
-            gradient=tree.z_proposal_grad,
-            values=values(tree.z_proposal),
-            diverging=tree.diverging,
+            y=drawn.y,
+            gradient=drawn.gradient,
+            values=values(drawn.y),
+            diverging=path.tally.diverging,
             acceptance_rate=acceptance_rate,
-            n_steps=tree.num_proposals,
-            tree_depth=tree.depth,
-            energy=tree.z_proposal_energy,
-            lp=-tree.z_proposal_pe,
+            n_steps=path.tally.gradients,
+            tree_depth=path.doublings,
+            energy=drawn.energy,
+            lp=-drawn.potential,
             step_size=state.step,
         )
-        state = ChainState(
-            jax.random.key_data(key), draw.y, tree.z_proposal_pe, draw.gradient, next_step, tuning
-        )
+        state = ChainState(key, drawn.y, drawn.potential, drawn.gradient, next_step, tuning)
         return state, jax.tree.map(lambda stack, one: stack.at[i].set(one), draws, draw)
 
     empty = _empty_draws(state.y, values.eval_shape(state.y), len(probes))

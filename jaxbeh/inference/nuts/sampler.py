@@ -21,6 +21,7 @@ from jaxbeh.inference import checkpoints, threads
 from jaxbeh.inference.nuts import chain
 from jaxbeh.inference.nuts.chain import ChainState, Effort, Metric, Transition
 from jaxbeh.inference.nuts.mode import Mode, contenders, whitened_gap
+from jaxbeh.inference.nuts.trajectory import MOST_DOUBLINGS
 from jaxbeh.inference.nuts.verdict import Verdict, judge
 from jaxbeh.inference.progress import Advance, share_of
 from jaxbeh.inference.target import Target
@@ -37,10 +38,10 @@ _WINDOWS = (
     (0.08, 4),
     (0.12, 5),
     (0.15, 7),
-    (0.4, chain.MOST_DOUBLINGS),
-    (0.25, chain.MOST_DOUBLINGS),
+    (0.4, MOST_DOUBLINGS),
+    (0.25, MOST_DOUBLINGS),
 )
-_ACCEPTANCES = (0.85, 0.96, 0.995)  # A run that diverges is repeated with the next.
+_ACCEPTANCES = (0.75, 0.96, 0.995)  # A run that diverges is repeated with the next.
 _OVERDISPERSION = 1.5  # Chains start wider than the posterior, so that R-hat can tell if they meet.
 _TRUST = 5  # The old metric counts as this many draws.
 _MOST_THINNING = 8

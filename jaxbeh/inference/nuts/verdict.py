@@ -9,8 +9,8 @@ from jaxtyping import Bool, Float, Int
 
 from jaxbeh.core.draws import Mixing
 from jaxbeh.errors import count, listing
-from jaxbeh.inference.nuts.chain import MOST_DOUBLINGS
 from jaxbeh.inference.nuts.convergence import mixing
+from jaxbeh.inference.nuts.trajectory import MOST_DOUBLINGS
 from jaxbeh.numerics.trees import take
 
 _APART = 1.2  # With a larger R-hat than this,
