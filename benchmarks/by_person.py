@@ -112,6 +112,7 @@ REAL = {
 }
 # The simulated diffusion has only accuracy, and so no bias.
 REAL["Wiener"] = REAL["Wiener"]._replace(parameters=("v", "a", "z", "sv", "ndt", "contaminant"))
+REAL["RDM-speed"] = REAL["RDM"]._replace(where={"E": "speed"})
 
 
 def with_terms(formulas, parameters, terms):

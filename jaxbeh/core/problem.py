@@ -106,6 +106,23 @@ class Problem:
         return tuple(x for x in unstated if x not in varied and blocks[x].is_estimated)
 
     @property
+    def heeds_scatter(self) -> bool:
+        """Whether `Draws.scatter` is measured: where `subject` alone says what varies."""
+        has_own_terms = any(x.groups or x.common_to for x in self.model.formulas)
+        return bool(self.model.subject and self.structure.factors) and not has_own_terms
+
+    @cached_property
+    def compares_people(self) -> bool:
+        """Whether it `heeds_scatter`, and a predictor has one value for each person."""
+        if not self.heeds_scatter:
+            return False
+        frame = self.trials.frame
+        people = split(frame, self.model.subject).codes
+        predictors = frame[list(self.model.predictors)]
+        is_constant = predictors.groupby(people).nunique().max() <= 1
+        return bool((is_constant & (predictors.nunique() > 1)).any())
+
+    @property
     def coefficients(self) -> Coefficients:
         return self.structure.coefficients
 

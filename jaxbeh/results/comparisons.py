@@ -41,7 +41,7 @@ def from_draws(
     if not cells:
         raise ModelError(f"The fit has no {quantity!r}. {suggest(quantity, names(known))}")
     _require_comparable(quantity, [estimates[i] for i in cells])
-    return contrasts.from_draws(quantity, cells, [x.draws for x in estimates], predictors)
+    return contrasts.from_draws(quantity, cells, estimates, predictors)
 
 
 def _require_comparable(quantity: str, estimates: Sequence[Estimate]) -> None:

@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 from jaxbeh.arguments import fold_name
 from jaxbeh.columns import assigned, beside, make_room, unused
-from jaxbeh.core.draws import Draws
+from jaxbeh.core.estimate import Estimate
 from jaxbeh.data.groups import group_label, group_labels, split
 from jaxbeh.data.labels import levels, positions
 from jaxbeh.errors import ModelError, listing, suggest
@@ -34,7 +34,7 @@ class Compared(NamedTuple):
 def from_draws(
     name: str,
     by_group: Mapping[int, tuple[pd.DataFrame, Float[np.ndarray, "cells draws"]]],
-    draws: Sequence[Draws],
+    estimates: Sequence[Estimate],
     data: pd.DataFrame,
 ) -> Compared:
     """From some groups' cells, and the quantity's draws in each."""
@@ -47,11 +47,15 @@ def from_draws(
 
     def combine(weights: Float[np.ndarray, "sums cells"]) -> Float[np.ndarray, "groups sums n"]:
         width = len(COLUMNS) + values_by_group[0].shape[1]
-        result = np.full((len(draws), len(weights), width), np.nan)
+        result = np.full((len(estimates), len(weights), width), np.nan)
         for group, values, columns in zip(by_group, values_by_group, columns_by_group, strict=True):
             has_every_cell = (weights[:, columns] != 0).sum(1) == (weights != 0).sum(1)
             sums = weights[has_every_cell][:, columns] @ values
-            result[group, has_every_cell] = np.hstack([draws[group].intervals(sums), sums])
+            estimate = estimates[group]
+            # The draws are for comparing fits, which compares people.
+            widened = estimate.draws.widened(sums)
+            own = estimate.draws.intervals(widened if estimate.problem.compares_people else sums)
+            result[group, has_every_cell] = np.hstack([own, widened])
         return result
 
     return Compared(name, distinct.keys, combine)

@@ -210,7 +210,7 @@ class FormulaFit(Fit):
             *methods.on_ties(model),
             *self._on_observation(),
         ]
-        return said, [methods.ESTIMATION[self.method]]
+        return said, [methods.ESTIMATION[self.method], *methods.on_scatter(self._estimates)]
 
     @abc.abstractmethod
     def _on_likelihood(self) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.model import Model
 from jaxbeh.core.people import POOLED
 from jaxbeh.data.table import LEFT_OUT
@@ -157,6 +158,15 @@ def on_people(subject: Sequence[str], varied: Sequence[str], correlate: str) -> 
         "effects that changed within a person, varied normally between people "
         f"({listing(subject, quoted=False)}) on the link scale, unless a formula says otherwise. "
         f"These effects were {CORRELATE[correlate]}."
+    ]
+
+
+def on_scatter(estimates: Sequence[Estimate]) -> list[str]:
+    if not any(x.draws.scatter and x.problem.compares_people for x in estimates):
+        return []
+    return [
+        "The interval of a difference was widened by the ratio of its sandwich standard error, "
+        "with people as clusters, to its model-based one, wherever that ratio exceeded 1."
     ]
 
 

@@ -27,10 +27,13 @@ def to_nodes(groups: Sequence[Draws], labels: Sequence[str] | None) -> dict[str,
     taken = {"chain", "draw", "group"}
     main = _stacked([draws.population for draws in groups], coords, taken)
     _add_effects(main, groups, labels, taken)
+    nodes = {}
+    if any(draws.scatter for draws in groups):
+        nodes["scatter"] = _stacked([draws.scatter for draws in groups], coords, set(coords))
     if not fitted[0].statistics:
-        return {"replicates": main}
+        return {"replicates": main, **nodes}
     statistics = _stacked([draws.statistics for draws in groups], coords, set(coords))
-    return {"posterior": main, "sample_stats": statistics}
+    return {"posterior": main, "sample_stats": statistics, **nodes}
 
 
 def _new_key(name: str, taken: set[str]) -> str:
@@ -100,7 +103,8 @@ def from_nodes(nodes: Mapping[str, "xr.Dataset"]) -> tuple[Draws, ...]:
     for i, label in enumerate(labels):
         population = _unstacked(main, i)
         statistics = _unstacked(sample_stats, i) if population and sample_stats else {}
-        groups.append(Draws(population, _effects(main, i, label), statistics))
+        scatter = _unstacked(nodes["scatter"], i) if "scatter" in nodes else {}
+        groups.append(Draws(population, _effects(main, i, label), statistics, scatter))
     return tuple(groups)
 
 

@@ -36,6 +36,7 @@ def on_estimates(estimates: Sequence[Estimate], groups: Groups, method: str) -> 
             f"The cells are medians over {listing(model.groupings)}, not means. An SD is that of "
             "an effect on the link scale, where 0.1 on a log scale is about 10%."
         )
+    notes += merged(groups, [_on_scatter(estimate) for estimate in estimates])
     if model.variables and not share_a_baseline(
         [estimate.problem.structure for estimate in fitted]
     ):
@@ -45,6 +46,15 @@ def on_estimates(estimates: Sequence[Estimate], groups: Groups, method: str) -> 
     if method not in ("nuts", "laplace"):
         notes += on_penalty(model.priors, with_weak_prior=model.has_weak_prior)
     return notes
+
+
+def _on_scatter(estimate: Estimate) -> list[str]:
+    if not (estimate.draws.scatter and estimate.problem.compares_people):
+        return []
+    return [
+        "People are compared, so the intervals of contrasts, and of differences in the summary, "
+        "are widened where people scatter more than the model expects. The draws are not."
+    ]
 
 
 def _on_priors(estimates: Sequence[Estimate], groups: Groups) -> list[str]:

@@ -48,7 +48,7 @@ def of_maxima(
 def of_draws(estimate: Estimate) -> GroupTables:
     """What only a prior sets is left empty. Profile limits stand in for the draws', if any."""
     problem = estimate.problem
-    summary = estimate.draws.summary(scales(estimate), estimate.mixing)
+    summary = estimate.draws.summary(scales(estimate), estimate.mixing, widened_rows(estimate))
     quantities = [*problem.structure.blocks, *problem.derived]
     cells = {name: with_limits(estimate, *estimate.cells(name)) for name in quantities}
     notes = []
@@ -88,6 +88,14 @@ def blanked(tables: GroupTables) -> GroupTables:
     summary[summary.select_dtypes("number").columns] = np.nan
     values = tables.cells.values.assign(**dict.fromkeys(_LIMITS, np.nan))
     return GroupTables(summary, tables.cells._replace(values=values))
+
+
+def widened_rows(estimate: Estimate) -> list[str]:
+    """Where people are compared: the summary's differences and slopes."""
+    if not estimate.problem.compares_people:
+        return []
+    blocks = estimate.problem.structure.blocks.values()
+    return [x.names[i] for x in blocks for i in x.free if x.matrix.terms[i] != "Intercept"]
 
 
 def scales(estimate: Estimate) -> dict[str, str]:

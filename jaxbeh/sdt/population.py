@@ -46,6 +46,12 @@ _SPREADS = {
 
 class PopulationProblem(DetectionProblem):
     samples_from_laplace = False
+
+    @property
+    def heeds_scatter(self) -> bool:
+        """Its parameters hardly trade off, and its false positives on real people are nominal."""
+        return False
+
     # The rows of its hierarchy and the levels of each layer, if it is padded beyond its `sizes`.
     padded_sizes: tuple[int, ...] | None = None
 

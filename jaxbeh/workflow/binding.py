@@ -113,7 +113,7 @@ def bind(
     model.require_priors("jb.bind")
     request = Request(data, Options(where, rt_unit, **reading), pool=pool)
     with precision.scope():
-        target, modes, name_sites = posterior(one_problem(model, request), 0, lambda _: None)
+        target, modes, name_sites = posterior(one_problem(model, request), 0)
     if not any(np.isfinite(mode.log_density) for mode in modes):
         raise ModelError("No starting values make the data possible. Check the fixed values.")
     mode = contenders(modes)[0]

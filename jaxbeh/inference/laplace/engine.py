@@ -14,7 +14,7 @@ from jaxbeh.core.request import Request
 from jaxbeh.errors import ModelError, count, listing
 from jaxbeh.inference.compression import on_compressed_trials
 from jaxbeh.inference.engine import group_by_group
-from jaxbeh.inference.laplace import approximation, draws, profiles
+from jaxbeh.inference.laplace import approximation, draws, profiles, scatter
 from jaxbeh.inference.progress import Advance
 from jaxbeh.numerics import precision
 
@@ -49,7 +49,8 @@ def _approximate(
     skewed = profiles.of_skewed_values(mode) if mode.peaked else []
     theta, effects = draws.draw(mode, checked, skewed, _REPLICATES, generator)
     population = {name: x[None] for name, x in problem.population(theta).items()}
-    drawn = Draws(population, varying(problem.structure, [effects[None]]))
+    axes = scatter.axes(mode, theta[None]) if problem.heeds_scatter else {}
+    drawn = Draws(population, varying(problem.structure, [effects[None]]), scatter=axes)
     long_tailed = _long_tailed(problem, skewed)
     converged = mode.peaked and checked.passed and not long_tailed
     verdict = _on_long_tails(long_tailed) if long_tailed else _verdict(mode, checked)

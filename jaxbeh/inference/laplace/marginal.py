@@ -160,6 +160,12 @@ class Marginal:
         """Minus the log prior, and its gradient."""
         return fetch(self._potential(position))
 
+    def per_person(
+        self, theta: Float[np.ndarray, "points size"], effects: Vectors
+    ) -> Float[np.ndarray, "points people"]:
+        """Each one's log likelihood."""
+        return self._likelihood(theta, effects).per_person
+
     def joint(
         self,
         population: Population,

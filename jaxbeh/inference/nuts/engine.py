@@ -18,6 +18,8 @@ from jaxbeh.core.request import Request, Sampling
 from jaxbeh.design.sampled_priors import SampledPriors
 from jaxbeh.inference.compression import on_compressed_trials
 from jaxbeh.inference.engine import group_by_group
+from jaxbeh.inference.laplace import scatter
+from jaxbeh.inference.laplace.approximation import Laplace
 from jaxbeh.inference.laplace.engine import marginal_mode
 from jaxbeh.inference.mle.engine import likeliest_starts
 from jaxbeh.inference.nuts import hierarchical, sampler
@@ -63,20 +65,31 @@ def _named(problem: Problem, sites: Mapping[str, np.ndarray]) -> Draws:
     return Draws(population, varying(structure, layers))
 
 
-def posterior(problem: Problem, group: int, advance: Advance) -> sampler.Posterior:
+def _laplace(problem: Problem, group: int, advance: Advance) -> Laplace | None:
+    """If the sampler starts from it, or people's scatter is measured at it."""
+    is_needed = problem.samples_from_laplace or problem.heeds_scatter
+    if is_needed and problem.structure.factors and not problem.program(group):
+        return marginal_mode(problem, advance)
+    return None
+
+
+def posterior(problem: Problem, group: int) -> sampler.Posterior:
+    return _posterior(problem, group, _laplace(problem, group, lambda _: None))
+
+
+def _posterior(problem: Problem, group: int, laplace: Laplace | None) -> sampler.Posterior:
     if program := problem.program(group):
         target = Target.of(program.function, *program.arguments, local=program.local)
         modes = [find_mode(target, target.flatten(start)) for start in program.starts]
         return sampler.Posterior(target, modes, Naming(program.named))
     naming = Naming(partial(_named, problem))
-    if problem.structure.factors and not problem.samples_from_laplace:
+    if laplace and problem.samples_from_laplace:
+        target, mode = hierarchical.from_laplace(laplace, ridges.straight(problem))
+        return sampler.Posterior(target, [mode], naming)
+    if problem.structure.factors:
         start = problem.first_guess().candidates[0]
         stretch = problem.model.likelihood.hints.stretch or ""
         target, mode, _ = hierarchical.prepare(problem.hierarchy, problem.priors(0), start, stretch)
-        return sampler.Posterior(target, [mode], naming)
-    if problem.structure.factors:
-        approximation = marginal_mode(problem, advance)
-        target, mode = hierarchical.from_laplace(approximation, ridges.straight(problem))
         return sampler.Posterior(target, [mode], naming)
     target, priors = target_without_effects(problem, group)
     (starts,) = likeliest_starts(problem, np.array([group]))
@@ -101,14 +114,19 @@ def _sample(
     generator: np.random.Generator,
     advance: Advance,
 ) -> Estimate:
-    target, modes, naming = posterior(problem, group, share_of(advance, _SHARE_OF_SEARCH))
+    laplace = _laplace(problem, group, share_of(advance, _SHARE_OF_SEARCH))
+    target, modes, naming = _posterior(problem, group, laplace)
     rest = share_of(advance, 1 - _SHARE_OF_SEARCH)
     run = sampler.sample(target, modes, naming, sampling, generator, rest)
+    axes = {}
+    if laplace and problem.heeds_scatter:
+        theta = problem.coefficients.from_reported(run.population)
+        axes = scatter.axes(laplace, theta.reshape(*run.statistics["lp"].shape, -1))
     return Estimate(
         problem,
         group,
         run.verdict.converged,
-        Draws(run.population, naming.effects, run.statistics),  # pyright: ignore
+        Draws(run.population, naming.effects, run.statistics, axes),  # pyright: ignore
         mixing=run.verdict.population,
         notes=run.notes(WHERE),
     )
