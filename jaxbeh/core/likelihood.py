@@ -35,8 +35,8 @@ class Hints(NamedTuple):
     scaled: tuple[str, ...] = ()
     # and how many times its starting value the first of them is once the noise plays no part.
     noiseless: float = math.inf
-    # A parameter that trades off with the others along a line, which its logarithm would bend.
-    straight: str | None = None
+    # Parameters that trade off along lines, which their logarithms would bend.
+    straight: tuple[str, ...] = ()
     # A scale in proportion to which the model's locations can grow.
     stretch: str | None = None
 

@@ -46,18 +46,30 @@ def runaway(
     return np.where((growth > hints.noiseless).any(1, keepdims=True), direction, 0)
 
 
-def straight(problem: Problem) -> tuple[int, int] | None:
-    """Where `Hints.straight` is in `theta` and among people's effects, if it is one of each."""
-    name = problem.model.likelihood.hints.straight
-    if name is None:
-        return None
+def straight(problem: Problem) -> dict[int, Float[np.ndarray, "people theta"]]:
+    """People's effects that are the logarithm of a `Hints.straight` parameter in some conditions.
+
+    Under the place of each is the population's mean value in those conditions.
+    """
+    from scipy.sparse import coo_array  # Here, since a maximum does not need it.
+
     structure = problem.structure
-    block = structure.blocks[name]
-    effects = structure.factors[0].effects
-    places = [
-        i for i, x in enumerate(effects) if x.parameter == name and structure.fixed.get(x.sd) != 0
-    ]
-    is_plain = block.is_constant and block.free and block.parameter.link.name == "log"
-    if not is_plain or len(places) != 1 or effects[places[0]].values is not None:
-        return None
-    return block.span.start, places[0]
+    people = structure.factors[0]
+    everywhere = np.ones(len(people.levels.codes))
+    found = {}
+    for name in problem.model.likelihood.hints.straight:
+        block = structure.blocks[name]
+        designs = {
+            i: everywhere if effect.values is None else effect.values
+            for i, effect in enumerate(people.effects)
+            if effect.parameter == name and structure.fixed.get(effect.sd) != 0
+        }
+        indicators = {i: x for i, x in designs.items() if np.isin(x, (0, 1)).all()}
+        if block.parameter.link.name != "log" or np.any(sum(indicators.values()) > 1):
+            continue
+        of_cells = problem.coefficients.linear(block, block.matrix.values).rows
+        places = people.levels.codes, structure.cells_of_rows(block)
+        for i, indicator in indicators.items():
+            counts = coo_array((indicator, places), shape=(len(people.levels), len(of_cells)))
+            found[i] = counts @ of_cells / counts.sum(axis=1).clip(1)[:, None]
+    return found

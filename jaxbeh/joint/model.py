@@ -112,7 +112,7 @@ class LearningRace(Model):
         equation=(
             "The right response drifts at v exp(share x), and the wrong at v exp((share - 1) x)"
         ),
-        hints=Hints(weakest="A", pole="k", straight="A"),
+        hints=Hints(weakest="A", pole="k", straight=("v", "A", "k", "ndt")),
     )
 
     @checked

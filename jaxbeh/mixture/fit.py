@@ -23,7 +23,7 @@ from jaxbeh.mixture.problem import MixtureProblem
 from jaxbeh.mixture.resampling import Resampled
 from jaxbeh.mixture.trials import MixtureTrials, since_display
 from jaxbeh.responses.times import summaries
-from jaxbeh.results import comparisons, contrasts
+from jaxbeh.results import comparisons, contrasts, methods
 from jaxbeh.results.check.summaries import Replicated
 from jaxbeh.results.criteria import Observations
 from jaxbeh.results.formula_fit import FormulaFit
@@ -262,7 +262,11 @@ class MixtureFit(FormulaFit):
         of_model = write_up.on_model(model, self.method, self._trials.cuts, has_people=has_people)
         estimation = write_up.on_estimation(self.method, self._notes, has_people=has_people)
         of_classes = write_up.on_classes(model, self._support["supported"])
-        return [*self._on_likelihood(), *of_model], [estimation, *of_classes]
+        return [*self._on_likelihood(), *of_model], [
+            estimation,
+            *methods.on_scatter(self._estimates),
+            *of_classes,
+        ]
 
     def _captions(self) -> dict[str, str]:
         return _CAPTIONS if self.model.components > 1 else {"fit": _CAPTIONS["fit"]}

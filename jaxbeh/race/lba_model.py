@@ -85,7 +85,7 @@ class LBA(Model):
             )
         },
         aliases=aliases.LBA,
-        hints=Hints(weakest="A", pole="k", straight="A"),
+        hints=Hints(weakest="A", pole="k", straight=("A", "k", "ndt")),
     )
 
     def implied(

@@ -76,7 +76,13 @@ class RDM(Model):
             )
         },
         aliases=aliases.RDM,
-        hints=Hints(weakest="A", pole="k", scaled=("v", "A", "k"), noiseless=1000, straight="A"),
+        hints=Hints(
+            weakest="A",
+            pole="k",
+            scaled=("v", "A", "k"),
+            noiseless=1000,
+            straight=("v", "A", "k", "ndt"),
+        ),
     )
 
     def check_values(self, values: Mapping[str, Any]) -> None:

@@ -19,8 +19,8 @@ from jaxbeh.errors import count, listing
 
 PROFILE = "95% profile-likelihood intervals (Venzon & Moolgavkar, 1988)"
 NUTS = (
-    "The posterior was sampled with the No-U-Turn Sampler (Hoffman & Gelman, 2014), built on "
-    "NumPyro (Phan et al., 2019). Estimates are posterior {}s with central 95% intervals."
+    "The posterior was sampled with the No-U-Turn Sampler (Hoffman & Gelman, 2014), from a "
+    "model in NumPyro (Phan et al., 2019). Estimates are posterior {}s with central 95% intervals."
 )
 GOALS = {
     "Highest R-hat": "should be under 1.01",

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from jax.test_util import check_grads
 from scipy import signal, stats
 
-from jaxbeh.core.compiled.quadratic import Quadratic, Straightened
+from jaxbeh.core.compiled.bent import Bent
+from jaxbeh.core.compiled.quadratic import Quadratic
 from jaxbeh.core.request import Sampling
 from jaxbeh.inference.nuts import chain
 from jaxbeh.inference.nuts import sampler as nuts
@@ -213,12 +214,12 @@ def test_the_slopes_of_a_large_conditional_form_match_differences():
 
 
 @pytest.mark.slow
-def test_a_straightened_guess_is_an_exact_change_of_variables(double):
+def test_a_bent_guess_is_an_exact_change_of_variables(double):
     generator, scale = np.random.default_rng(0), np.array([[0.7, 0, 0], [0.2, 0.5, 0], [0, 0.1, 1]])
     root = generator.normal(size=(3, 3))
     plain = Quadratic((root @ root.T)[..., None], np.ones((3, 1)), np.ones((2, 3, 1)))
     layer = SimpleNamespace(scale=lambda theta: jnp.asarray(scale), nonzero=None)
-    guess = Straightened(plain, np.eye(3)[1], np.eye(2)[0], np.array([-0.5]))
+    guess = Bent(plain, np.eye(3)[[2, 1]], np.eye(2)[..., None], np.array([[-0.5], [0.4]]))
     conditional, noise = guess.given(None, layer, jnp.array([0.3, -0.2])), jnp.array([1, -2, 0.5])
     effects, log_weight = conditional.at(noise[:, None])
     slopes = jax.jacobian(lambda x: conditional.at(x[:, None])[0][:, 0])(noise)
@@ -226,4 +227,4 @@ def test_a_straightened_guess_is_an_exact_change_of_variables(double):
     expected = prior + np.linalg.slogdet(slopes)[1] - stats.norm.logpdf(noise).sum()
     assert log_weight[0] == pytest.approx(expected, abs=1e-10)
     unbent = plain.given(None, layer, jnp.array([0.3, -0.2])).at(noise[:, None])[0]
-    assert np.isclose(effects, unbent)[:, 0].tolist() == [False, True, False]
+    assert not np.isclose(effects, unbent).any()

@@ -84,49 +84,6 @@ class _TiedAndLoose(NamedTuple):
         return effects, tied_log_weight + loose_log_weights.sum(0)
 
 
-class Straightened(NamedTuple):
-    """A `Quadratic` for a likelihood whose ridge is straight in one effect's exponential.
-
-    The other effects then follow that exponential beyond its tangent at `origin`.
-    """
-
-    quadratic: Quadratic
-    which: Float[Any, " q"]  # 1 for that effect.
-    row: Float[Any, " theta"]  # 1 for the population's value, to which it adds.
-    origin: Float[Any, " levels"]  # The sum of the two.
-
-    def given(
-        self, hierarchy: Hierarchy, layer: Layer, theta: Float[Array, " theta"]
-    ) -> "_Sheared":
-        precision, shift, response = self.quadratic
-        shift = shift + jnp.tensordot(theta, response, 1)
-        plain = condition(layer.scale(theta), precision, shift, whole=True)
-        direction = (plain.root * (self.which @ plain.scale)[:, None]).sum(1)
-        coupling = plain.scale.T @ jnp.tensordot(self.which, precision, 1)
-        pull = -(plain.root * coupling).sum(1)
-        across = pull - direction * (direction * pull).sum(0) / (direction * direction).sum(0)
-        return _Sheared(plain, direction, across, self.row @ theta - self.origin)
-
-
-class _Sheared(NamedTuple):
-    """A `Conditional` whose noise is sheared first.
-
-    `direction` is the straightened effect's gradient in the noise. The shear moves the noise
-    `across` it, at right angles, and so keeps that effect and all volumes.
-    """
-
-    plain: Conditional
-    direction: Float[Array, "q n"]
-    across: Float[Array, "q n"]
-    offset: Float[Array, " n"]  # The population's value, less the origin.
-
-    def at(self, noise: Float[Array, "q n"]) -> tuple[Float[Array, "q n"], Float[Array, " n"]]:
-        away = self.offset + (self.direction * (self.plain.mean + noise)).sum(0)
-        sheared = noise + self.across * (jnp.exp(away) - 1 - away)
-        effects, log_weight = self.plain.at(sheared)
-        return effects, log_weight + (noise**2 - sheared**2).sum(0) / 2
-
-
 def expand(
     hierarchy: Hierarchy, theta: Float[np.ndarray, " theta"], effects: LayerEffects
 ) -> tuple[Quadratic, ...]:

@@ -1,5 +1,6 @@
 """A hierarchy as a NumPyro program, made ready for NUTS."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, cast
 
@@ -9,14 +10,18 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Float
 
+from jaxbeh.core.compiled.bent import Bent
 from jaxbeh.core.compiled.hierarchy import Hierarchy
-from jaxbeh.core.compiled.quadratic import Quadratic, Straightened
+from jaxbeh.core.compiled.quadratic import Quadratic
 from jaxbeh.design.sampled_priors import SampledPriors
 from jaxbeh.inference.laplace.approximation import Laplace
 from jaxbeh.inference.nuts.mode import Mode, find_mode
 from jaxbeh.inference.target import Shear, Target
 
 _ROUNDS = 3
+_MOST_BENT = 8  # Effects. Each adds to the cost of a step, and the widest matter most.
+
+Straight = Mapping[int, Float[np.ndarray, "people theta"]]  # See `ridges.straight`.
 
 
 def program(hierarchy: Hierarchy, priors: SampledPriors) -> None:
@@ -35,13 +40,9 @@ def program(hierarchy: Hierarchy, priors: SampledPriors) -> None:
     numpyro.factor("rows", hierarchy.log_prob(hierarchy, theta, tuple(effects)).sum())
 
 
-def from_laplace(laplace: Laplace, straight: tuple[int, int] | None = None) -> tuple[Target, Mode]:
-    """The sampler starts at Laplace's mode, with its curvature and with people's own.
-
-    `straight` gives the places, in `theta` and among people's effects, of the logarithm of a
-    parameter that trades off with the others in proportion to its natural value.
-    """
-    hierarchy = _straightened(laplace, *straight) if straight else laplace.hierarchy
+def from_laplace(laplace: Laplace, straight: Straight) -> tuple[Target, Mode]:
+    """The sampler starts at Laplace's mode, with its curvature and with people's own."""
+    hierarchy = _bent(laplace, straight) if straight else laplace.hierarchy
     target = _target(hierarchy, laplace.marginal.priors)
     of_population = laplace.mode.population.position
     position = np.pad(of_population, (0, target.size - len(of_population)))
@@ -85,15 +86,18 @@ def _target(hierarchy: Hierarchy, priors: SampledPriors) -> Target:
     return Target.of(program, hierarchy, priors, local=local)
 
 
-def _straightened(laplace: Laplace, in_theta: int, in_effects: int) -> Hierarchy:
+def _bent(laplace: Laplace, straight: Straight) -> Hierarchy:
+    """For the widest of these effects. The very widest is bent last, and so most exactly."""
     hierarchy = laplace.hierarchy
-    population = laplace.mode.population
-    row = np.eye(len(population.position))[in_theta]
-    which = np.eye(len(population.scale))[in_effects]
-    origin = row @ population.theta + which @ population.scale @ laplace.mode.modes.T
+    mode = laplace.mode
+    variances = ((mode.population.scale @ mode.root) ** 2).sum((0, 2))
+    places = sorted(straight, key=lambda i: variances[i])[-_MOST_BENT:]
+    rows = np.array([straight[i] for i in places])
+    origin = rows @ mode.population.theta + mode.effects.T[places]
+    which = np.eye(len(variances))[places]
     of_people, *of_others = hierarchy.guesses
-    straightened = Straightened(cast(Quadratic, of_people), which, row, origin)
-    return replace(hierarchy, guesses=(straightened, *of_others))
+    bent = Bent(cast(Quadratic, of_people), which, rows.transpose(2, 0, 1), origin)
+    return replace(hierarchy, guesses=(bent, *of_others))
 
 
 def _loosened(hierarchy: Hierarchy, theta: Float[np.ndarray, " theta"]) -> Hierarchy:

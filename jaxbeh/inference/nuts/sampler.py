@@ -41,7 +41,7 @@ _WINDOWS = (
     (0.4, MOST_DOUBLINGS),
     (0.25, MOST_DOUBLINGS),
 )
-_ACCEPTANCES = (0.75, 0.96, 0.995)  # A run that diverges is repeated with the next.
+_ACCEPTANCES = (0.7, 0.96, 0.995)  # A run that diverges is repeated with the next.
 _OVERDISPERSION = 1.5  # Chains start wider than the posterior, so that R-hat can tell if they meet.
 _TRUST = 5  # The old metric counts as this many draws.
 _MOST_THINNING = 8
