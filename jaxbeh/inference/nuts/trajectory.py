@@ -54,7 +54,7 @@ class _Half(NamedTuple):
     front: Point
     drawn: Point
     log_weight: Float[Array, ""]
-    count: Int[Array, ""]
+    points: Int[Array, ""]
     is_void: Bool[Array, ""]  # It has turned, diverged, or taken a step that cannot be reversed.
     # The position and the momentum at which each unfinished stretch of 2, 4, 8... points began.
     firsts: Float[Array, "doublings 2 size"]
@@ -78,16 +78,16 @@ def trajectory(
         gain = jnp.where(jnp.isnan(gain), -jnp.inf, gain)
         log_weight = jnp.logaddexp(half.log_weight, gain)
         is_drawn = jnp.log(luck.of_point[half.tally.steps]) < gain - log_weight
-        firsts = half.firsts.at[_ones(half.count)].set(jnp.stack([end.y, end.momentum]))
+        firsts = half.firsts.at[_ones(half.points)].set(jnp.stack([end.y, end.momentum]))
         tally = Tally(
             steps=half.tally.steps + 1,
             gradients=half.tally.gradients + gradients,
             acceptance=half.tally.acceptance + (gradients == 1) * jnp.exp(jnp.minimum(gain, 0)),
             diverging=gain < -_DIVERGENCE,
         )
-        is_void = tally.diverging | ~is_reversible | _any_stretch_turns(firsts, half.count, end)
+        is_void = tally.diverging | ~is_reversible | _any_stretch_turns(firsts, half.points, end)
         drawn = where(is_drawn, end, half.drawn)
-        return _Half(end, drawn, log_weight, half.count + 1, is_void, firsts, tally)
+        return _Half(end, drawn, log_weight, half.points + 1, is_void, firsts, tally)
 
     def double(whole: Trajectory) -> Trajectory:
         i = whole.doublings
@@ -95,7 +95,7 @@ def trajectory(
         front, back = where(luck.of_direction[i] < 0.5, ends, ends[::-1])
         firsts = jnp.zeros((MOST_DOUBLINGS, 2, len(start.y)))
         half = _Half(front, front, jnp.full_like(energy, -jnp.inf), zero, no, firsts, whole.tally)
-        half = jax.lax.while_loop(lambda x: (x.count < 1 << i) & ~x.is_void, add_point, half)
+        half = jax.lax.while_loop(lambda x: (x.points < 1 << i) & ~x.is_void, add_point, half)
         is_drawn = ~half.is_void & (jnp.log(luck.of_half[i]) < half.log_weight - whole.log_weight)
         return Trajectory(
             front=half.front,
