@@ -48,6 +48,12 @@ def with_blocks(data):
     return data.assign(block="b" + (data.groupby("subject").cumcount() // 90).astype(str))
 
 
+def of_ratings(data, seed):
+    return jb.fit(jb.SDT(stimulus="stimulus", rating="rating", count="n"), data, seed=seed)
+
+
+# The jobs that read another file in the folder of Forstmann's.
+FILES = {"ratings": "roc8_counts.csv"}
 # For each: its data, given Forstmann's, and its fit.
 JOBS = {
     "people": (lambda real: real, by_person(jb.RDM, "k ~ E")),
@@ -59,13 +65,14 @@ JOBS = {
     "few-trials": (lambda _: simulated(100, 40), by_person(jb.RDM, "k ~ E")),
     "trial-wise": (lambda _: with_noise(simulated(5, 900)), by_person(jb.RDM, "k ~ E + x")),
     "conditions": (lambda _: with_blocks(simulated(5, 900)), by_person(jb.RDM, "k ~ E + block")),
+    "ratings": (lambda real: real, of_ratings),
 }
 
 
 def measure(job, path, seeds):
     """For each fit in turn: its seconds, and for NUTS its least effective draws of a mean or SD."""
     make, fit = JOBS[job]
-    data = make(pd.read_csv(path))
+    data = make(pd.read_csv(path.with_name(FILES.get(job, path.name))))
     for seed in seeds:
         start = time.process_time()
         result = fit(data, seed)

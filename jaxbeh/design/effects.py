@@ -77,7 +77,6 @@ class Factor:
     effects: list[Effect] = field(default_factory=list)
     correlated: list[list[int]] = field(default_factory=list)
     tagged: dict[str, list[str]] = field(default_factory=dict)
-    loose: int = 0  # How many of the last effects are in no formula, and correlate with nothing.
 
     def add(self, term: GroupTerm, frame: pd.DataFrame) -> None:
         parameter = term.effects.parameter
@@ -186,7 +185,6 @@ class Factor:
             tuple(effect.parameter for effect in self.effects),
             tuple(effect.followers for effect in self.effects),
             tuple(map(tuple, self.correlated)),
-            self.loose,
             levels,
         )
 
@@ -206,7 +204,6 @@ class Layer(eqx.Module):
     parameters: tuple[str, ...] = eqx.field(static=True)  # The one that each effect adds to,
     followers: tuple[tuple[str, ...], ...] = eqx.field(static=True)  # and any that are tied to it.
     correlated: tuple[tuple[int, ...], ...] = eqx.field(static=True)
-    loose: int = eqx.field(static=True)
     levels: int = eqx.field(static=True)
 
     @property

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxbeh.numerics.fusion import shared
+from jaxbeh.numerics.fusion import in_one_pass, shared
 from jaxbeh.numerics.logarithm import log
 from jaxbeh.numerics.polynomial import polynomial
 
@@ -125,8 +125,34 @@ def log_between(
     lower: Float[Array, "*batch"], upper: Float[Array, "*batch"]
 ) -> Float[Array, "*batch"]:
     """`log(Φ(upper) - Φ(lower))`, for finite `lower < upper`."""
-    # Reflected into the lower tail, neither term is close to 1 unless the other is small.
-    reflect = lower + upper > 0
-    near, _ = log_tails(jnp.where(reflect, -lower, upper))
-    far, _ = log_tails(jnp.where(reflect, -upper, lower))
-    return near + log(1 - jnp.exp(far - near))
+    return log_intervals(jnp.stack(jnp.broadcast_arrays(lower, upper)))[0]
+
+
+@jax.custom_jvp
+def log_intervals(edges: Float[Array, "edges *batch"]) -> Float[Array, "edges-1 *batch"]:
+    """`log_between` each of some rising `edges` and the next. Neighbours share a tail."""
+    return in_one_pass(_log_intervals(edges)[0], edges[1:])[0]
+
+
+@log_intervals.defjvp
+def _log_intervals_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    (edges,), (moves,) = primals, tangents
+    value, in_lower, in_upper = in_one_pass(*_log_intervals(edges))
+    return value, in_lower * moves[:-1] + in_upper * moves[1:]
+
+
+def _log_intervals(edges: Float[Array, "edges *batch"]) -> tuple[Array, Array, Array]:
+    """The logarithms, and their slopes in the lower and the upper edge."""
+    sign = jnp.where(edges >= 0, 1, -1)
+    mills, edges = in_one_pass(sign * tail(sign * edges).M, edges)
+    lower = edges[:-1]
+    upper = edges[1:]
+    # Densities and areas are in units of the interval's highest density, so none underflows.
+    peak = jnp.where(lower >= 0, lower, jnp.where(upper < 0, upper, 0))
+    at_lower = shared(jnp.exp((peak - lower) * (peak + lower) / 2))
+    at_upper = shared(jnp.exp((peak - upper) * (peak + upper) / 2))
+    area = at_lower * mills[:-1] - at_upper * mills[1:]
+    area = jnp.where((lower < 0) & (upper >= 0), area + math.sqrt(2 * math.pi), area)
+    inverse = shared(1 / area)
+    value = log(area) - (peak * peak + math.log(2 * math.pi)) / 2
+    return value, -at_lower * inverse, at_upper * inverse

@@ -15,7 +15,7 @@ from jaxbeh.design.coefficients import Linear
 from jaxbeh.design.effects import Layer
 from jaxbeh.design.predictors import Predictor, linear_values
 from jaxbeh.numerics.gaussian import Conditional, condition
-from jaxbeh.numerics.normal import log_between
+from jaxbeh.numerics.normal import log_intervals
 from jaxbeh.sdt.likelihood import FAR, LEAST_SD, answers_log_prob
 
 # Someone who always gave one answer has a likelihood that is flat on one side, and the curvature
@@ -35,10 +35,12 @@ class YesNo(NamedTuple):
 
 
 class Ratings(NamedTuple):
+    """Each row counts some neighbouring ratings: the whole scale, or just one."""
+
     predictors: list[Predictor]
     signal: Float[Any, " rows"]
-    count: Float[Any, " rows"]  # pyright: ignore[reportIncompatibleMethodOverride]
-    below: Int[Any, " rows"]  # The threshold under each rating, as a place in (edges, people).
+    counts: Float[Any, "ratings rows"]
+    edges: Int[Any, "ratings+1 rows"]  # The thresholds around them, as places in (edges, people).
     log_widths: Linear
     weights: Float[Any, "thresholds widths"]
 
@@ -78,12 +80,9 @@ def ratings_log_prob(
     widths = jnp.exp(data.log_widths.at(theta)[:, None] + effects[0][-data.weights.shape[1] :])
     far = jnp.full((1, widths.shape[1]), FAR)
     edges = jnp.concatenate([-far, data.weights @ widths, far]).ravel()
-    lower, upper = (
-        (side.at[data.below].get(mode="promise_in_bounds", wrap_negative_indices=False) - mean)
-        * inverse_sd
-        for side in (edges, edges[widths.shape[1] :])
-    )
-    return data.count * log_between(lower, upper)
+    of_rows = edges.at[data.edges].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    log_shares = log_intervals((of_rows - mean) * inverse_sd)
+    return jnp.where(data.counts > 0, data.counts * log_shares, 0).sum(0)
 
 
 class ProbitGuess(NamedTuple):

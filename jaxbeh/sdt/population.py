@@ -33,8 +33,10 @@ from jaxbeh.sdt.likelihood import threshold_weights
 from jaxbeh.sdt.model import IF_CORRELATED, MEANS
 from jaxbeh.sdt.problem import DetectionProblem
 from jaxbeh.sdt.quantities import MEASURES
+from jaxbeh.sdt.widths import guess_with_widths
 
 _MANY_ROWS = 16
+_LEAST_SHARE_USED = 0.4  # Of a scale's ratings, for it to be quicker to score them all together.
 _FIRST_SD = 0.3
 _SPREADS = {
     "sd(d | subject)": "sigma_d",
@@ -63,7 +65,9 @@ class PopulationProblem(DetectionProblem):
         for problem in problems:
             with contextlib.suppress(DataError, ModelError):  # `check` will raise it again.
                 rows, *levels = problem.sizes
-                kind = len(levels), len(problem.trials.scale), max(rows, 256).bit_length() // 2
+                scale = len(problem.trials.scale)
+                bulk = max(rows, 256).bit_length() // 2
+                kind = len(levels), scale, problem._answers_per_row, bulk
                 alike.setdefault(kind, []).append(problem)
         for members in alike.values():
             largest = np.max([problem.sizes for problem in members], axis=0).tolist()
@@ -96,7 +100,6 @@ class PopulationProblem(DetectionProblem):
         if (widths or is_asked) and {"d", "c"} <= set(people.names):
             people.correlate(["d", "c"])
         people.effects += [Effect(name, name, None, "sigma_width") for name in widths]
-        people.loose = len(widths)
         return factors
 
     def true_values(self, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -183,15 +186,25 @@ class PopulationProblem(DetectionProblem):
     # Its log likelihood.
 
     @cached_property
-    def _merged(self) -> tuple[Int[np.ndarray, " rows"], Int[np.ndarray, " answers"]]:
-        """Answers that the model cannot tell apart share a row: each row's first, and each's row.
+    def _stimulus_in_cell(self) -> Int[np.ndarray, " answers"]:
+        row, signal, _, _ = self.trials.answers
+        return 2 * self.trials.cells.codes[row] + signal
 
-        A row of yes and no holds both answers.
-        """
-        row, signal, category, _ = self.trials.answers
-        kind = 2 * self.trials.cells.codes[row] + signal
-        if self.trials.widths:
-            kind = kind * len(self.trials.scale) + category
+    @cached_property
+    def _answers_per_row(self) -> int:
+        """A row counts the whole scale, unless most counts would be 0, as they are with items."""
+        scale = len(self.trials.scale)
+        kind = self._stimulus_in_cell
+        used = len(np.unique(kind * scale + self.trials.answers.category))
+        is_sparse = used < _LEAST_SHARE_USED * scale * len(np.unique(kind))
+        return 1 if is_sparse else scale
+
+    @cached_property
+    def _merged(self) -> tuple[Int[np.ndarray, " rows"], Int[np.ndarray, " answers"]]:
+        """Answers with the same parameters share a row: each row's first, and each answer's row."""
+        kind = self._stimulus_in_cell
+        if self._answers_per_row == 1:
+            kind = kind * len(self.trials.scale) + self.trials.answers.category
         _, first, merged_row = np.unique(kind, return_index=True, return_inverse=True)
         return first, merged_row
 
@@ -204,8 +217,8 @@ class PopulationProblem(DetectionProblem):
         answers = self.trials.answers
         first, merged_row = self._merged
         size, *_ = self.padded_sizes or self.sizes
-        counts = np.zeros((size, 2))
-        np.add.at(counts, (merged_row, self._count_column), answers.trials)
+        counts = np.zeros((size, self._answers_per_row))
+        np.add.at(counts, (merged_row, answers.category % self._answers_per_row), answers.trials)
         first_of_row = np.unique(answers.row, return_index=True)[1]
         log_orders = np.bincount(merged_row[first_of_row], self.trials.log_orders, size)
         order = np.arange(size)
@@ -214,20 +227,16 @@ class PopulationProblem(DetectionProblem):
             order = np.random.default_rng(0).permutation(order)
         chosen = np.resize(first, size)[order]
         hierarchy = self._lay_out(chosen, counts[order].T, log_orders[order])
-        if hierarchy.approximate is expand or len(hierarchy.layers) == 1:
+        if hierarchy.approximate is not compiled.guess_probit or len(hierarchy.layers) == 1:
             return hierarchy
         return self._with_coarse_rows(hierarchy, chosen)
 
     def single_trials(self, answers: Int[np.ndarray, " rows"]) -> Hierarchy:
         """The hierarchy with a row for one trial of each of these answers."""
-        counts = np.eye(2)[:, self._count_column[answers]]
+        counts = np.ones((1, len(answers)))
+        if not self.trials.widths:
+            counts = np.eye(2)[:, self.trials.answers.category[answers]]
         return self._lay_out(answers, counts, np.zeros(len(answers)))
-
-    @property
-    def _count_column(self) -> Int[np.ndarray, " answers"]:
-        """No and yes are counted side by side. A rating has a row to itself."""
-        category = self.trials.answers.category
-        return np.zeros_like(category) if self.trials.widths else category
 
     def _with_coarse_rows(
         self, hierarchy: Hierarchy, answers: Int[np.ndarray, " rows"]
@@ -244,7 +253,7 @@ class PopulationProblem(DetectionProblem):
     def _lay_out(
         self,
         answers: Int[np.ndarray, " rows"],
-        counts: Float[np.ndarray, "2 rows"],
+        counts: Float[np.ndarray, "answers_per_row rows"],
         log_orders: Float[np.ndarray, " rows"],
     ) -> Hierarchy:
         row, signal, category, _ = (x[answers] for x in self.trials.answers)
@@ -256,15 +265,17 @@ class PopulationProblem(DetectionProblem):
         people = layers[0]
         predictors = self.structure.lay_out(row)[: len(MEANS)]
         if widths := self.trials.widths:
+            lowest = category if len(counts) == 1 else np.zeros_like(category)
+            edges = lowest + np.arange(len(counts) + 1)[:, None]
             data = compiled.Ratings(
                 predictors,
                 signal.astype(float),
-                counts[0],
-                (category * people.levels + people.level).astype(np.int32),
+                np.ascontiguousarray(counts),
+                (edges * people.levels + people.level).astype(np.int32),
                 self.coefficients.constants(widths),
                 threshold_weights(len(self.trials.scale)),
             )
-            return Hierarchy(compiled.ratings_log_prob, expand, data, layers)
+            return Hierarchy(compiled.ratings_log_prob, guess_with_widths, data, layers)
         no, yes = np.ascontiguousarray(counts)
         data = compiled.YesNo(predictors, signal.astype(float), no, yes, log_orders)
         d, c, _ = self.model.parameters

@@ -99,7 +99,8 @@ def _people(estimate: Estimate, problem: PopulationProblem) -> Iterator[Scored]:
     with precision.scope():
         hierarchy = problem.hierarchy.settled(estimate.point)
         rule = quadrature.choose_rule(hierarchy, estimate.point).rule
-    cost = len(hierarchy.layers[0].level) * len(rule.nodes)
+    ratings_per_row = len(hierarchy.data.counts) if problem.trials.widths else 1
+    cost = len(hierarchy.layers[0].level) * ratings_per_row * len(rule.nodes)
     theta = estimate.theta[evenly(len(estimate.theta), cost)]
     batches = np.array_split(theta, -(-len(theta) // 100))
     values = np.concatenate([quadrature.integrate(hierarchy, rule, some) for some in batches])

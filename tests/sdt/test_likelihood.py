@@ -74,6 +74,24 @@ def test_an_interval_s_probability_does_not_cancel(lower, width):
         )
 
 
+@pytest.mark.parametrize(
+    "ends", [(-45.0, -44.9), (-0.4, 1.3), (0.0, 0.2), (-2.0, 0.0), (9.0, 12.0)]
+)
+def test_an_interval_s_slopes_and_curvatures(ends):
+    def exact(lower, upper):
+        return mpmath.log(mpmath.ncdf(upper) - mpmath.ncdf(lower))
+
+    def found(x):
+        return log_between(*x)
+
+    with jax.enable_x64(True), mpmath.workdps(60):
+        at = jnp.array(ends)
+        derivatives = [*jax.grad(found)(at), *jax.hessian(found)(at).ravel()]
+        orders = (1, 0), (0, 1), (2, 0), (1, 1), (1, 1), (0, 2)
+        expected = [float(mpmath.diff(exact, ends, order)) for order in orders]
+    np.testing.assert_allclose(derivatives, expected, rtol=1e-8)
+
+
 @pytest.mark.parametrize("precise", [False, True])
 def test_probabilities_sum_to_one_in_the_caller_s_precision(precise):
     with jax.enable_x64(precise):

@@ -31,58 +31,6 @@ class Quadratic(NamedTuple):
         shift = self.shift + jnp.tensordot(theta, self.response, 1)
         return condition(layer.scale(theta), self.precision, shift, layer.nonzero)
 
-    def loosened(self, layer: Layer, theta: Float[np.ndarray, " theta"]) -> "Loose":
-        """The cheaper form. At `theta` it has the same mode, which moves with `theta` alike."""
-        q = layer.shape[0]
-        tied = q - layer.loose
-        precision = np.moveaxis(self.precision, 2, 0)
-        is_kept = np.eye(q, dtype=bool)
-        is_kept[:tied, :tied] = True
-        correction = np.eye(q) - (precision * ~is_kept) @ _covariance(layer, theta, precision)
-        return Loose(
-            precision=self.precision[:tied, :tied].copy(),
-            diagonal=np.einsum("iin->in", self.precision)[tied:].copy(),
-            shift=np.einsum("nij,...jn->...in", correction, self.shift),
-            response=np.einsum("nij,...jn->...in", correction, self.response),
-        )
-
-
-class Loose(NamedTuple):
-    """A `Quadratic` whose cost is linear in a layer's loose effects, which correlate with nothing.
-
-    `precision` is that of the other effects, and `diagonal` that of each loose one.
-    """
-
-    precision: Float[Any, "tied tied levels"]
-    diagonal: Float[Any, "loose levels"]
-    shift: Float[Any, "q levels"]
-    response: Float[Any, "theta q levels"]
-
-    def given(
-        self, hierarchy: Hierarchy, layer: Layer, theta: Float[Array, " theta"]
-    ) -> "_TiedAndLoose":
-        tied = len(self.precision)
-        shift = self.shift + jnp.tensordot(theta, self.response, 1)
-        tied_shift, loose_shift = jnp.split(shift, [tied])
-        scale = layer.scale(theta)[:tied, :tied]
-        sd = jnp.exp(layer.log_sd.at(theta))[tied:, None]  # pyright: ignore[reportArgumentType]
-        return _TiedAndLoose(
-            condition(scale, self.precision, tied_shift, layer.nonzero),
-            condition([[sd]], [[self.diagonal]], [loose_shift]),
-        )
-
-
-class _TiedAndLoose(NamedTuple):
-    tied: Conditional
-    loose: Conditional
-
-    def at(self, noise: Float[Array, "q n"]) -> tuple[Float[Array, "q n"], Float[Array, " n"]]:
-        tied_noise, loose_noise = jnp.split(noise, [len(self.tied.mean)])
-        tied_effects, tied_log_weight = self.tied.at(tied_noise)
-        loose_effects, loose_log_weights = self.loose.at(loose_noise[None])
-        effects = jnp.concatenate([tied_effects, loose_effects[0]])
-        return effects, tied_log_weight + loose_log_weights.sum(0)
-
 
 def expand(
     hierarchy: Hierarchy, theta: Float[np.ndarray, " theta"], effects: LayerEffects

@@ -70,7 +70,7 @@ def prepare(
     target: Any = None
     for _ in range(_ROUNDS):
         hierarchy = hierarchy.settled(theta)
-        target = replace(_target(_loosened(hierarchy, theta), priors), shear=no_shear)
+        target = replace(_target(hierarchy, priors), shear=no_shear)
         mode = find_mode(target, target.flatten(priors.unconstrained(theta)), whitener)
         theta = mode.values["theta"]
         whitener = mode.whitener
@@ -98,12 +98,3 @@ def _bent(laplace: Laplace, straight: Straight) -> Hierarchy:
     of_people, *of_others = hierarchy.guesses
     bent = Bent(cast(Quadratic, of_people), which, rows.transpose(2, 0, 1), origin)
     return replace(hierarchy, guesses=(bent, *of_others))
-
-
-def _loosened(hierarchy: Hierarchy, theta: Float[np.ndarray, " theta"]) -> Hierarchy:
-    """With the cheaper form of guess for each layer that has loose effects."""
-    guesses = tuple(
-        cast(Quadratic, guess).loosened(layer, theta) if layer.loose else guess
-        for guess, layer in zip(hierarchy.guesses, hierarchy.layers, strict=True)
-    )
-    return replace(hierarchy, guesses=guesses)
