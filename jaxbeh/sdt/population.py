@@ -36,6 +36,7 @@ from jaxbeh.sdt.quantities import MEASURES
 from jaxbeh.sdt.widths import guess_with_widths
 
 _MANY_ROWS = 16
+_MANY_PEOPLE = 256  # From here on, padding costs a lone fit more than a shared program saves.
 _LEAST_SHARE_USED = 0.4  # Of a scale's ratings, for it to be quicker to score them all together.
 _FIRST_SD = 0.3
 _SPREADS = {
@@ -70,6 +71,10 @@ class PopulationProblem(DetectionProblem):
                 kind = len(levels), scale, problem._answers_per_row, bulk
                 alike.setdefault(kind, []).append(problem)
         for members in alike.values():
+            first, *others = members
+            # Where each rating has a row, the rows of one design vary between its simulations.
+            if not others and len(first.people) >= _MANY_PEOPLE and first._answers_per_row > 1:
+                continue
             largest = np.max([problem.sizes for problem in members], axis=0).tolist()
             for problem in members:
                 problem.padded_sizes = tuple(round_up(size, least=4) for size in largest)
