@@ -66,6 +66,6 @@ class _Ruler(Artist):
             if axis.get_label_text():
                 boxes.append(tick.label1.get_window_extent(renderer))
 
-        corner = np.subtract(Bbox.union(boxes).min, renderer.points_to_pixels(axis.labelpad))
+        corner = Bbox.union(boxes).min - np.asarray(renderer.points_to_pixels(axis.labelpad))
         axis.label.set_position((0.5, corner[1]) if is_across else (corner[0], 0.5))
         axis.label.draw(renderer)
