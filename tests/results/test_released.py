@@ -39,9 +39,9 @@ def test_a_released_fit_opens_whole(entry, normal, tmp_path):
     for name, table in then["tables"].items():
         assert_holds(fit.tables()[name], table)
     if then["contrast"]:
-        # Its limits come from a new search, which stops at about this precision.
+        # Its limits come from a new search. Those of format 1 are up to 3e-4 from converged ones.
         contrast = fit.contrast(**then["contrast"]["arguments"])
-        assert_holds(contrast, then["contrast"]["table"], within=1e-4)
+        assert_holds(contrast, then["contrast"]["table"], within=5e-4)
 
     # The random stream may change, so predictions need only have the same form and centre.
     predicted = pd.DataFrame(then["predicted"]["data"], columns=then["predicted"]["columns"])
