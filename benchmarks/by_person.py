@@ -154,7 +154,7 @@ def random_halves(case, folder, trials, seeds):
         yield study.sort_index()
 
 
-def report(name, case, parameters, studies, method):
+def report(name, case, parameters, studies, method, draws):
     """All the studies are in one fit, so that those of like size share compiled programs."""
     start = time.process_time()
     method = method or case.method
@@ -162,7 +162,9 @@ def report(name, case, parameters, studies, method):
     formulas = with_terms(case.formulas, [] if is_apart else parameters, "condition")
     model = getattr(jb, case.model)(*formulas, subject="subject", **case.options)
     data = pd.concat([x.assign(study=i) for i, x in enumerate(studies)], ignore_index=True)
-    fit = jb.fit(model, data, by=["study", "condition"] if is_apart else "study", method=method)
+    by = ["study", "condition"] if is_apart else "study"
+    lengths = {"chains": 1, "warmup": 200, "draws": draws} if draws else {}
+    fit = jb.fit(model, data, by=by, method=method, **lengths)
     converged = fit.overview().groupby("study")["converged"].all()
     for parameter in parameters:
         rows = fit.contrast(parameter, "condition", within="study" if is_apart else None)
@@ -188,10 +190,12 @@ def main():
     parser.add_argument("--people", type=int, default=24, help="in a simulated study")
     parser.add_argument("--trials", type=int, default=100, help="of a person in a condition")
     parser.add_argument("--method", help="by default, the quickest that each case has")
+    parser.add_argument("--draws", type=int, help="for NUTS: one short chain, not its four")
     parser.add_argument("--data", type=Path, help="a folder of the real data")
     parser.add_argument("--list", action="store_true", help="only name the cases")
     given = parser.parse_args()
     seeds = range(given.first, given.first + given.studies)
+    how = given.method, given.draws
 
     def is_run(name):
         patterns = (pattern.replace("[", "[[]") for pattern in given.cases)
@@ -206,12 +210,12 @@ def main():
             if parameters:
                 size = given.people, given.trials
                 studies = simulated_studies(case, parameters, design, *size, seeds)
-                report(f"{label}:{{}}:{design}", case, parameters, studies, given.method)
+                report(f"{label}:{{}}:{design}", case, parameters, studies, *how)
     for label, case in REAL.items():
         parameters = [name for name in case.parameters if is_run(f"{label}:{name}:halves")]
         if parameters and given.data:
             studies = random_halves(case, given.data, given.trials, seeds)
-            report(f"{label}:{{}}:halves", case, parameters, studies, given.method)
+            report(f"{label}:{{}}:halves", case, parameters, studies, *how)
 
 
 if __name__ == "__main__":
