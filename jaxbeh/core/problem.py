@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
 import numpy as np
+import pandas as pd
 from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxbeh.core import weak_prior
@@ -107,20 +108,25 @@ class Problem:
 
     @property
     def heeds_scatter(self) -> bool:
-        """Whether `Draws.scatter` is measured: where `subject` alone says what varies."""
-        has_own_terms = any(x.groups or x.common_to for x in self.model.formulas)
-        return bool(self.model.subject and self.structure.factors) and not has_own_terms
+        """Whether `Draws.scatter` is measured: where the people of `subject` alone have effects."""
+        return bool(self.model.subject) and len(self.structure.factors) == 1
 
     @cached_property
-    def compares_people(self) -> bool:
-        """Whether it `heeds_scatter`, and a predictor has one value for each person."""
-        if not self.heeds_scatter:
-            return False
+    def traits(self) -> pd.DataFrame:
+        """With a `subject`: the predictors that have one value for each person, who has a row."""
         frame = self.trials.frame
-        people = split(frame, self.model.subject).codes
+        people = split(frame, self.model.subject)
         predictors = frame[list(self.model.predictors)]
-        is_constant = predictors.groupby(people).nunique().max() <= 1
-        return bool((is_constant & (predictors.nunique() > 1)).any())
+        is_constant = predictors.groupby(people.codes).nunique().max() <= 1
+        return predictors.loc[:, is_constant & (predictors.nunique() > 1)].iloc[people.first]
+
+    @property
+    def compares_people(self) -> bool:
+        return self.heeds_scatter and len(self.traits.columns) > 0
+
+    def is_as_written(self, quantity: str) -> bool:
+        """Whether it is a parameter whose formula has its own terms by person."""
+        return any(x.groups or x.common_to for x in self.model.formulas if x.parameter == quantity)
 
     @property
     def coefficients(self) -> Coefficients:

@@ -53,7 +53,7 @@ def from_draws(
             sums = weights[has_every_cell][:, columns] @ values
             estimate = estimates[group]
             # The draws are for comparing fits, which compares people.
-            widened = estimate.draws.widened(sums)
+            widened = sums if estimate.problem.is_as_written(name) else estimate.draws.widened(sums)
             own = estimate.draws.intervals(widened if estimate.problem.compares_people else sums)
             result[group, has_every_cell] = np.hstack([own, widened])
         return result

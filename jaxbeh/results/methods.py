@@ -161,12 +161,19 @@ def on_people(subject: Sequence[str], varied: Sequence[str], correlate: str) -> 
     ]
 
 
+def widens_comparisons(estimates: Sequence[Estimate]) -> bool:
+    """Between `by` groups, or within one."""
+    has_groups = len(estimates) > 1
+    return any(x.draws.scatter and (has_groups or x.problem.compares_people) for x in estimates)
+
+
 def on_scatter(estimates: Sequence[Estimate]) -> list[str]:
-    if not any(x.draws.scatter and x.problem.compares_people for x in estimates):
+    if not widens_comparisons(estimates):
         return []
     return [
-        "The interval of a difference was widened by the ratio of its sandwich standard error, "
-        "with people as clusters, to its model-based one, wherever that ratio exceeded 1."
+        "Where people were compared, an interval was widened by the ratio of its sandwich standard "
+        "error (with people as clusters, and corrected for small groups) to its model-based one, "
+        "if that exceeded 1 and no formula stated the parameter's effects."
     ]
 
 

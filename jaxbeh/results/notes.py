@@ -14,9 +14,13 @@ from jaxbeh.design import priors
 from jaxbeh.design.effects import Factor
 from jaxbeh.errors import count, listing
 from jaxbeh.results.comparisons import share_a_baseline
-from jaxbeh.results.methods import described_ties
+from jaxbeh.results.methods import described_ties, widens_comparisons
 
 _MANY_CONTAMINANTS = 0.1
+WIDENED = (
+    "Where people are compared, an interval is widened if they scatter more than the model "
+    "expects. The draws, the cells and any parameter with its own term by person are not."
+)
 NO_BASELINE = (
     "The groups differ in their levels or their centring, so their coefficients and averages are "
     "not comparable. Compare their cells."
@@ -36,7 +40,7 @@ def on_estimates(estimates: Sequence[Estimate], groups: Groups, method: str) -> 
             f"The cells are medians over {listing(model.groupings)}, not means. An SD is that of "
             "an effect on the link scale, where 0.1 on a log scale is about 10%."
         )
-    notes += merged(groups, [_on_scatter(estimate) for estimate in estimates])
+    notes += [WIDENED] if widens_comparisons(estimates) else []
     if model.variables and not share_a_baseline(
         [estimate.problem.structure for estimate in fitted]
     ):
@@ -46,15 +50,6 @@ def on_estimates(estimates: Sequence[Estimate], groups: Groups, method: str) -> 
     if method not in ("nuts", "laplace"):
         notes += on_penalty(model.priors, with_weak_prior=model.has_weak_prior)
     return notes
-
-
-def _on_scatter(estimate: Estimate) -> list[str]:
-    if not (estimate.draws.scatter and estimate.problem.compares_people):
-        return []
-    return [
-        "People are compared, so the intervals of contrasts, and of differences in the summary, "
-        "are widened where people scatter more than the model expects. The draws are not."
-    ]
 
 
 def _on_priors(estimates: Sequence[Estimate], groups: Groups) -> list[str]:

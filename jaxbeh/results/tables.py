@@ -94,8 +94,14 @@ def widened_rows(estimate: Estimate) -> list[str]:
     """Where people are compared: the summary's differences and slopes."""
     if not estimate.problem.compares_people:
         return []
-    blocks = estimate.problem.structure.blocks.values()
-    return [x.names[i] for x in blocks for i in x.free if x.matrix.terms[i] != "Intercept"]
+    rows = []
+    for name, block in estimate.problem.structure.blocks.items():
+        if estimate.problem.is_as_written(name):
+            continue
+        is_of_first_term = np.array(block.matrix.terms) == block.matrix.terms[0]
+        has_baseline = (block.matrix.values[:, is_of_first_term].sum(1) == 1).all()
+        rows += [block.names[i] for i in block.free if not (has_baseline and is_of_first_term[i])]
+    return rows
 
 
 def scales(estimate: Estimate) -> dict[str, str]:

@@ -56,6 +56,18 @@ def test_written_terms_get_the_models_own_interval(patients):
     assert half_width(fit.contrast("mu", "group")) == pytest.approx(pooled, rel=0.08)
 
 
+@pytest.mark.slow
+def test_a_group_of_five_has_a_t_of_its_own_and_its_mean_is_not_a_difference(patients):
+    few = patients[patients["id"].between(65, 94)]
+    _, welch = half_widths(few)
+    formulas = "mu ~ 0 + group", "sigma ~ (0 | id)"
+    model = jb.Times(*formulas, family="lognormal", subject="id", **HELD | {"fixed": {"ndt": 0.0}})
+    fit = jb.fit(model, few, method="laplace")
+    assert half_width(fit.contrast("mu", "group")) == pytest.approx(welch, rel=0.12)
+    limits = [x[["lower", "upper"]].iloc[:2].to_numpy() for x in (fit.summary(), fit.cells())]
+    np.testing.assert_allclose(*limits)
+
+
 def test_widening_follows_the_axes_and_never_narrows():
     wide, narrow, other = np.random.default_rng(0).normal(size=(3, 1, 40_000))
     draws = Draws(scatter={"axis 0": 2 * wide, "axis 1": 0.5 * narrow})

@@ -49,7 +49,7 @@ def _approximate(
     skewed = profiles.of_skewed_values(mode) if mode.peaked else []
     theta, effects = draws.draw(mode, checked, skewed, _REPLICATES, generator)
     population = {name: x[None] for name, x in problem.population(theta).items()}
-    axes = scatter.axes(mode, theta[None]) if problem.heeds_scatter else {}
+    axes = scatter.axes(mode, problem.traits, theta[None]) if problem.heeds_scatter else {}
     drawn = Draws(population, varying(problem.structure, [effects[None]]), scatter=axes)
     long_tailed = _long_tailed(problem, skewed)
     converged = mode.peaked and checked.passed and not long_tailed

@@ -121,7 +121,8 @@ def _sample(
     axes = {}
     if laplace and problem.heeds_scatter:
         theta = problem.coefficients.from_reported(run.population)
-        axes = scatter.axes(laplace, theta.reshape(*run.statistics["lp"].shape, -1))
+        by_chain = theta.reshape(*run.statistics["lp"].shape, -1)
+        axes = scatter.axes(laplace, problem.traits, by_chain)
     return Estimate(
         problem,
         group,
