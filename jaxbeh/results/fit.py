@@ -19,7 +19,7 @@ from jaxbeh.core.draws import Draws
 from jaxbeh.core.request import Request
 from jaxbeh.data.groups import group_label, group_labels, split
 from jaxbeh.errors import ModelError, count, require_whole, suggest
-from jaxbeh.results import calls, contrasts, display, methods
+from jaxbeh.results import calls, contrasts, display, methods, plotting
 from jaxbeh.results.check.summaries import Replicated
 from jaxbeh.results.check.table import COLUMNS, compared
 from jaxbeh.results.check.verdict import misfit_in_words
@@ -30,17 +30,6 @@ from jaxbeh.results.nodes import to_nodes
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
-
-_SAMPLER_CAPTIONS = {
-    "pairs": (
-        "Posterior draws of up to six rows of the summary, in pairs. Crosses mark divergent draws. "
-        "With several groups, this is the one that mixed worst."
-    ),
-    "trace": (
-        "Each chain in its own colour. They should overlap, with no trend. Ticks below mark "
-        "divergent draws. With several groups, this is the one that mixed worst."
-    ),
-}
 
 
 @cache
@@ -229,10 +218,7 @@ class Fit(abc.ABC):
 
         `group` is the label of one `by` group, person or learner, for the kinds that can show one.
         """
-        kind = kind or self._main_plot
-        if kind not in self.captions():
-            raise ModelError(f"This fit has no plot {kind!r}. {suggest(kind, self.captions())}")
-        return (self._plot_sampler if kind in _SAMPLER_CAPTIONS else self._plot)(kind, group)
+        return plotting.figure(self, kind, group)
 
     @abc.abstractmethod
     def _plot(self, kind: str, group: Any) -> "Figure":
@@ -240,8 +226,7 @@ class Fit(abc.ABC):
 
     def captions(self) -> dict[str, str]:
         """Each kind of plot, and what it shows."""
-        own, sampled = self._captions(), self.method == "nuts" and len(self._tables["summary"])
-        return own | (_SAMPLER_CAPTIONS if own and sampled else {})
+        return plotting.captions(self)
 
     @abc.abstractmethod
     def _captions(self) -> dict[str, str]: ...
@@ -415,26 +400,6 @@ class Fit(abc.ABC):
         if wanted not in fitted:
             raise ModelError(f"No fitted group is called {wanted!r}. {suggest(wanted, fitted)}")
         return fitted[wanted]
-
-    def _plot_sampler(self, kind: str, group: Any) -> "Figure":
-        """Of one group: by default, the one with the highest R-hat among any that failed."""
-        from jaxbeh.results import sampler_plots  # Here, since plotting is slow to import.
-
-        keys, summary = apart(self._tables["summary"], self.by)
-        numbers = self._group_numbers(keys)
-        failed = ~self._tables["overview"]["converged"].to_numpy()[numbers]
-        worst = numbers[(summary["r_hat"] + failed).idxmax()]
-        i = worst if group is None else self._group_number(group)
-        draws, label = self._draws[i], "/".join(map(str, self._keys.iloc[i]))
-        shown = [
-            name
-            for name in summary["parameter"][numbers == i]
-            if not name.endswith("_if_correlated")
-        ]
-        plot = sampler_plots.plot_trace if kind == "trace" else sampler_plots.plot_pairs
-        return plot(
-            {name: draws.population[name] for name in shown}, draws.statistics["diverging"], label
-        )
 
     def __repr__(self) -> str:
         return "\n".join([self.headline(), *(f"- {note}" for note in self.notes)])
