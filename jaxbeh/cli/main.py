@@ -11,6 +11,7 @@ from jaxbeh.catalogue import MODELS
 from jaxbeh.cli import models, planning, process
 from jaxbeh.cli.custom import CustomFlags
 from jaxbeh.cli.flags import Files, TimedReading, listed
+from jaxbeh.cli.plot import plot
 from jaxbeh.cli.process import run_lean
 from jaxbeh.cli.responses import FLAGS
 from jaxbeh.cli.terminal import as_flags
@@ -39,6 +40,7 @@ for _flags in (*_FLAGS, CustomFlags):
     planning.add_power(_flags)
 app.command(planning.recover)
 app.command(planning.power)
+app.command(plot)
 
 
 @app.command

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool
+from jaxtyping import Bool, Int
 
 from jaxbeh.arguments import names
 from jaxbeh.columns import beside
@@ -27,13 +27,15 @@ from jaxbeh.learning.events import (
 )
 from jaxbeh.learning.model import Learning
 from jaxbeh.numerics import precision
-from jaxbeh.responses.times import simulation, summaries
+from jaxbeh.responses.times import kinds, simulation, summaries
 from jaxbeh.responses.times.fit import on_observation
+from jaxbeh.responses.times.predictions import Predictions
 from jaxbeh.responses.times.trials import TimedTrials
 from jaxbeh.results.check.summaries import Replicated
 from jaxbeh.results.conditions import with_stretches
 from jaxbeh.results.fit import Fit
 from jaxbeh.results.formula_fit import ESTIMATES, FormulaFit
+from jaxbeh.results.view import View
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -48,12 +50,12 @@ _CAPTIONS = {
         "which the dots mark."
     ),
     "curves": (
-        "Medians and 95% bands with the raw responses, for up to 6 runs. Vertical lines mark the "
+        "Medians and 95% bands with the responses, for up to 6 runs. A long run has the means of "
+        "neighbouring responses, and every other session is shaded. Vertical lines mark the "
         "trials from which each probability stays over the certainty."
     ),
     "estimates": ESTIMATES,
 }
-_MOST_SHOWN = 6
 _WORDS = (
     "Answers and response times were modelled jointly, as a racing diffusion (Tillman et al., "
     "2020) between the correct and the wrong response whose drifts follow a hidden learning "
@@ -131,18 +133,22 @@ class LearningRaceFit(FormulaFit):
         return whole._replace(predictors=with_stretches(whole.predictors, self._linked.places))
 
     _main_plot = "curves"
+    _plots_on_request = (*kinds.OF_CHOICES, "qp")
 
     def _captions(self) -> dict[str, str]:
-        kinds = {
-            k: x for k, x in _CAPTIONS.items() if k != "overview" or len(self._linked.runs) > 1
-        }
-        return kinds if self._usable.any() else {}
+        if not self._usable.any():
+            return {}
+        captions = dict(_CAPTIONS)
+        if len(self._linked.runs) == 1:
+            del captions["overview"]
+        timed = cast(TimedTrials, self._linked.unlinked)
+        return captions | kinds.across_conditions(timed, timed.people.by)
 
-    def _plot(self, kind: str, group: Any) -> "Figure":
+    def _plot(self, view: View) -> "Figure":
         from jaxbeh.learning import plots
+        from jaxbeh.responses.times.plots import plot
 
-        if kind == "estimates":
-            return self._plot_estimates()
+        kind, group = view.kind, view.group
         runs = self._linked.runs
         labels = group_labels(runs.keys) or [""]
         wanted = group_label(group)
@@ -150,33 +156,56 @@ class LearningRaceFit(FormulaFit):
         for i, (label, rows) in enumerate(zip(labels, runs.members(), strict=True)):
             is_wanted = group is None or f"{label}/".startswith(f"{wanted}/")
             if is_wanted and self._usable[self._groups.codes[rows[0]]]:
-                shown[i] = self._learner(label, rows, with_gaps=kind == "overview")
+                shown[i] = label, rows
         if not shown:
             raise ModelError(f"No fitted run is called {wanted!r}. {suggest(wanted, labels)}")
+        if kind in self._plots_on_request:
+            rows = np.sort(np.concatenate([rows for _, rows in shown.values()]))
+            predictions = self._predictions if group is None else self._predicted(rows)
+            return plot(predictions, predictions.trials.people.by, view)
         model = self.model
         as_curve = Learning(0.5, model.correct, model.rt, model.trial, model.certainty)
-        plotted = list(shown.values())
-        if kind == "overview":
-            return plots.plot_overview(as_curve, plotted, runs.keys.iloc[list(shown)], runs.by)
-        return plots.plot_curves(as_curve, plotted[:_MOST_SHOWN])
+        plotted = [self._learner(*run, with_gaps=kind == "overview") for run in shown.values()]
+        if kind == "curves":
+            return plots.plot_curves(as_curve, plotted, self._linked.frame, view)
+        return plots.plot_overview(as_curve, plotted, runs.keys.iloc[list(shown)], runs.by, view)
+
+    def _predicted(self, rows: Int[np.ndarray, " trials"]) -> Predictions:
+        generator = self._generator(1, None)
+        timed = cast(TimedTrials, self._linked.unlinked)
+
+        def simulate(some: Int[np.ndarray, " some"], repeats: int) -> Any:
+            values, x = fitted_values_and_states(self._estimates, some, repeats, generator)
+            values = self._linked.moved(values, x)
+            return simulation.draw(timed, np.tile(some, repeats), values, generator, insist=False)
+
+        return Predictions.of(timed, rows, simulate, generator)
+
+    @cached_property
+    def _predictions(self) -> Predictions:
+        return self._predicted(self._usable_rows)
 
     def _learner(self, label: str, rows: np.ndarray, *, with_gaps: bool) -> "PlottedRun":
         """`with_gaps` gives it a row for each place, as a plot that counts trials by rows needs."""
         from jaxbeh.learning.plots import PlottedRun
 
         curves = self._curves[[*CURVES, "observed_correct", "observed_rt"]].iloc[rows]
+        of_steps = rows
         if with_gaps:
             places = self._linked.places[rows]
             curves = curves.set_axis(places).reindex(range(1, places[-1] + 1))
             curves = curves.astype(float)
+            of_steps = np.full(len(curves), -1)
+            of_steps[places - 1] = rows
             curves[CURVES] = curves[CURVES].interpolate(limit_area="inside").bfill()
         correct = curves["observed_correct"]
         curves = curves.assign(
             n_correct=correct.fillna(0), n_answered=1 * correct.notna(), chance=0.5
         )
         level = self.model.certainty
-        events = (first_staying(curves[f"p_{name}"].to_numpy(), level) for name in EVENTS)
-        return PlottedRun(label, self._linked.frame.iloc[rows], curves, *events)
+        above_chance, improved = (first_staying(curves[f"p_{x}"].to_numpy(), level) for x in EVENTS)
+        trials = self._linked.frame.iloc[rows]
+        return PlottedRun(label, trials, curves, above_chance, improved, of_steps)
 
     def _on_likelihood(self) -> list[str]:
         return [_WORDS]

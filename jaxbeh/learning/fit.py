@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from jaxbeh.arguments import checked
+from jaxbeh.arguments import checked, names
 from jaxbeh.columns import apart, beside, make_room
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.notes import merged
 from jaxbeh.core.preparation import Prepared
 from jaxbeh.core.request import Request
 from jaxbeh.core.trials import signatures_of
-from jaxbeh.data.groups import Groups, group_labels
+from jaxbeh.data.groups import Groups, group_labels, split
+from jaxbeh.data.numbers import numbers as numbers_in
+from jaxbeh.data.table import Table
 from jaxbeh.design.declaration import probability
 from jaxbeh.design.values import with_repeats
 from jaxbeh.errors import ModelError, require_whole, suggest
@@ -51,6 +53,7 @@ from jaxbeh.numerics.trees import take
 from jaxbeh.results.check.summaries import Replicated, Rows
 from jaxbeh.results.criteria import Observations
 from jaxbeh.results.fit import Fit
+from jaxbeh.results.view import View
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -60,7 +63,6 @@ if TYPE_CHECKING:
 _MOST_PAIRED_TRIALS = 2000
 _MOST_PAIRS = 10_000_000
 _PLOTTED_TRIALS = 50  # In the plot of pairs.
-_PLOTTED_LEARNERS = 6
 _CAPTIONS = {
     "groups": (
         "Each group's mean curve and their difference, with 95% intervals on each trial and the "
@@ -73,7 +75,8 @@ _CAPTIONS = {
         "improved), sorted by learning trial, which the dots mark."
     ),
     "curves": (
-        f"Medians and 95% bands with the raw responses, for up to {_PLOTTED_LEARNERS} learners. "
+        "Medians and 95% bands with the responses, for up to 6 learners. A long run has the means "
+        "of neighbouring responses, and every other session is shaded. "
         "Vertical lines mark the trials from which each probability stays over the certainty."
     ),
     "pairwise": (
@@ -307,6 +310,7 @@ class LearningFit(Fit):
         )
 
     _main_plot = "curves"
+    _plots_on_request = ("overview",)  # One learner has it too, though the report leaves it out.
 
     def _captions(self) -> dict[str, str]:
         captions = dict(_CAPTIONS)
@@ -316,26 +320,34 @@ class LearningFit(Fit):
             del captions["groups"]
         return captions
 
-    @checked
-    def plot(self, kind: str | None = None, group: Any = None) -> "Figure":
-        """As `Fit.plot`. One learner has an `"overview"` too, though the report leaves it out."""
-        return self._plot(kind, group) if kind == "overview" else super().plot(kind, group)
-
-    def _plot(self, kind: str, group: Any) -> "Figure":
+    def _plot(self, view: View) -> "Figure":
         from jaxbeh.learning import plots
 
-        if kind == "groups":
-            return plots.plot_groups(self._tables["groups"], list(self._tables["data"].columns))
-        numbers = self._numbers(group)
-        if kind == "overview":
-            return plots.plot_overview(
-                self.model, self._plotted(numbers), self._traits().iloc[numbers], self.by
-            )
-        if kind == "curves":
-            return plots.plot_curves(self.model, self._plotted(numbers[:_PLOTTED_LEARNERS]))
+        data = self._tables["data"]
+        if view.kind == "groups":
+            return plots.plot_groups(self._groups_within(view), list(data.columns))
+        numbers = self._numbers(view.group)
+        if view.kind == "overview":
+            traits = self._traits().iloc[numbers]
+            return plots.plot_overview(self.model, self._plotted(numbers), traits, self.by, view)
+        if view.kind == "curves":
+            return plots.plot_curves(self.model, self._plotted(numbers), data, view)
+        view.refuse_split("one learner's states", "Choose the learner with `group`.")
         (run,) = self._plotted(numbers[:1])
         steps = np.unique(np.linspace(0, len(run.curves) - 1, _PLOTTED_TRIALS).round().astype(int))
         return plots.plot_pairwise(self.model, run, steps, self._p_higher(numbers[0], steps))
+
+    def _groups_within(self, view: View) -> pd.DataFrame:
+        """The stored contrast, made again within the parts of any split."""
+        if not view.columns:
+            return self._tables["groups"]
+        view.without(self._traits()).refuse_split(
+            "means of whole runs", "Name a column that is constant in each run."
+        )
+        options = dict(self._call["groups"])
+        wanted = [name for name in view.columns if name != options.get("between")]
+        options["within"] = names([*names(options.get("within")), *wanted])
+        return self.contrast(**options)
 
     def _plotted(self, numbers: Sequence[int]) -> list["PlottedRun"]:
         from jaxbeh.learning.plots import PlottedRun
@@ -345,8 +357,22 @@ class LearningFit(Fit):
         runs = []
         for i in numbers:
             trials, curves = (part.iloc[self._members[i]] for part in self._steps)
-            runs.append(PlottedRun(labels[i], trials, curves, above_chance[i], improved[i]))
+            rows = self._rows_of_steps[self._members[i]]
+            runs.append(PlottedRun(labels[i], trials, curves, above_chance[i], improved[i], rows))
         return runs
+
+    @cached_property
+    def _rows_of_steps(self) -> Int[np.ndarray, " steps"]:
+        """Each step's row of the data, or -1 for a trial number that was skipped."""
+        data = self._tables["data"]
+        labels, values = self._steps
+        if not self.model.trial:
+            is_row = ~beside(labels, values[["trial"]]).duplicated().to_numpy()
+            in_order = np.concatenate(split(data, self.by).members())
+            return np.where(is_row, in_order[np.cumsum(is_row) - 1], -1)
+        known = data[list(labels)].copy()
+        known[self.model.trial[-1]] = numbers_in(Table(data), self.model.trial[-1]).astype(int)
+        return pd.MultiIndex.from_frame(known).get_indexer(pd.MultiIndex.from_frame(labels))
 
     def _numbers(self, group: Any) -> list[int]:
         """That of the learner with this label, or with none, those of all who were fitted."""

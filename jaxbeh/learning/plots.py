@@ -12,17 +12,22 @@ from matplotlib.lines import Line2D
 
 from jaxbeh.columns import restored
 from jaxbeh.data.groups import split
-from jaxbeh.learning.bands import Observed, OfResponses
+from jaxbeh.learning.bands import Observed, OfResponses, by_run
 from jaxbeh.learning.events import EVENTS
 from jaxbeh.learning.model import Learning
+from jaxbeh.learning.responses_plot import Sessions, mark_responses
 from jaxbeh.learning.strata import kept_apart, learner_columns
 from jaxbeh.results import style
-from jaxbeh.results.labelled import cell_name
+from jaxbeh.results.conditions import joined, names_of
+from jaxbeh.results.sheet import Sheet
+from jaxbeh.results.view import View
 
 _TITLES = {"accuracy": "Probability correct", "rt": "Time (s)", "state": "State"}
 _GUIDE_LINE: Any = {"color": "0.6", "linewidth": 0.8, "linestyle": ":"}
 _EVENT_LINES = {"above_chance": "-", "improved": "--"}
-_MOST_VECTOR_MARKS = 1000
+_MOST_RUNS = 6
+_MOST_STACKED = 2  # Long runs that have the whole width.
+_TRIALS_ACROSS = 400  # So many can be told apart across the whole figure.
 _MOST_LINES = 100
 _MOST_DOTS = 40
 _MOST_LABELS = 25
@@ -35,12 +40,42 @@ class PlottedRun(NamedTuple):
     curves: pd.DataFrame
     above_chance: int  # Places from 0, or -1.
     improved: int
+    rows: Int[np.ndarray, " steps"]  # Of the data, or -1 where a step has none.
+
+    def only(self, steps: Int[np.ndarray, " some"]) -> "PlottedRun":
+        """With the responses of these steps alone, beside its whole curves."""
+        is_kept = np.zeros(len(self.rows), dtype=bool)
+        is_kept[steps] = True
+        blanks = {"n_correct": 0, "n_answered": 0, "observed_rt": np.nan}
+        kept = {name: self.curves[name].where(is_kept, x) for name, x in blanks.items()}
+        return self._replace(curves=self.curves.assign(**kept))
+
+
+class _Piece(NamedTuple):
+    """What one run has in one part of a split."""
+
+    number: int  # Of the run.
+    steps: Int[np.ndarray, " some"]
+
+
+def _pieces(runs: Sequence[PlottedRun], view: View) -> dict[str, list[_Piece]]:
+    """Under the name of each part."""
+    rows = np.concatenate([run.rows for run in runs])
+    number = np.repeat(np.arange(len(runs)), [len(run.rows) for run in runs])
+    step = np.concatenate([np.arange(len(run.rows)) for run in runs])
+    real = np.flatnonzero(rows >= 0)
+    pieces = {}
+    for name, members in view.parts(rows[real]):
+        places = real[members]
+        of_runs = np.split(places, np.flatnonzero(np.diff(number[places])) + 1)
+        pieces[name] = [_Piece(int(number[x[0]]), step[x]) for x in of_runs]
+    return pieces
 
 
 def _trial_axis(model: Learning, run: PlottedRun) -> tuple[Int[np.ndarray, " trials"], str]:
     """Its values and its title."""
     if len(model.trial) == 1:
-        return run.trials[model.trial[0]].to_numpy(), style.text(model.trial[0])
+        return run.trials[model.trial[0]].to_numpy(), model.trial[0]
     return np.arange(len(run.trials)) + 1, "Trial"
 
 
@@ -50,61 +85,76 @@ def _band(ax: Axes, x: Any, values: pd.DataFrame, colour: str) -> Line2D:
     return ax.plot(x, middle, color=colour, linewidth=1.4)[0]
 
 
-def plot_curves(model: Learning, runs: Sequence[PlottedRun]) -> Figure:
-    """A row of panels for each run, or a column for the only one."""
+def plot_curves(
+    model: Learning, runs: Sequence[PlottedRun], data: pd.DataFrame, view: View
+) -> Figure:
+    """A row of panels for each run in each part of a split, or a column if there is room."""
+    parts = _pieces(runs, view)
+    in_part = max(1, _MOST_RUNS // len(parts))
+    shown = [(name, piece) for name, pieces in parts.items() for piece in pieces[:in_part]]
     measures = {"accuracy": model.correct, "rt": model.rt}
     kinds = [*(kind for kind, column in measures.items() if column), "state", "ideal"]
-    columns = 1 if len(runs) == 1 else len(kinds)
-    figure, axes = style.panels(len(kinds) * len(runs), columns, height=1.5)
-    for i, run in enumerate(runs):
-        panels = dict(zip(kinds, axes[i * len(kinds) :], strict=False))
-        trials, trial_title = _trial_axis(model, run)
-        for kind in kinds[:-1]:
+    is_long = len(shown) <= _MOST_STACKED and all(len(x.steps) > _TRIALS_ACROSS for _, x in shown)
+    columns = 1 if len(shown) == 1 or is_long else len(kinds)
+    sheet = Sheet(len(kinds) * len(shown), columns, height=1.5)
+    things = "runs of each part" if len(parts) > 1 else "runs"
+    sheet.say_first(in_part, max(map(len, parts.values())), things)
+    key = {}
+    for i, (name, (number, steps)) in enumerate(shown[: len(sheet.axes) // len(kinds)]):
+        run = runs[number].only(steps)
+        panels = dict(zip(kinds, sheet.axes[i * len(kinds) :], strict=False))
+        key |= _draw_run(sheet, panels, model, run, Sessions(model, data, run.rows))
+        if name:
+            first, last = _trial_axis(model, run)[0][steps[[0, -1]]]
+            margin = 0.5 + 0.03 * (last - first)
+            for ax in panels.values():
+                ax.set_xlim(first - margin, last + margin)
+        sheet.title(panels[kinds[0]], joined(run.label, name))
+    sheet.key(key.items())
+    return sheet.figure()
+
+
+def _draw_run(
+    sheet: Sheet, panels: dict[str, Axes], model: Learning, run: PlottedRun, sessions: Sessions
+) -> dict[str, Line2D]:
+    """Returns its entries in the key."""
+    trials, trial_title = _trial_axis(model, run)
+    room = _TRIALS_ACROSS // sheet.columns
+    for kind, ax in panels.items():
+        ax.set(xlabel=trial_title, ylabel=_TITLES.get(kind, "Ideal observer"))
+        ax.margins(x=0.02)
+        sessions.draw(sheet, ax, trials, room)
+        if kind != "ideal":
             band = run.curves[[kind, f"{kind}_lower", f"{kind}_upper"]]
-            _band(panels[kind], trials, band, style.colour(0))
-        _mark_responses(panels, model, trials, run.curves)
-        _mark_events(panels, model, trials, run)
-        for kind, ax in panels.items():
-            ax.set_xlabel(trial_title, fontsize=9)
-            ax.set_ylabel(_TITLES.get(kind, "Ideal observer"), fontsize=9)
-        style.title(panels[kinds[0]], style.text(run.label))
-    return figure
-
-
-def _mark_responses(
-    panels: dict[str, Axes],
-    model: Learning,
-    trials: Int[np.ndarray, " trials"],
-    curves: pd.DataFrame,
-) -> None:
-    look: Any = {"color": "0.15", "rasterized": len(trials) > _MOST_VECTOR_MARKS}
+            _band(ax, trials, band, style.colour(0))
     if model.correct:
-        shares = curves["n_correct"] / curves["n_answered"].where(curves["n_answered"] > 0)
-        marker, size = ("o", 3) if model.count else ("|", 6)
-        panels["accuracy"].plot(trials, shares, marker, markersize=size, **look)
-        panels["accuracy"].plot(trials, curves["chance"], **_GUIDE_LINE)
+        panels["accuracy"].plot(trials, run.curves["chance"], **_GUIDE_LINE)
+    key = _mark_events(panels, model, trials, run)
+    if mark_responses(panels, model, trials, run.curves, sessions, room):
+        key["observed means of neighbouring trials"] = style.mark("o")
+    elif model.correct:
         panels["accuracy"].set_ylim(-0.06, 1.06)
-    if model.rt:
-        panels["rt"].plot(trials, curves["observed_rt"], ".", markersize=3, **look)
+    return key
 
 
 def _mark_events(
     panels: dict[str, Axes], model: Learning, trials: Int[np.ndarray, " trials"], run: PlottedRun
-) -> None:
+) -> dict[str, Line2D]:
     """Each event's probability in the last panel, and its learning trial in all."""
+    lines = {}
     ideal = panels["ideal"]
     ideal.axhline(model.certainty, **_GUIDE_LINE)
     for i, event in enumerate(EVENTS, 1):
         look: Any = {"color": style.colour(i), "linestyle": _EVENT_LINES[event], "linewidth": 1.2}
         probabilities = run.curves[f"p_{event}"]
         if probabilities.notna().any():
-            ideal.plot(trials, probabilities, label=event.replace("_", " "), **look)
+            (lines[event.replace("_", " ")],) = ideal.plot(trials, probabilities, **look)
         place = getattr(run, event)
         if place >= 0:
             for ax in panels.values():
                 ax.axvline(float(trials[place]), alpha=0.7, **look)
     ideal.set_ylim(-0.03, 1.03)
-    ideal.legend(fontsize=7, frameon=False)
+    return lines
 
 
 def plot_pairwise(
@@ -113,7 +163,8 @@ def plot_pairwise(
     chosen: Int[np.ndarray, " some"],
     p_higher: Float[np.ndarray, "some some"],
 ) -> Figure:
-    figure, (ax,) = style.panels(1, 1, height=4.6, right=3.0)
+    sheet = Sheet(1, height=4.6, widest=4.6)
+    (ax,) = sheet.axes
     trials, trial_title = _trial_axis(model, run)
     trials = trials[chosen]
     values = np.ma.masked_array(p_higher, np.tri(len(chosen), dtype=bool))
@@ -122,24 +173,47 @@ def plot_pairwise(
         crossed = [level for level in (0.05, 0.95) if values.min() < level < values.max()]
         if crossed:
             ax.contour(trials, trials, values, crossed, colors="k", linewidths=0.7)
-    figure.colorbar(image, ax=ax, label="P(later state > earlier state)")
+    sheet.colour_bar(ax, image, "P(later state > earlier state)")
     ax.set(xlabel=f"{trial_title} (later)", ylabel=f"{trial_title} (earlier)")
-    style.title(ax, style.text(run.label))
-    return figure
+    sheet.title(ax, run.label)
+    return sheet.figure()
 
 
 def plot_overview(
-    model: Learning, runs: Sequence[PlottedRun], traits: pd.DataFrame, by: Sequence[str]
+    model: Learning, runs: Sequence[PlottedRun], traits: pd.DataFrame, by: Sequence[str], view: View
 ) -> Figure:
     """`traits` has each run's constant columns, of which `by` tell the runs apart."""
-    figure, (left, right) = style.panels(2, 2, height=3.6)
+    parts = _pieces(runs, view)
+    sheet = Sheet(2 * len(parts), 2, height=3.6 if len(parts) == 1 else 2.6)
     kind, event = ("accuracy", "above_chance") if model.correct else ("rt", "improved")
-    _draw_phases(left, runs, traits, by, kind)
+    for (left, right), (name, pieces) in zip(sheet.rows, parts.items(), strict=False):
+        shown = [runs[number].only(steps) if name else runs[number] for number, steps in pieces]
+        _draw_phases(sheet, left, shown, traits.iloc[[x.number for x in pieces]], by, kind)
+        _draw_certainties(sheet, right, shown, event)
+        thinning = _thinning(shown)
+        remark = f"the thin lines are one run in {thinning}" if thinning > 1 else ""
+        sheet.title(left, joined(name, remark))
+    style.same_limits(sheet.axes[::2], "y")
+    return sheet.figure()
+
+
+def _rows_of(runs: Sequence[PlottedRun]) -> list[Int[np.ndarray, " steps"]]:
+    """When their curves are put end to end."""
+    ends = np.cumsum([len(run.curves) for run in runs])
+    return np.split(np.arange(ends[-1]), ends[:-1])
+
+
+def _thinning(runs: Sequence[PlottedRun]) -> int:
+    return -(-len(runs) // _MOST_LINES)
+
+
+def _draw_certainties(sheet: Sheet, ax: Axes, runs: Sequence[PlottedRun], event: str) -> None:
     # Those who never have the event come last.
     runs = sorted(runs, key=lambda run: (getattr(run, event) < 0, getattr(run, event)))
     trials = max(len(run.curves) for run in runs)
-    image = right.imshow(
-        pd.DataFrame([run.curves[f"p_{event}"].to_numpy() for run in runs]),
+    certainties = np.concatenate([run.curves[f"p_{event}"].to_numpy(dtype=float) for run in runs])
+    image = ax.imshow(
+        by_run(certainties, _rows_of(runs)),
         cmap="viridis",
         vmin=0,
         vmax=1,
@@ -149,32 +223,35 @@ def plot_overview(
     )
     places = np.array([getattr(run, event) for run in runs])
     rows = np.flatnonzero(places >= 0)
-    right.plot(places[rows] + 1, rows + 1, "k.", markersize=4 if len(runs) <= _MOST_LINES else 1)
+    ax.plot(places[rows] + 1, rows + 1, "k.", markersize=4 if len(runs) <= _MOST_LINES else 1)
     if len(runs) <= _MOST_LABELS:
-        right.set_yticks(np.arange(len(runs)) + 1, [style.text(run.label, 9) for run in runs])
-    right.set_xlabel("Trial")
-    figure.colorbar(image, ax=right, label=f"P({event.replace('_', ' ')})", fraction=0.2)
-    return figure
+        sheet.name_ticks(ax.yaxis, [run.label for run in runs], np.arange(len(runs)) + 1.0)
+    ax.set_xlabel("Trial")
+    sheet.colour_bar(ax, image, f"P({event.replace('_', ' ')})")
 
 
 def _draw_phases(
-    ax: Axes, runs: Sequence[PlottedRun], traits: pd.DataFrame, by: Sequence[str], kind: str
+    sheet: Sheet,
+    ax: Axes,
+    runs: Sequence[PlottedRun],
+    traits: pd.DataFrame,
+    by: Sequence[str],
+    kind: str,
 ) -> None:
     """Every run's curve, and each phase's group curve if it is clear what the phases are."""
     learner = learner_columns(traits, by, [])
     strata = split(traits, kept_apart(traits, by, learner, [], []) if learner is not None else [])
     has_groups = learner is not None and len(strata) <= _MOST_STRATA
-    thinning = -(-len(runs) // _MOST_LINES)
+    thinning = _thinning(runs)
     for run, stratum in zip(runs[::thinning], strata.codes[::thinning], strict=True):
         colour = style.colour(stratum if has_groups else 0)
         trials = np.arange(len(run.curves)) + 1
         ax.plot(trials, run.curves[kind], color=colour, linewidth=0.6, alpha=0.2, rasterized=True)
     ax.set(xlabel="Trial", ylabel=_TITLES[kind])
-    style.title(ax, f"The thin lines are one run in {thinning}" if thinning > 1 else "")
     if not has_groups:
         return
     curves = pd.concat([run.curves for run in runs], ignore_index=True)
-    rows = np.split(np.arange(len(curves)), np.cumsum([len(run.curves) for run in runs])[:-1])
+    rows = _rows_of(runs)
     learners = split(traits, learner or []).codes
     lines = {}
     for i, members in enumerate(strata.members()):
@@ -185,12 +262,12 @@ def _draw_phases(
         if len(members) > 1:
             band = pd.DataFrame(OfResponses.of(observed, learners[members], kind).band().limits.T)
         trials = np.arange(len(band)) + 1
-        name = style.text(cell_name(strata.keys.astype(object).iloc[i]), 24)
+        name = names_of(strata.keys)[i]
         lines[name] = _band(ax, trials, band, style.colour(i))
         lines[name].set(linewidth=2.4, zorder=3)
         _dots(ax, trials, observed.mean(learners[members], kind), style.colour(i))
     if len(strata) > 1:
-        ax.legend(list(lines.values()), list(lines), fontsize=8, frameon=False)
+        sheet.key(lines.items(), ax)
 
 
 def _dots(ax: Axes, trials: Any, observed: Any, colour: str) -> None:
@@ -212,19 +289,17 @@ def plot_groups(contrast: pd.DataFrame, known: Sequence[str]) -> Figure:
     titles = [_TITLES.get(quantity, quantity), "Difference"]
     if "above_chance" in table:
         titles.append("Share above chance")
-    figure, axes = style.panels(len(titles) * len(shown), len(titles), height=2.4)
-    for i, members in enumerate(shown):
-        panels = axes[i * len(titles) : (i + 1) * len(titles)]
-        _draw_stratum(panels, table.iloc[members])
+    sheet = Sheet(len(titles) * len(shown), len(titles), height=2.4)
+    sheet.say_first(len(shown), len(strata), "comparisons")
+    for panels, members, name in zip(sheet.rows, shown, names_of(strata.keys), strict=False):
+        _draw_stratum(sheet, panels, table.iloc[members])
         for ax, title in zip(panels, titles, strict=True):
             ax.set(xlabel="Trial", ylabel=title)
-        style.title(panels[0], style.text(cell_name(strata.keys.astype(object).iloc[i])))
-    if len(shown) < len(strata):
-        style.title(axes[1], f"The first {len(shown)} of {len(strata)} are shown")
-    return figure
+        sheet.title(panels[0], name)
+    return sheet.figure()
 
 
-def _draw_stratum(panels: Sequence[Axes], table: pd.DataFrame) -> None:
+def _draw_stratum(sheet: Sheet, panels: Sequence[Axes], table: pd.DataFrame) -> None:
     """The levels' curves, their differences, and in any third panel the shares above chance."""
     contrasts = list(table.groupby("contrast", sort=False))
     # With n levels, which come first, there are n (n + 1) / 2 levels and differences.
@@ -236,9 +311,9 @@ def _draw_stratum(panels: Sequence[Axes], table: pd.DataFrame) -> None:
         line = _band(ax, rows["trial"], rows[["estimate", "lower", "upper"]], style.colour(i))
         if "observed" in rows:
             _dots(ax, rows["trial"], rows["observed"], style.colour(i))
-        legends.setdefault(ax, {})[style.text(name, 24)] = line
+        legends.setdefault(ax, {})[str(name)] = line
         if is_level and len(panels) == 3:
             _band(panels[2], rows["trial"], rows.filter(like="above_chance"), style.colour(i))
     panels[1].axhline(0, color="0.6", linewidth=0.8)
     for ax, lines in legends.items():
-        ax.legend(list(lines.values()), list(lines), fontsize=8, frameon=False)
+        sheet.key(lines.items(), ax)

@@ -14,6 +14,7 @@ from jaxbeh.columns import apart, beside
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.preparation import Prepared, observed_trials
 from jaxbeh.core.request import Request
+from jaxbeh.core.simulation import fitted_values
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.errors import ModelError
 from jaxbeh.mixture import classification, notes, order, scores, support, tables, write_up
@@ -22,7 +23,8 @@ from jaxbeh.mixture.model import POOLING
 from jaxbeh.mixture.problem import MixtureProblem
 from jaxbeh.mixture.resampling import Resampled
 from jaxbeh.mixture.trials import MixtureTrials, since_display
-from jaxbeh.responses.times import summaries
+from jaxbeh.responses.times import kinds, simulation, summaries
+from jaxbeh.responses.times.predictions import Predictions
 from jaxbeh.results import comparisons, contrasts, methods
 from jaxbeh.results.check.summaries import Replicated
 from jaxbeh.results.criteria import Observations
@@ -30,6 +32,7 @@ from jaxbeh.results.formula_fit import FormulaFit
 from jaxbeh.results.labelled import Labelled
 from jaxbeh.results.notes import on_contaminants
 from jaxbeh.results.tables import GroupTables, stacked
+from jaxbeh.results.view import View
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -54,6 +57,7 @@ class MixtureFit(FormulaFit):
     """The result of fitting `jb.Mixture`."""
 
     _main_plot = "fit"
+    _plots_on_request = kinds.OF_TIMES
 
     # Making it.
 
@@ -269,24 +273,58 @@ class MixtureFit(FormulaFit):
         ]
 
     def _captions(self) -> dict[str, str]:
-        return _CAPTIONS if self.model.components > 1 else {"fit": _CAPTIONS["fit"]}
+        captions = _CAPTIONS if self.model.components > 1 else {"fit": _CAPTIONS["fit"]}
+        return captions | kinds.across_conditions(self._trials, self._predicted_people)
 
-    def _plot(self, kind: str, group: Any) -> "Figure":
+    @property
+    def _predicted_people(self) -> tuple[str, ...]:
+        """A fit of everyone's times together makes no prediction for any one person."""
+        return self.by if self.method in POOLING else self._trials.people.by
+
+    def _plot(self, view: View) -> "Figure":
         from jaxbeh.mixture import plots
+        from jaxbeh.responses.times.plots import plot
 
-        rows = np.arange(len(self._usable_rows))
-        if group is not None:
-            rows = rows[self._groups.codes[self._usable_rows] == self._group_number(group)]
-        if kind == "sums":
+        usable = self._usable_rows
+        rows = np.arange(len(usable))
+        if view.group is not None:
+            rows = rows[self._groups.codes[usable] == self._group_number(view.group)]
+        if view.kind in kinds.OF_TIMES:
+            shown = self._predictions if view.group is None else self._predicted(usable[rows])
+            return plot(shown, self._predicted_people, view)
+        if view.kind == "sums":
             in_order = self._order.trials[np.isin(self._order.trials, rows)]
-            return plots.plot_sums(self._classified.iloc[in_order], self._people.codes[in_order])
-        if kind == "scores":
-            people = np.unique(self._people.codes[rows])
-            return plots.plot_scores(self._scores().iloc[people], self.model.cutoff)
-        panels = plots.Panels(self._fitted.subset(rows), self._boundaries)
-        if kind == "ratio":
+            parts = [(name, in_order[places]) for name, places in view.parts(usable[in_order])]
+            person = self._people.codes
+            return plots.plot_sums([(x, self._classified.iloc[i], person[i]) for x, i in parts])
+        if view.kind == "scores":
+            parts = [(x, self._scores_on(rows[places])) for x, places in view.parts(usable[rows])]
+            return plots.plot_scores(parts, self.model.cutoff)
+        split_by = view.split.iloc[usable[rows]]
+        panels = plots.Panels(self._fitted.subset(rows), self._boundaries, split_by)
+        if view.kind == "ratio":
             return plots.plot_ratio(panels, self._classified.iloc[rows])
-        return plots.plot_fit(panels, self._components, self._units[self._usable_rows][rows])
+        return plots.plot_fit(panels, self._components, self._units[usable][rows])
+
+    def _scores_on(self, rows: Int[np.ndarray, " some"]) -> pd.DataFrame:
+        people = split(self._fitted.frame.iloc[rows], self._people.by)
+        is_under = classification.is_under_cutoff(self._fitted)[rows]
+        return scores.per_person(people, self._classified.iloc[rows], is_under)
+
+    def _predicted(self, rows: Int[np.ndarray, " trials"]) -> Predictions:
+        generator = self._generator(1, None)
+
+        def simulate(some: Int[np.ndarray, " some"], repeats: int) -> Any:
+            values = fitted_values(self._estimates, some, repeats, generator)
+            repeated = np.tile(some, repeats)
+            won, rt = simulation.draw(self._trials, repeated, values, generator, insist=False)
+            return won, since_display(rt, self.model.cycle) if self.model.cycle else rt
+
+        return Predictions.of(self._trials, rows, simulate, generator)
+
+    @cached_property
+    def _predictions(self) -> Predictions:
+        return self._predicted(self._usable_rows)
 
     # What is worked out from what is saved.
 

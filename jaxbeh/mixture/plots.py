@@ -1,6 +1,6 @@
 """A mixture's components, its log ratios and people's scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +11,16 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from jaxbeh.arguments import names
+from jaxbeh.columns import assigned
 from jaxbeh.data.groups import split
 from jaxbeh.mixture import scores
 from jaxbeh.mixture.classes import Components
 from jaxbeh.mixture.classification import p_kept
 from jaxbeh.mixture.trials import MixtureTrials
 from jaxbeh.results import style
-from jaxbeh.results.labelled import Labelled, cell_name
+from jaxbeh.results.conditions import joined, names_of
+from jaxbeh.results.labelled import Labelled
+from jaxbeh.results.sheet import Sheet
 
 _MOST_PANELS = 18
 _MOST_LEVELS = 6
@@ -33,46 +36,45 @@ class _Panel(NamedTuple):
 
 
 class Panels:
-    """One for each group and condition, with its boundaries and the cutoff."""
+    """One for each group, part of a split and condition, with its boundaries and the cutoff."""
 
-    def __init__(self, trials: MixtureTrials, boundaries: Labelled) -> None:
+    def __init__(self, trials: MixtureTrials, boundaries: Labelled, parts: pd.DataFrame) -> None:
+        """`parts` has the columns to split these trials by."""
         self.trials = trials
         self.model = trials.mixture
         self._boundaries = boundaries.values
         self._labels = pd.concat([boundaries.keys, boundaries.conditions], axis=1)
         frame = trials.frame
         few = [name for name in self.model.predictors if frame[name].nunique() <= _MOST_LEVELS]
-        self._groups = split(frame, names([*trials.by, *few]))
+        known = frame[list(names([*trials.by, *few]))].reset_index(drop=True)
+        self._known = known
+        labels = assigned(known, {name: x.array for name, x in parts.items() if name not in known})
+        self._groups = split(labels, names([*trials.by, *map(str, parts), *few]))
         self.times = np.where(np.isinf(trials.timing.upper), np.nan, trials.rt)
         low, high = np.nanquantile(self.times, [0.002, 0.995])
         self.limits = low - 0.05 * (high - low), high + 0.05 * (high - low)
-        shown = min(len(self._groups), _MOST_PANELS)
-        self._columns = 2 if shown in (2, 4) else 3
-        height = 3.2 if shown == 1 else 1.7
-        self.figure, self._axes = style.panels(shown, self._columns, height=height, right=1.4)
+        shown = len(self._groups) if len(parts.columns) else min(len(self._groups), _MOST_PANELS)
+        self.sheet = Sheet(shown, height=3.2 if shown == 1 else 1.7)
+        self.sheet.say_first(shown, len(self._groups), "panels")
 
     def each(self, label: str) -> Iterator[_Panel]:
-        for i, (ax, rows) in enumerate(zip(self._axes, self._groups.members(), strict=False)):
+        axes = self.sheet.axes
+        titles = names_of(self._groups.keys[: len(axes)])
+        for ax, title, rows in zip(axes, titles, self._groups.members(), strict=False):
             yield _Panel(ax, rows, self.times[rows])
-            key = self._groups.keys.astype(object).iloc[i]
+            key = self._known.iloc[rows[:1]].astype(object).iloc[0]
             # A predictor that is only in a group effect does not move the median boundary.
             known = key[key.index.isin(self._labels.columns)]
             self._mark(ax, self._boundaries[(self._labels[known.index] == known).all(axis=1)])
-            style.title(ax, style.text(cell_name(key), 100 // min(self._columns, len(self._axes))))
+            self.sheet.title(ax, title)
             ax.set_xlim(*self.limits)
-            if i >= len(self._axes) - self._columns:
-                time = "time since the display" if self.model.cycle else "response time"
-                ax.set_xlabel(f"{time} (s)", fontsize=9)
-            if i % self._columns == 0:
-                ax.set_ylabel(label, fontsize=9)
+        time = "time since the display" if self.model.cycle else "response time"
+        self.sheet.label(f"{time} (s)", label)
         entries = {}
-        for ax in self._axes:
+        for ax in axes:
             handles, labels = ax.get_legend_handles_labels()
             entries |= dict(zip(labels, handles, strict=True))
-        some = ""
-        if len(self._groups) > _MOST_PANELS:
-            some = f"first {len(self._axes)} of {len(self._groups):,}"
-        self.figure.legend(entries.values(), entries, fontsize=8, frameon=False, title=some)
+        self.sheet.key(entries.items())
 
     def _mark(self, ax: Axes, boundaries: pd.DataFrame) -> None:
         # With a numeric predictor, no one boundary belongs to the panel.
@@ -108,7 +110,7 @@ def plot_fit(panels: Panels, components: Components, unit: Int[np.ndarray, " tri
         total = each.sum(0)
         ax.plot(grid, total, color="black", linewidth=1, linestyle=":", label="sum")
         ax.set_ylim(0, 1.08 * (max(seen.max(), min(total.max(), 2 * seen.max())) or 1))
-    return panels.figure
+    return panels.sheet.figure()
 
 
 def _densities(
@@ -170,12 +172,29 @@ def plot_ratio(panels: Panels, classified: pd.DataFrame) -> Figure:
         ax.axhline(0, color="0.6", linewidth=0.8, zorder=0)
         if np.abs(ratio).max(initial=0) > 50:
             ax.set_yscale("symlog", linthresh=10)
-    return panels.figure
+    return panels.sheet.figure()
 
 
-def plot_sums(trials: pd.DataFrame, person: Int[np.ndarray, " trials"]) -> Figure:
-    """`trials` are in the order in which each person did them."""
-    figure, axes = style.panels(4, 2, height=2.0)
+def plot_sums(parts: Sequence[tuple[str, pd.DataFrame, Int[np.ndarray, " trials"]]]) -> Figure:
+    """Each part has a name, its trials in the order in which they were done, and their people."""
+    sheet = Sheet(
+        4 * len(parts), 2 if len(parts) == 1 else 4, height=2.0 if len(parts) == 1 else 1.5
+    )
+    for i, part in enumerate(parts[: len(sheet.axes) // 4]):
+        _draw_sums(sheet, sheet.axes[4 * i : 4 * i + 4], *part)
+    for i in range(4):
+        style.same_limits(sheet.axes[i::4], "y")
+    sheet.label("trials", "sum of log ratios")
+    return sheet.figure()
+
+
+def _draw_sums(
+    sheet: Sheet,
+    axes: Sequence[Axes],
+    name: str,
+    trials: pd.DataFrame,
+    person: Int[np.ndarray, " trials"],
+) -> None:
     runs = np.split(
         np.argsort(person, kind="stable"), np.cumsum(np.unique(person, return_counts=True)[1])[:-1]
     )
@@ -193,20 +212,18 @@ def plot_sums(trials: pd.DataFrame, person: Int[np.ndarray, " trials"]) -> Figur
             LineCollection(lines, colors=style.colour(0), linewidths=0.8, alpha=alpha)
         )
         ax.autoscale()
-        style.title(ax, title + some)
-        ax.set_xlabel("trials", fontsize=9)
-        ax.set_ylabel("sum of log ratios", fontsize=9)
-    return figure
+        sheet.title(ax, joined(name if ax is axes[0] else "", title + some))
 
 
-def plot_scores(subjects: pd.DataFrame, cutoff: float) -> Figure:
-    figure, (ax,) = style.panels(1, 1, height=3.6, right=4.7)
-    ax.plot([0, 1], [0, 1], color="0.6", linewidth=0.8)
+def plot_scores(parts: Sequence[tuple[str, pd.DataFrame]], cutoff: float) -> Figure:
+    """Each part has a name, and people's scores on its trials."""
+    side = 3.6 if len(parts) < 3 else 2.25
+    sheet = Sheet(len(parts), 3, height=side, widest=side)
     look = {"color": style.colour(0), "markersize": 4, "alpha": 0.7, "clip_on": False}
-    ax.plot(
-        subjects["rr_basic"], subjects["rr_model"], "o", rasterized=len(subjects) > 2000, **look
-    )
-    ax.set(xlim=(0, 1), ylim=(0, 1))
-    ax.set_xlabel(f"RR-Basic: share under {cutoff:g} s", fontsize=9)
-    ax.set_ylabel("RR-Model: share classed as rapid", fontsize=9)
-    return figure
+    for ax, (name, people) in zip(sheet.axes, parts, strict=False):
+        ax.plot([0, 1], [0, 1], color="0.6", linewidth=0.8)
+        ax.plot(people["rr_basic"], people["rr_model"], "o", rasterized=len(people) > 2000, **look)
+        ax.set(xlim=(0, 1), ylim=(0, 1))
+        sheet.title(ax, name)
+    sheet.label(f"RR-Basic: share under {cutoff:g} s", "RR-Model: share classed as rapid")
+    return sheet.figure()

@@ -26,6 +26,7 @@ from jaxbeh.results.check.verdict import misfit_in_words
 from jaxbeh.results.criteria import Observations
 from jaxbeh.results.labelled import Labelled
 from jaxbeh.results.nodes import to_nodes
+from jaxbeh.results.view import View
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -61,6 +62,7 @@ class Fit(abc.ABC):
     _draws: tuple[Draws, ...] = ()  # For each group, where the method makes any.
     _call: Mapping[str, Any] = field(default_factory=dict)  # See docs/stored-format.md.
     _main_plot: ClassVar[str]
+    _plots_on_request: ClassVar[tuple[str, ...]] = ()  # Kinds that `captions` may leave out.
 
     @classmethod
     def made(
@@ -213,15 +215,32 @@ class Fit(abc.ABC):
         """What `jb.compare` scores: trials, or people unless it asks `by_trial`."""
 
     @checked
-    def plot(self, kind: str | None = None, group: Any = None) -> "Figure":
+    def plot(
+        self,
+        kind: str | None = None,
+        group: Any = None,
+        *,
+        split: str | Sequence[str] | None = None,
+        along: str | None = None,
+    ) -> "Figure":
         """A matplotlib figure of one of the kinds in `captions`, by default the model's main one.
 
-        `group` is the label of one `by` group, person or learner, for the kinds that can show one.
+        Parameters
+        ----------
+        group
+            The label of one `by` group, person or learner, for the kinds that can show one.
+        split
+            Any column of the data, or several, whose values are shown apart. No formula need use
+            it. A number with over 12 values is cut into thirds.
+        along
+            The column whose values are compared within a panel: the conditions of `"delta"` and
+            `"qp"`, or the number on the x axis of `"psychometric"` and `"chronometric"`. By
+            default it is a predictor.
         """
-        return plotting.figure(self, kind, group)
+        return plotting.figure(self, kind, group, split, along)
 
     @abc.abstractmethod
-    def _plot(self, kind: str, group: Any) -> "Figure":
+    def _plot(self, view: View) -> "Figure":
         """One of `_captions`. Plotting is slow to import, so each model does so here."""
 
     def captions(self) -> dict[str, str]:

@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -26,9 +26,6 @@ from jaxbeh.results import comparisons, contrasts, methods, notes, tables
 from jaxbeh.results.criteria import Observations, evenly
 from jaxbeh.results.fit import Fit
 from jaxbeh.results.labelled import Labelled
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 ESTIMATES = "Estimates in natural units, with 95% intervals. An arrow marks one that goes on."
 
@@ -218,12 +215,6 @@ class FormulaFit(Fit):
 
     def _on_observation(self) -> list[str]:
         return []
-
-    def _plot_estimates(self) -> "Figure":
-        from jaxbeh.results.interval_plot import plot_intervals  # Plotting is slow to import.
-
-        titles = {x.name: x.meaning for x in self.model.parameters if x.fixed is None}
-        return plot_intervals(self._labelled_cells, titles)
 
     @cached_property
     def _trials(self) -> Trials:

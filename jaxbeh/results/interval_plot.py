@@ -1,6 +1,5 @@
 """Estimates with their intervals, one panel per parameter."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -8,55 +7,68 @@ import pandas as pd
 from jaxtyping import Float, Int
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FixedFormatter, FixedLocator
 
 from jaxbeh.data.groups import group_labels, split
 from jaxbeh.results import style
-from jaxbeh.results.labelled import Labelled, cell_name
+from jaxbeh.results.conditions import joined, names_of
+from jaxbeh.results.labelled import Labelled
+from jaxbeh.results.sheet import Sheet
 
 _MOST_SERIES = 8
-_MOST_TICKS = 30
 _MOST_NAMED_GROUPS = 60
-_CHARACTERS_ON_AXIS = 90  # With more, the labels are slanted.
+_MOST_COLUMNS = 3
 
 
-def plot_intervals(cells: Labelled, titles: Mapping[str, str]) -> Figure:
-    """Plot the parameters in `titles`. A column `true`, if there is one, is drawn as crosses."""
-    by = [str(name) for name in cells.keys]
-    groups = group_labels(split(cells.keys, by).keys) or [""]
-    figure, axes = style.panels(len(titles), 1, height=1.35, below=0.75, right=1.9)
-    for ax, (name, title) in zip(axes, titles.items(), strict=True):
-        _draw_parameter(ax, cells.rows((cells.values["parameter"] == name).to_numpy()), groups, by)
-        style.title(ax, f"{name}: {title}")
-    return figure
+def plot_intervals(cells: Labelled, titles: Mapping[str, str], levels: pd.DataFrame) -> Figure:
+    """Plot the parameters in `titles`. A column `true`, if there is one, is drawn as crosses.
+
+    `levels` split the cells into panels. A cell with a gap there belongs to each of them.
+    """
+    is_complete = levels.notna().all(axis=1)
+    parts = split(levels[is_complete] if is_complete.any() else levels, list(levels)).keys
+    panels = [(name, i) for name in titles for i in range(len(parts))]
+    columns = len(parts) if len(parts) <= _MOST_COLUMNS + 1 else _MOST_COLUMNS
+    sheet = Sheet(len(panels), columns, height=1.35)
+    part_names = names_of(parts)
+    by_parameter: dict[str, list[Axes]] = {}
+    for ax, (name, i) in zip(sheet.axes, panels, strict=False):
+        is_shown = (cells.values["parameter"] == name).to_numpy()
+        for column, level in levels.items():
+            is_shown = is_shown & (level.isna() | (level == parts[column][i])).to_numpy()
+        sheet.title(ax, joined(f"{name}: {titles[name]}", part_names[i]))
+        if is_shown.any():
+            _draw_parameter(sheet, ax, cells.rows(is_shown))
+            by_parameter.setdefault(name, []).append(ax)
+    for axes in by_parameter.values():
+        style.same_limits(axes, "y")
+    return sheet.figure()
 
 
-def _draw_parameter(ax: Axes, cells: Labelled, groups: list[str], by: list[str]) -> None:
+def _draw_parameter(sheet: Sheet, ax: Axes, cells: Labelled) -> None:
     """Groups go along the x axis, unless there is only one or each has too many cells to colour."""
     rows = cells.values
-    per_group = len(rows) // len(groups)
-    conditions = cells.conditions[:per_group].dropna(axis=1, how="all")
-    group, cell = np.divmod(np.arange(len(rows)), per_group)
+    groups = split(cells.keys, list(cells.keys))
+    conditions = split(cells.conditions, list(cells.conditions.dropna(axis=1, how="all")))
+    group = groups.codes
+    cell = conditions.codes
+    per_group = len(conditions)
     if len(groups) == 1 or per_group > _MOST_SERIES:
-        x, series, names, gap = _along_predictor(ax, conditions)
+        x, series, names, gap = _along_predictor(sheet, ax, conditions.keys)
         dodge = (group - group.mean()) * 0.2 * gap / len(groups)
-        _draw(ax, rows, x[cell] + dodge, series[cell], names)
+        _draw(sheet, ax, rows, x[cell] + dodge, series[cell], names)
     elif len(groups) <= _MOST_NAMED_GROUPS:
         dodge = (cell - (per_group - 1) / 2) * 0.6 / per_group
-        _draw(ax, rows, group + dodge, cell, _names(conditions))
-        _label_ticks(ax, groups)
+        _draw(sheet, ax, rows, group + dodge, cell, names_of(conditions.keys))
+        _label_ticks(sheet, ax, group_labels(groups.keys))
     else:
         rank = rows["estimate"].groupby(cell).rank(method="first", na_option="bottom")
-        _draw(ax, rows, rank.to_numpy() + cell / per_group, cell, _names(conditions), faint=True)
-        ax.set_xlabel(style.text(f"{'/'.join(by)}, in order of estimate"), fontsize=9)
-
-
-def _names(conditions: pd.DataFrame) -> list[str]:
-    return [cell_name(row) for _, row in conditions.astype(object).iterrows()]
+        x = rank.to_numpy() + cell / per_group
+        _draw(sheet, ax, rows, x, cell, names_of(conditions.keys), faint=True)
+        ax.set_xlabel(f"{'/'.join(groups.by)}, in order of estimate")
 
 
 def _along_predictor(
-    ax: Axes, conditions: pd.DataFrame
+    sheet: Sheet, ax: Axes, conditions: pd.DataFrame
 ) -> tuple[Float[np.ndarray, " cells"], Int[np.ndarray, " cells"], list[str], float]:
     """Put the predictor with most levels on the x axis, and tell the others apart by colour.
 
@@ -76,13 +88,14 @@ def _along_predictor(
         ticks = split(conditions, across)
         x = ticks.codes
         gap = 1.0
-        _label_ticks(ax, group_labels(ticks.keys) or [""])
-    ax.set_xlabel(style.text("/".join(across)), fontsize=9)
+        _label_ticks(sheet, ax, group_labels(ticks.keys) or [""])
+    ax.set_xlabel("/".join(across))
     dodge = (series.codes - series.codes.mean()) * 0.5 * gap / len(series)
-    return x + dodge, series.codes, _names(series.keys), gap
+    return x + dodge, series.codes, names_of(series.keys), gap
 
 
 def _draw(
+    sheet: Sheet,
     ax: Axes,
     rows: pd.DataFrame,
     x: Float[np.ndarray, " rows"],
@@ -108,13 +121,10 @@ def _draw(
         beyond = members & (upper > top)
         if beyond.any():
             ax.plot(x[beyond], np.full(beyond.sum(), top), "^", fillstyle="none", **marks)
-    legend = {name: handle for name, handle in zip(names, handles, strict=True) if name}
+    legend = list(zip(names, handles, strict=True))
     if "true" in rows:
-        legend["true value"] = ax.plot(x, rows["true"], "kx", markersize=5)[0]
-    if legend:
-        labels = [style.text(name, 30) for name in legend]
-        place = {"loc": "upper left", "bbox_to_anchor": (1, 1.1)}
-        ax.legend(list(legend.values()), labels, fontsize=8, frameon=False, **place)
+        legend.append(("true value", ax.plot(x, rows["true"], "kx", markersize=5)[0]))
+    sheet.key(legend, ax)
     ax.set_ylim(bottom, top)
 
 
@@ -126,13 +136,6 @@ def _axis_end(estimate: Float[np.ndarray, " rows"], limit: Float[np.ndarray, " r
     return 1.05 * max([*estimate, *near_limits, 1e-3])
 
 
-def _label_ticks(ax: Axes, names: list[str]) -> None:
-    ticks = range(0, len(names), math.ceil(len(names) / _MOST_TICKS))
-    crowded = sum(len(names[i]) + 2 for i in ticks) > _CHARACTERS_ON_AXIS
-    labels = [style.text(names[i], 18 if crowded else 60) for i in ticks]
-    # `set_xticks` would build every tick at once. Those that are built later copy the first.
-    ax.xaxis.set_major_locator(FixedLocator(ticks))
-    ax.xaxis.set_major_formatter(FixedFormatter(labels))
-    if crowded:
-        ax.xaxis.get_major_ticks(1)[0].label1.set(rotation=30, horizontalalignment="right")
+def _label_ticks(sheet: Sheet, ax: Axes, names: list[str]) -> None:
+    sheet.name_ticks(ax.xaxis, names)
     ax.set_xlim(-0.6, len(names) - 0.4)

@@ -8,19 +8,18 @@ from matplotlib.figure import Figure
 
 from jaxbeh.results import style
 from jaxbeh.results.labelled import cell_name
-
-_MOST_PANELS = 24
+from jaxbeh.results.sheet import Sheet
 
 
 def plot_recovery(
     parameters: pd.Series, conditions: pd.DataFrame, repeats: Sequence[pd.DataFrame]
 ) -> Figure:
     """A panel for each parameter and condition, from that cell's `repeats`."""
-    figure, axes = style.panels(min(len(repeats), _MOST_PANELS), 3, height=2.0)
+    sheet = Sheet(len(repeats), 3, height=2.0)
     cells = (cell for _, cell in conditions.astype(object).iterrows())
-    for ax, rows, parameter, cell in zip(axes, repeats, parameters, cells, strict=False):
+    for ax, rows, parameter, cell in zip(sheet.axes, repeats, parameters, cells, strict=False):
         true, estimate = rows[["true", "estimate"]].dropna().to_numpy().T
-        style.title(ax, style.text(f"{parameter} {cell_name(cell)}", 36))
+        sheet.title(ax, f"{parameter} {cell_name(cell)}")
         if not len(true):
             continue
         # An estimate at a bound can be vast, so the wildest sit on the edge.
@@ -34,11 +33,12 @@ def plot_recovery(
             ax.hist(shown, bins=20, color=style.colour(0), alpha=0.6)
             ax.axvline(true[0], color="k", linewidth=1.2)
             ax.set(xlabel="recovered (line: true)", ylabel="experiments")
-    return figure
+    return sheet.figure()
 
 
 def plot_power(table: pd.DataFrame, goal: float) -> Figure:
-    figure, (ax,) = style.panels(1, 1, height=3.4, right=2.5)
+    sheet = Sheet(1, height=3.4, widest=5.8)
+    (ax,) = sheet.axes
     across, other = ("people", "trials") if table["people"].nunique() > 1 else ("trials", "people")
     for i, (size, rows) in enumerate(table.sort_values(across).groupby(other)):
         limits = rows[["power_lower", "power_upper"]].to_numpy().T
@@ -55,5 +55,6 @@ def plot_power(table: pd.DataFrame, goal: float) -> Figure:
     ax.set(xlabel=across, ylabel="power", ylim=(0, 1.02))
     ax.set_xticks(sorted(set(table[across])))
     if table["people"].max() > 1:
-        ax.legend(fontsize=8, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-    return figure
+        handles, labels = ax.get_legend_handles_labels()
+        sheet.key(zip(labels, handles, strict=True))
+    return sheet.figure()

@@ -9,18 +9,21 @@ import pandas as pd
 import scipy.special
 from jaxtyping import Bool
 
+from jaxbeh.arguments import names
 from jaxbeh.columns import apart, beside
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.notes import merged
 from jaxbeh.core.preparation import Prepared
 from jaxbeh.core.simulation import fitted_values
-from jaxbeh.data.groups import Groups, group_labels
+from jaxbeh.data.groups import Groups, group_labels, split
 from jaxbeh.errors import ModelError
 from jaxbeh.results import comparisons, contrasts
 from jaxbeh.results.check.summaries import Replicated, Rows
 from jaxbeh.results.criteria import Observations
 from jaxbeh.results.formula_fit import ESTIMATES, FormulaFit
+from jaxbeh.results.psychometric import MARKS_AND_BANDS, usual_number
 from jaxbeh.results.tables import GroupTables, stacked
+from jaxbeh.results.view import View
 from jaxbeh.sdt import notes, scoring, summaries, tables
 from jaxbeh.sdt.model import IF_CORRELATED
 from jaxbeh.sdt.observers import ObserverProblem
@@ -62,6 +65,7 @@ class SDTFit(FormulaFit):
     """The result of fitting `jb.SDT`."""
 
     _main_plot = "roc"
+    _plots_on_request = ("psychometric",)
 
     @classmethod
     def _group_tables(cls, estimate: Estimate) -> GroupTables:
@@ -186,24 +190,32 @@ class SDTFit(FormulaFit):
     def _captions(self) -> dict[str, str]:
         if not self._finite:
             return {}
-        return _OF_POPULATION if self.model.subject else _OF_OBSERVERS
+        captions = dict(_OF_POPULATION if self.model.subject else _OF_OBSERVERS)
+        if number := usual_number(self._predictors):
+            captions["psychometric"] = (
+                f"The rates of hits and false alarms against {number}. {MARKS_AND_BANDS}"
+            )
+        return captions
 
-    def _plot(self, kind: str, group: Any) -> "Figure":
-        from jaxbeh.sdt import plots
+    def _plot(self, view: View) -> "Figure":
+        from jaxbeh.sdt import plots, psychometric
 
-        if kind == "estimates":
-            if group is not None:
-                raise ModelError(f"The plot {kind!r} shows every group, so it takes no `group`.")
-            return self._plot_estimates()
+        group = view.group
         chosen = list(self._finite) if group is None else [self._group_number(group)]
         if chosen[0] not in self._finite:
             raise ModelError(f"{group!r} has no finite maximum to plot. Use method='nuts'.")
+        generator = np.random.default_rng(self.seed)
+        if view.kind == "psychometric":
+            rows = np.flatnonzero(np.isin(self._groups.codes, chosen))
+            trials = cast(AnswerTrials, self._trials)
+            return psychometric.plot_rates(trials, self._estimates, rows, view, generator)
+        if view.kind == "people":
+            data = self._tables["data"]
+            person = split(data, names([*self.by, *self.model.subject])).codes
+            traits = [x for x in view.columns if view.split[x].groupby(person).nunique().max() == 1]
+            view.require_estimates_for([*traits, *self.model.predictors])
         labels = group_labels(self._keys) or [""]
-        shown = {labels[i]: self._finite[i] for i in chosen}
-        if kind == "check":
-            return plots.plot_check(shown, np.random.default_rng(self.seed))
-        plot = {"roc": plots.plot_roc, "zroc": plots.plot_zroc, "people": plots.plot_people}[kind]
-        return plot(shown)
+        return plots.plot({labels[i]: self._finite[i] for i in chosen}, view, generator)
 
     def to_datatree(self) -> "xr.DataTree":
         """The whole fit in ArviZ's layout.

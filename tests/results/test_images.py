@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.image import imread
 
-from jaxbeh.results import style
 from jaxbeh.results.interval_plot import plot_intervals
 from jaxbeh.results.labelled import Labelled
 from jaxbeh.results.rulers import use_rulers
+from jaxbeh.results.sheet import Sheet
 
 
 def pixels(figure):
@@ -20,10 +20,12 @@ def pixels(figure):
 
 
 def unusual_axes():
-    figure, axes = style.panels(6, 3, height=1.0)
+    sheet = Sheet(6, 3, height=1.0)
+    axes = sheet.axes
     for ax in axes:
         ax.plot([-0.3, 1], [2, 1200])
         ax.set(xlabel="across", ylabel="up")
+    figure = sheet.figure()
     axes[1].set(xlim=(1, 0), yticks=[])
     axes[2].set(yscale="log", xlim=(1e9, 1e9 + 1))
     axes[3].grid(True)
@@ -33,9 +35,9 @@ def unusual_axes():
 
 
 def crowded_labels():
-    values = pd.DataFrame({"parameter": "k", "estimate": range(12), "lower": 0.0, "upper": 12.0})
-    keys = pd.DataFrame({"subject": [f"participant {i}" for i in range(12)]})
-    return plot_intervals(Labelled.of(values, keys=keys), {"k": "threshold"})
+    values = pd.DataFrame({"parameter": "k", "estimate": range(20), "lower": 0.0, "upper": 20.0})
+    keys = pd.DataFrame({"subject": [f"participant {i}" for i in range(20)]})
+    return plot_intervals(Labelled.of(values, keys=keys), {"k": "threshold"}, values[[]])
 
 
 def test_rulers_leave_every_pixel_as_it_was():
@@ -46,7 +48,7 @@ def test_rulers_leave_every_pixel_as_it_was():
         np.testing.assert_array_equal(pixels(figure), pixels(draw()))
 
 
-def test_crowded_labels_are_all_slanted():
+def test_crowded_labels_are_all_upright():
     labels = crowded_labels().axes[0].get_xticklabels()
-    assert [label.get_text() for label in labels] == [f"participant {i}" for i in range(12)]
-    assert {(x.get_rotation(), x.get_horizontalalignment()) for x in labels} == {(30, "right")}
+    assert [label.get_text() for label in labels] == [f"participant {i}" for i in range(20)]
+    assert {label.get_rotation() for label in labels} == {90}

@@ -161,7 +161,7 @@ def test_labels_stay_text_in_the_report_and_its_plots(awkward, tmp_path):
     assert "<script" not in page
     assert "http" not in re.sub(r'base64,[^"]+', "", page)
     plots = [base64.b64decode(data) for data in re.findall(r'base64,([^"]+)', page)]
-    assert len(plots) == 7
+    assert len(plots) == len(awkward.captions())
     text = "".join(ElementTree.fromstring(plots[0]).itertext())
     assert all(label in text for label in AWKWARD)
 

@@ -8,6 +8,7 @@ import pandas as pd
 from jaxbeh.arguments import checked
 from jaxbeh.errors import quote
 from jaxbeh.responses.choices.preference import has_like_accumulators
+from jaxbeh.responses.times import kinds
 from jaxbeh.responses.times.fit import TimeFit
 
 _CAPTIONS = {
@@ -25,8 +26,9 @@ _CAPTIONS = {
         "Marks are observed, and a band holds 95% of the fit's predictions."
     ),
     "qp": (
-        "Quantile-probability: five percentiles of each response's times, at its share of the "
-        "trials. Marks are observed, and a box spans 95% of the predictions each way."
+        "Quantile-probability plot: the 10th, 30th, 50th, 70th and 90th percentiles of each "
+        "response's times in each condition, at its share of the trials, pooled over people. Marks "
+        "are observed, crosses span 95% of the fit's predictions each way, and lines join those."
     ),
     "caf": "Conditional accuracy in each fifth of the times. The band holds 95% of predictions.",
     "people": "The first 24 people's defective distribution functions, over all conditions.",
@@ -34,6 +36,7 @@ _CAPTIONS = {
 
 
 class ChoiceFit(TimeFit):
+    _plots_on_request = kinds.OF_CHOICES
     _contaminant_words = (
         "with a random choice and a half-Cauchy time scaled by the median response time"
     )

@@ -1,15 +1,18 @@
 """A fitted model of plain numbers."""
 
-from typing import TYPE_CHECKING, Any, cast
+from functools import cached_property
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float, Int
 
 from jaxbeh.errors import ModelError, count, listing
 from jaxbeh.responses.numbers import summaries
 from jaxbeh.responses.numbers.trials import NumberTrials
 from jaxbeh.results.check.summaries import Replicated, Rows
 from jaxbeh.results.formula_fit import ESTIMATES, FormulaFit
+from jaxbeh.results.psychometric import MARKS_AND_BANDS, usual_number
+from jaxbeh.results.view import View
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,25 +27,44 @@ _MOST_PLOTTED = 20_000
 
 class NumbersFit(FormulaFit):
     _main_plot = "estimates"
+    _plots_on_request = ("psychometric",)
 
     def _captions(self) -> dict[str, str]:
         if not self._usable.any():
             return {}
-        return {"estimates": ESTIMATES} | (
-            {"check": _CHECK} if self.model.likelihood.sample else {}
-        )
+        captions = {"estimates": ESTIMATES}
+        if not self.model.likelihood.sample:
+            return captions
+        captions["check"] = _CHECK
+        if number := usual_number(self._predictors):
+            captions["psychometric"] = f"Each outcome's mean against {number}. {MARKS_AND_BANDS}"
+        return captions
 
-    def _plot(self, kind: str, group: Any) -> "Figure":
-        from jaxbeh.responses.numbers.plots import plot_check
+    def _plot(self, view: View) -> "Figure":
+        from jaxbeh.responses.numbers import plots
 
-        if group is not None:
-            raise ModelError(f"The plot {kind!r} shows every group, so it takes no `group`.")
-        if kind == "estimates":
-            return self._plot_estimates()
+        view.refuse_group()
+        rows, outcomes = self._plotted
+        plot = plots.plot_check if view.kind == "check" else plots.plot_means
+        sheet = plot(self.model, self._tables["data"], rows, outcomes, view)
+        if len(rows) < len(self._usable_rows):
+            sheet.say(f"A random {len(rows):,} of {len(self._usable_rows):,} trials.")
+        return sheet.figure()
+
+    @cached_property
+    def _plotted(
+        self,
+    ) -> tuple[Int[np.ndarray, " trials"], dict[str, Float[np.ndarray, "rows trials"]]]:
+        """Rows of the data, and each outcome on them: as observed, and then as simulated."""
         generator = self._generator(1, None)
         rows = np.sort(generator.permutation(self._usable_rows)[:_MOST_PLOTTED])
-        predicted = self._predict(rows, _REPEATS, generator)
-        return plot_check(self.model, self._tables["data"].iloc[rows], predicted)
+        tables = self._tables["data"].iloc[rows], self._predict(rows, _REPEATS, generator)
+        outcomes = {}
+        for role in self.model.likelihood.outcomes:
+            column = self.model.response.columns_by_argument[role]
+            values = np.concatenate([table[column].to_numpy(dtype=float) for table in tables])
+            outcomes[f"{column} (s)" if role == "rt" else column] = values.reshape(-1, len(rows))
+        return rows, outcomes
 
     def _replicated(
         self, groups: Bool[np.ndarray, " groups"], generator: np.random.Generator

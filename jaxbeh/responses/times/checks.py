@@ -1,111 +1,94 @@
-"""Predictive checks with bands: distribution functions, quantiles and conditional accuracy."""
+"""Predictive checks with a panel for each condition: distribution functions and accuracy."""
 
-import warnings
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+import pandas as pd
+from jaxtyping import Bool, Float
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 
+from jaxbeh.columns import assigned
+from jaxbeh.data.groups import Groups, split
+from jaxbeh.responses.times.predictions import (
+    LEAST_FOR_QUANTILES,
+    Choices,
+    Predictions,
+    ResponseTimes,
+)
 from jaxbeh.results import style
+from jaxbeh.results.conditions import names_of
+from jaxbeh.results.sheet import Sheet
+from jaxbeh.results.view import View
 
-MOST_PANELS = 24
-LEAST_FOR_QUANTILES = 10  # Trials.
-_QUANTILES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
-_BAND = [0.025, 0.5, 0.975]
+_MOST_PEOPLE = 24
 _ACCURACY_BINS = 5
 
-Choices = Int[np.ndarray, "rows trials"]
-ResponseTimes = Float[np.ndarray, "rows trials"]
+
+def plot_distributions(predictions: Predictions, view: View) -> Sheet:
+    predictions = predictions.marked()
+    conditions = predictions.conditions(view)
+    return _distributions(predictions, conditions, len(conditions))
 
 
-class PredictiveCheck(NamedTuple):
-    """Observed trials in row 0, and a simulation of them in each later row.
+def plot_people(predictions: Predictions, people: Sequence[str], view: View) -> Sheet:
+    labels = predictions.columns(people).reset_index(drop=True)
+    parts = view.split.iloc[predictions.rows].reset_index(drop=True)
+    labels = assigned(labels, {name: parts[name] for name in parts})
+    panels = split(labels, list(labels))
+    person = pd.factorize(split(panels.keys, people).codes)[0]
+    sheet = _distributions(predictions.marked(), panels, int((person < _MOST_PEOPLE).sum()))
+    if len(sheet.axes) == (person < _MOST_PEOPLE).sum():
+        sheet.say_first(_MOST_PEOPLE, person.max() + 1, "people")
+    return sheet
 
-    A trial with no response has a choice of -1 and a time of NaN.
-    """
 
-    choice: Choices
-    rt: ResponseTimes
-    choices: list[str]  # The first is the correct one, where that is known.
-    panel: Int[np.ndarray, " trials"]
-    titles: list[str]  # Of the panels.
-
-
-def plot_distributions(check: PredictiveCheck) -> Figure:
+def _distributions(predictions: Predictions, panels: Groups, count: int) -> Sheet:
     """The cumulative distribution of each response, which rises to that response's probability."""
 
     def draw(ax: Axes, choice: Choices, rt: ResponseTimes) -> None:
-        observed = rt[0] if np.isfinite(rt[0]).any() else check.rt[0]
+        observed = rt[0] if np.isfinite(rt[0]).any() else predictions.rt[0]
         low, high = np.nanquantile(observed, [0.002, 0.99])
         grid = np.linspace(0.85 * low, high, 61)
-        for j in range(len(check.choices)):
+        for j in predictions.seen:
             ordered = np.sort(np.where(choice == j, rt, np.inf))
             shares = (
                 np.array([np.searchsorted(row, grid, "right") for row in ordered]) / rt.shape[1]
             )
-            lower, median, upper = _band(shares)
+            lower, median, upper = style.band(shares)
             colour = style.colour(j)
             ax.fill_between(grid, lower, upper, color=colour, alpha=0.3, linewidth=0)
             ax.plot(grid, median, color=colour, linewidth=0.6)
             ax.plot(grid[::3], shares[0, ::3], style.marker(j), color=colour, markersize=2.5)
         ax.set_ylim(0, 1)
 
-    return _panels(check, draw, "response time (s)", "share so far", check.choices)
+    sheet = _panels(predictions, panels, count, draw)
+    sheet.label("response time (s)", "share so far")
+    sheet.key([*choices_in_key(predictions), *style.observed_and_predicted()])
+    return sheet
 
 
-def plot_quantile_probability(check: PredictiveCheck) -> Figure:
-    def draw(ax: Axes, choice: Choices, rt: ResponseTimes) -> None:
-        for j in range(len(check.choices)):
-            chosen = choice == j
-            if chosen[0].sum() < LEAST_FOR_QUANTILES:
-                continue
-            shares = chosen.mean(1)
-            quantiles = _quantiles(rt, chosen)
-            left, _, right = _band(shares)
-            lower, _, upper = _band(quantiles)
-            width = max(right - left, 0.02)
-            colour = style.colour(j)
-            middle = (left + right) / 2
-            ax.bar(middle, upper - lower, width, lower, color=colour, alpha=0.3, linewidth=0)
-            observed_share = np.full(len(_QUANTILES), shares[0])
-            ax.plot(observed_share, quantiles[0], style.marker(j), color=colour, markersize=3)
-        ax.use_sticky_edges = False
-        ax.autoscale_view()
-        ax.set_xlim(-0.03, 1.03)
-
-    return _panels(check, draw, "share of trials", "10th to 90th percentile (s)", check.choices)
+def choices_in_key(predictions: Predictions) -> list[tuple[str, Line2D]]:
+    """A model of times alone has one, which needs no name."""
+    shown = predictions.seen if len(predictions.choices) > 1 else []
+    return [(predictions.choices[j], style.mark(style.marker(j), style.colour(j))) for j in shown]
 
 
-def plot_accuracy(check: PredictiveCheck) -> Figure:
+def plot_accuracy(predictions: Predictions, view: View) -> Sheet:
     """The conditional accuracy function."""
 
     def draw(ax: Axes, choice: Choices, rt: ResponseTimes) -> None:
-        times, accuracy = _conditional_accuracy(choice == 0, rt)
-        _, median_times, _ = _band(times)
-        lower, median, upper = _band(accuracy)
-        colour = style.colour(0)
-        ax.fill_between(median_times, lower, upper, color=colour, alpha=0.3, linewidth=0)
-        ax.plot(median_times, median, color=colour, linewidth=0.6)
-        ax.plot(times[0], accuracy[0], "o", color=colour, markersize=3)
+        style.marks_and_band(ax, *_conditional_accuracy(choice == 0, rt), style.colour(0))
+        style.say_if_empty(ax)
 
-    y_label = f"share {style.text(check.choices[0], 14)}"
-    return _panels(check, draw, "response time (s)", y_label, [])
-
-
-def _quantiles(
-    rt: ResponseTimes, chosen: Bool[np.ndarray, "rows trials"]
-) -> Float[np.ndarray, "rows quantiles"]:
-    """Of each row's chosen times, as `np.quantile` has them. NaN where there are none."""
-    ordered = np.sort(np.where(chosen, rt, np.nan))
-    places = (chosen.sum(1, keepdims=True) - 1).clip(0) * _QUANTILES
-    below = np.take_along_axis(ordered, np.floor(places).astype(int), 1)
-    above = np.take_along_axis(ordered, np.ceil(places).astype(int), 1)
-    return below + (above - below) * (places % 1)
+    predictions = predictions.marked()
+    conditions = predictions.conditions(view)
+    sheet = _panels(predictions, conditions, len(conditions), draw)
+    style.same_limits(sheet.axes, "y")
+    share = "accuracy" if predictions.is_marked else f"share of {predictions.choices[0]}"
+    sheet.label("response time (s)", share)
+    sheet.key(style.observed_and_predicted())
+    return sheet
 
 
 def _conditional_accuracy(
@@ -122,43 +105,15 @@ def _conditional_accuracy(
     return times, accuracy
 
 
-def _band(values: Float[np.ndarray, "rows *n"]) -> Float[np.ndarray, "3 *n"]:
-    """The lower 95% limit, the median and the upper limit of the simulations."""
-    simulated = values[1:]
-    if not np.isnan(simulated).any():  # Which is many times quicker.
-        return np.quantile(simulated, _BAND, axis=0)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # A rare response may never be predicted.
-        return np.nanquantile(simulated, _BAND, axis=0)
-
-
 def _panels(
-    check: PredictiveCheck,
+    predictions: Predictions,
+    panels: Groups,
+    count: int,
     draw: Callable[[Axes, Choices, ResponseTimes], None],
-    x_label: str,
-    y_label: str,
-    series: list[str],
-) -> Figure:
-    columns = _columns(len(check.titles))
-    height = 1.9 if columns < 4 else 1.2
-    figure, axes = style.panels(len(check.titles), columns, height=height, right=1.3)
-    for i, (ax, title) in enumerate(zip(axes, check.titles, strict=True)):
-        trials = check.panel == i
-        draw(ax, check.choice[:, trials], check.rt[:, trials])
-        style.title(ax, style.text(title, 100 // min(columns, len(axes))))
-        if i >= len(axes) - columns:
-            ax.set_xlabel(x_label, fontsize=9)
-        if i % columns == 0:
-            ax.set_ylabel(y_label, fontsize=9)
-    series = series if len(series) > 1 else []  # A lone response needs no name.
-    colours = [Patch(color=style.colour(j)) for j in range(len(series))]
-    key = [Line2D([], [], color="0.2", marker="o", markersize=3, linestyle=""), Patch(color="0.8")]
-    labels = [*(style.text(name, 12) for name in series), "observed", "predicted"]
-    figure.legend([*colours, *key], labels, fontsize=8, frameon=False)
-    return figure
-
-
-def _columns(panels: int) -> int:
-    if panels in (2, 4):
-        return 2
-    return 3 if panels <= 12 else 4
+) -> Sheet:
+    sheet = Sheet(count, widest=5.5)
+    titles = names_of(panels.keys[: len(sheet.axes)])
+    for ax, title, trials in zip(sheet.axes, titles, panels.members(), strict=False):
+        draw(ax, predictions.choice[:, trials], predictions.rt[:, trials])
+        sheet.title(ax, title or "all trials")
+    return sheet

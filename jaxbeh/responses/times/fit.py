@@ -17,19 +17,19 @@ from jaxbeh.core.preparation import Prepared
 from jaxbeh.core.simulation import fitted_values
 from jaxbeh.data.groups import group_label, group_labels
 from jaxbeh.errors import ModelError, suggest
-from jaxbeh.responses.times import simulation, summaries
+from jaxbeh.responses.times import kinds, simulation, summaries
 from jaxbeh.responses.times.cuts import MARGIN, STRAGGLERS
+from jaxbeh.responses.times.predictions import Predictions
 from jaxbeh.responses.times.response import Time
 from jaxbeh.responses.times.trials import TimedTrials
 from jaxbeh.results import methods
 from jaxbeh.results.check.summaries import Replicated
 from jaxbeh.results.formula_fit import ESTIMATES, FormulaFit
 from jaxbeh.results.notes import on_contaminants
+from jaxbeh.results.view import View
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from jaxbeh.responses.times.plots import Comparison
 
 _CAPTIONS = {
     "fit": (
@@ -51,6 +51,7 @@ _CAPTIONS = {
 
 class TimeFit(FormulaFit):
     _main_plot = "fit"
+    _plots_on_request = kinds.OF_TIMES
     _contaminant_words = "with a half-Cauchy time scaled by the median response time"
 
     @property
@@ -113,29 +114,22 @@ class TimeFit(FormulaFit):
     def _captions(self) -> dict[str, str]:
         if not self._usable.any():
             return {}
-        captions = self._predictive_captions() if self.model.likelihood.sample else {}
+        if not self.model.likelihood.sample:
+            return {"estimates": ESTIMATES}
+        captions = self._predictive_captions()
+        captions |= kinds.across_conditions(self._timed, self._timed.people.by)
         if len(self._timed.people) == 1:
             captions.pop("people", None)
         return captions | {"estimates": ESTIMATES}
 
-    def _plot(self, kind: str, group: Any) -> "Figure":
-        from jaxbeh.responses.times import checks, plots
+    def _plot(self, view: View) -> "Figure":
+        from jaxbeh.responses.times import plots
 
-        with_bands = {
-            "cdf": checks.plot_distributions,
-            "qp": checks.plot_quantile_probability,
-            "caf": checks.plot_accuracy,
-        }
-        if kind in with_bands:
-            shown = self._comparison if group is None else self._compare(self._rows_of(group))
-            return with_bands[kind](plots.check(shown, by_person=False))
-        if group is not None:
-            raise ModelError(f"The plot {kind!r} shows every group, so it takes no `group`.")
-        if kind == "people":
-            return checks.plot_distributions(plots.check(self._comparison, by_person=True))
-        if kind == "estimates":
-            return self._plot_estimates()
-        return (plots.plot_densities if kind == "fit" else plots.plot_quantiles)(self._comparison)
+        if not self.model.likelihood.sample:
+            raise ModelError(f"The plot {view.kind!r} needs the likelihood to have a `sample`.")
+        is_of_all = view.group is None
+        predictions = self._predictions if is_of_all else self._predicted(self._rows_of(view.group))
+        return plots.plot(predictions, self._timed.people.by, view)
 
     def _rows_of(self, group: Any) -> Int[np.ndarray, " trials"]:
         rows = self._usable_rows
@@ -148,18 +142,18 @@ class TimeFit(FormulaFit):
             known += filter(None, pd.unique(labels).tolist())
         raise ModelError(f"No fitted group is called {wanted!r}. {suggest(wanted, names(known))}")
 
-    def _compare(self, rows: Int[np.ndarray, " trials"]) -> "Comparison":
-        from jaxbeh.responses.times import plots
-
+    def _predicted(self, rows: Int[np.ndarray, " trials"]) -> Predictions:
         generator = self._generator(1, None)
-        rows, repeats = plots.to_simulate(rows[self._timed.is_scored[rows]], generator)
-        values = fitted_values(self._estimates, rows, repeats, generator)
-        won, rt = simulation.draw(self._timed, np.tile(rows, repeats), values, generator)
-        return plots.compare(self._timed, rows, won, rt)
+
+        def simulate(some: Int[np.ndarray, " some"], repeats: int) -> Any:
+            values = fitted_values(self._estimates, some, repeats, generator)
+            return simulation.draw(self._timed, np.tile(some, repeats), values, generator)
+
+        return Predictions.of(self._timed, rows, simulate, generator)
 
     @cached_property
-    def _comparison(self) -> "Comparison":
-        return self._compare(self._usable_rows)
+    def _predictions(self) -> Predictions:
+        return self._predicted(self._usable_rows)
 
 
 def on_observation(model: Model, contaminant_words: str, *, has_cuts: bool) -> list[str]:
