@@ -130,7 +130,8 @@ def laplace_is_near_the_truth(name, tmp_path):
 
 @step('"nuts"')
 def the_posterior_is_near_the_truth(name, tmp_path):
-    fit = jb.fit(example(name).model, example(name).data, **SHORT_RUN)
+    # A race's draws are worth an eighth as many, and R-hat is noisy with under 100 effective ones.
+    fit = jb.fit(example(name).model, example(name).data, **SHORT_RUN | {"draws": 600})
     assert_near_truth(name, fit)
     assert varied_row(name, fit)["r_hat"] < 1.1
 

@@ -38,6 +38,9 @@ if TYPE_CHECKING:
 # Above this share of its usual value, a positive parameter is sampled on its natural scale. On
 # real data that gave two to four times the effective draws per second of a logarithm.
 _KNEE = 0.3
+# Every other parameter trades off against the onset of the times, whose posterior often reaches
+# down towards 0. A chain sticks where a logarithm bends that ridge.
+_KNEE_OF_ONSET = 0.05
 _IMPOSSIBLE = -1e30  # Stands for minus infinity where that would make NaN.
 _WIDEST_SD = 1.0  # Of those that are usual between people, on a log or logit scale.
 
@@ -384,7 +387,10 @@ class Problem:
         if self.model.likelihood.starts is None:
             return {}
         usual = self.usual_values(group)
-        return {name: _KNEE * usual[name] for name in self.model.likelihood.declared}
+        return {
+            name: usual[name] * (_KNEE_OF_ONSET if name == self.trials.onset else _KNEE)
+            for name in self.model.likelihood.declared
+        }
 
 
 def _certain_unless(

@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 from jax.test_util import check_grads
 from scipy import signal, stats
 
+import jaxbeh as jb
+from jaxbeh.catalogue import MODELS
 from jaxbeh.core.compiled.bent import Bent
 from jaxbeh.core.compiled.quadratic import Quadratic
 from jaxbeh.core.request import Sampling
@@ -24,6 +26,7 @@ from jaxbeh.inference.nuts.mode import find_mode
 from jaxbeh.inference.nuts.verdict import judge
 from jaxbeh.inference.target import Target
 from jaxbeh.numerics.gaussian import condition
+from jaxbeh.workflow.examples import simulate_example
 
 pytestmark = pytest.mark.usefixtures("double")
 
@@ -126,6 +129,15 @@ def test_a_repeated_warm_up_starts_afresh(monkeypatch):
     found = run(known, Sampling())
     assert found.verdict.converged
     assert found.statistics["acceptance_rate"].mean() == pytest.approx(0.96, abs=0.02)
+
+
+@pytest.mark.slow
+def test_the_step_meets_its_target_on_a_ridge_where_the_longest_is_often_accepted():
+    model, _, _, data, _ = simulate_example(MODELS["LNR"])
+    fits = [jb.fit(model, data, method="nuts", draws=1000, seed=seed) for seed in range(4)]
+    rates = [fit.to_datatree()["sample_stats"]["acceptance_rate"] for fit in fits]
+    assert np.mean(rates) == pytest.approx(0.7, abs=0.07)
+    assert np.median([fit.summary()["ess"].min() for fit in fits]) > 300
 
 
 def test_a_second_mode_is_not_missed():

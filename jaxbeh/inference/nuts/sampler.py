@@ -274,14 +274,17 @@ class _Chains:
         self._restart_tuning(self._states[0].step)
         for window, (share, doublings) in enumerate(_WINDOWS):
             draws = self.run(round(share * iterations), Effort(acceptance, doublings), advance)
-            log_step = np.mean([state.tuning[1] for state in self._states])
+            # The steps that were taken. Dual averaging's own mean counts those that it proposed
+            # beyond the longest, and so settles on the longest even where that is often refused.
+            settled = draws.step_size[:, draws.step_size.shape[1] // 2 :]
+            step = np.exp(np.log(settled, dtype=float).mean())
             if window < len(_WINDOWS) - 1:
                 # The first window's early draws are still on their way in.
                 first = draws.y.shape[1] // 2 if window == 0 else 0
                 y = np.vstack(draws.y[:, first:], dtype=float)
                 gradient = np.vstack(draws.gradient[:, first:], dtype=float)
                 self._change_coordinates(_whitening(y, gradient, self._target.dense))
-            self._restart_tuning(np.exp(min(log_step, np.log(chain.LONGEST_STEP))))
+            self._restart_tuning(step)
 
     def _change_coordinates(self, change: Metric) -> None:
         """`change` maps the new coordinates to the present ones. The chains stay where they are."""
