@@ -233,7 +233,8 @@ def _log_contaminant(
         log_prob = times.log_density(lower) - np.log(options)
         if upper is not None:
             between = (times.survival(lower) - times.survival(upper)) / options
-            log_prob = np.where(kind == BOUNDED, np.log(between), log_prob)
+            # Only there: compression moves a timed trial's `lower`, perhaps beyond its `upper`.
+            np.log(between, out=log_prob, where=kind == BOUNDED)
         if UNANSWERED in trials.kinds:
             unseen = _contaminant_unseen(trials, some, trials.timing.deadline[some])
             log_prob = np.where(kind == UNANSWERED, np.log(unseen), log_prob)
