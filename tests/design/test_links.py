@@ -176,7 +176,13 @@ def test_a_posterior_stays_in_range(monkey):
     drifts = fit.cells().query("parameter == 'v'")
     assert drifts["lower"].min() > 0
     best = jb.fit(model, monkey).cells().query("parameter == 'v'")
-    np.testing.assert_allclose(drifts["estimate"], best["estimate"], atol=0.15)
+    is_inside = best["estimate"] > 0.01
+    np.testing.assert_allclose(drifts["estimate"][is_inside], best["estimate"][is_inside], atol=0.1)
+    # One maximum is at 0, where no mean can be. From there the log likelihood falls by 1.92 at the
+    # upper limit, along something between a parabola and a line, and each of those implies a mean.
+    (mean,) = drifts["estimate"][~is_inside]
+    (limit,) = best["upper"][~is_inside]
+    assert stats.halfnorm(scale=limit / 1.96).mean() < mean < limit / 1.92
 
 
 @pytest.mark.slow

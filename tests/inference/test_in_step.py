@@ -83,7 +83,10 @@ def test_many_groups_take_two_sizes_of_batch(monkeypatch):
 def test_chains_in_one_program_make_the_draws_of_chains_in_threads(monkeypatch):
     chains = record_in_step(monkeypatch, chain, "transitions", lambda *x: len(x[-1]))
     in_turn, in_step = both_ways(jb.Custom(NORMAL), numbers(1, 50), **SHORT_RUN)
-    columns = [*VALUES, "ess", "r_hat"]
+    # Not R-hat: the two middle draws are equally far from the median, and rounding ranks them.
+    for name, draws in in_turn.to_datatree()["posterior"].items():
+        np.testing.assert_allclose(in_step.to_datatree()["posterior"][name], draws, atol=1e-7)
+    columns = [*VALUES, "ess"]
     np.testing.assert_allclose(in_step.summary()[columns], in_turn.summary()[columns], rtol=1e-4)
     assert set(chains) == {4}
 
