@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from jaxbeh.cli.flags import listed
 from jaxbeh.cli.terminal import show, show_notes
 from jaxbeh.errors import DataError, ModelError, listing
 
@@ -32,7 +33,7 @@ def plot(
     kind
         Such as delta, qp or psychometric. Without it, the fit's kinds are listed.
     split
-        Any column of the data, whose values are shown apart. Repeat it for several.
+        Any column of the data, whose values are shown apart. Repeat it, or use commas, for several.
     along
         The column whose values delta, qp, psychometric or chronometric compares.
     group
@@ -63,7 +64,7 @@ def plot(
             raise ModelError("This fit has no plots, since no group converged.")
         return 0
     try:
-        figure = loaded.plot(kind, group, split=split, along=along)
+        figure = loaded.plot(kind, group, split=listed(split), along=along)
     except ModelError as error:
         raise ModelError(_ARGUMENT.sub(r"--\1", str(error))) from None
     out = out or Path(f"plot-{kind or loaded._main_plot}.png")

@@ -108,7 +108,8 @@ def _with_gaps(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 def cell_name(cell: pd.Series) -> str:
     """`match=True, E=speed`."""
-    return ", ".join(
-        f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in cell.dropna().items()
-    )
+    return ", ".join(f"{name}={level_name(value)}" for name, value in cell.dropna().items())
+
+
+def level_name(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -14,10 +14,12 @@ def plot_points(
     points: Points,
     measures: Sequence[tuple[str, Float[np.ndarray, "rows points"]]],
     alike: int = 1,
+    places: Sequence[Float[np.ndarray, " points"]] | None = None,
 ) -> Sheet:
     """A panel for each named measure, in each part. Row 0 is observed, and the rest simulated.
 
-    So many of the last measures are `alike`, and share a scale.
+    So many of the last measures are `alike`, and share a scale. Measures of different trials
+    have their own `places` on the x axis.
     """
     count = len(measures)
     is_row = count in (2, 3) or (count == 4 and len(points.parts) > 1)
@@ -26,9 +28,10 @@ def plot_points(
     for i, ax in enumerate(sheet.axes):
         part, measure = divmod(i, count)
         label, values = measures[measure]
+        across = points.x if places is None else places[measure]
         for line, colour in enumerate(colours):
             shown = (points.part == part) & (points.line == line)
-            x = np.tile(points.x[shown], (2, 1))
+            x = np.tile(across[shown], (2, 1))
             style.marks_and_band(ax, x, values[:, shown], colour, style.marker(line))
         style.say_if_empty(ax)
         ax.set(xlabel=points.name, ylabel=label)

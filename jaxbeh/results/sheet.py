@@ -106,7 +106,8 @@ class Sheet:
         ax.spines[["top", "right"]].set_visible(False)
         ax.tick_params(labelsize=_SMALL)
         ax.xaxis.set_major_locator(MaxNLocator(7 if self.columns < 3 else 5, steps=_STEPS))
-        ax.yaxis.set_major_locator(MaxNLocator(6 if self._height > 2 else 5, steps=_STEPS))
+        bins = 6 if self._height > 2 else 5
+        ax.yaxis.set_major_locator(MaxNLocator(bins, steps=_STEPS, min_n_ticks=3))
         return ax
 
     @property

@@ -26,7 +26,7 @@ def plot_rates(
     points = Points.of(trials.frame, trials.model.predictors, answers.row, view, answers.trials)
     repeats = repeats_for(len(answers.row))
     values = fitted_values(estimates, rows, repeats, generator)
-    places = len(rows) * np.arange(repeats)[:, None] + np.searchsorted(rows, answers.row)
+    draws = len(rows) * np.arange(repeats)[:, None] + np.searchsorted(rows, answers.row)
 
     yes = np.zeros((1 + repeats, len(answers.row)), dtype=int)
     for i, scale in enumerate(trials.scales):
@@ -34,7 +34,7 @@ def plot_rates(
         if not has_scale.any():
             continue
         first_yes = (len(scale) + 1) // 2
-        chosen = {name: x[places[:, has_scale].ravel()] for name, x in values.items()}
+        chosen = {name: x[draws[:, has_scale].ravel()] for name, x in values.items()}
         signal = np.tile(answers.signal[has_scale], repeats)
         p_yes = probabilities(chosen, width_names(scale), signal)[:, first_yes:].sum(1).clip(0, 1)
         counts = answers.trials[has_scale]
@@ -42,8 +42,11 @@ def plot_rates(
         yes[1:, has_scale] = generator.binomial(counts, p_yes.reshape(repeats, -1))
 
     stimuli = {"Hit rate": answers.signal, "False-alarm rate": ~answers.signal}
-    rates = [
-        (x, points.shares(yes * is_it, (answers.trials * is_it)[None]))
-        for x, is_it in stimuli.items()
-    ]
-    return plot_points(points, rates).figure()
+    number = trials.frame[points.name].to_numpy(dtype=float, na_value=np.nan)[answers.row]
+    rates = []
+    places = []
+    for label, is_shown in stimuli.items():
+        shown = (answers.trials * is_shown)[None]
+        rates.append((label, points.shares(yes * is_shown, shown)))
+        places.append(points.shares(number * shown, shown)[0])
+    return plot_points(points, rates, places=places).figure()

@@ -166,8 +166,8 @@ def test_the_measure_of_text_finds_a_collision(fit):
 def test_the_command_draws_from_a_saved_fit(fit, tmp_path, capsys):
     fit.save(tmp_path / "fit.nc")
     out = tmp_path / "delta.svg"
-    assert main(["plot", str(tmp_path), "delta", "--split", "age", "--out", str(out)]) == 0
-    assert "age=young" in out.read_text(encoding="utf-8")
+    assert main(["plot", str(tmp_path), "delta", "--split", "age,S", "--out", str(out)]) == 0
+    assert "age=young, S=left" in out.read_text(encoding="utf-8")
     assert main(["plot", str(tmp_path / "fit.nc")]) == 0
     assert "- qp: Quantile-probability" in capsys.readouterr().out
     assert main(["plot", str(tmp_path), "psychometric"]) == 2
@@ -193,3 +193,32 @@ def test_a_long_run_shows_each_session_s_mean_answer():
     ((_, means),) = marks(fit.plot(split="side").axes[0])
     left = trials.query("side == 'left'")
     np.testing.assert_allclose(means, left.groupby("day")["correct"].mean())
+
+
+def test_the_levels_of_a_delta_plot_are_written_as_elsewhere(fit):
+    dose = np.resize([0.0, 1 / 3], fit.overview()["n"].sum())
+    figure = with_columns(fit, dose=dose).plot("delta", along="dose")
+    assert figure.legends[0].get_texts()[0].get_text() == "dose: 0.3333 − 0"
+
+
+def test_a_binned_rate_lies_at_the_mean_of_its_own_trials(maximised):
+    """The 240 trials make four bins of ten rows, in which odd rows have most of the noise."""
+    levels = {"row": range(40), "signal": [False, True], "category": [0, 1]}
+    answers = pd.MultiIndex.from_product([*levels.values()], names=[*levels]).to_frame(index=False)
+    answers["count"] = np.where(~answers["signal"] & (answers["row"] % 2 == 1), 3, 1)
+    fit = with_columns(maximised._with(answers=answers), lag=np.arange(40))
+    hits, false_alarms = fit.plot("psychometric", along="lag").axes
+    np.testing.assert_allclose(marks(hits)[0][0], [4.5, 14.5, 24.5, 34.5])
+    np.testing.assert_allclose(marks(false_alarms)[0][0], [4.75, 14.75, 24.75, 34.75])
+
+
+def test_a_detection_fit_shows_the_rates_of_each_part(maximised):
+    rows = maximised._tables["data"]
+    fit = with_columns(maximised, age=20 + np.arange(len(rows)) % 4, cohort=rows.index % 5 < 2)
+    sums = fit._tables["data"].groupby(["cohort", "age"]).sum(numeric_only=True).loc[True]
+    *_, hits, false_alarms = fit.plot("psychometric", along="age", split="cohort").axes
+    np.testing.assert_allclose(marks(hits)[0], [sums.index, sums["hits"] / sums["n_signal"]])
+    np.testing.assert_allclose(marks(false_alarms)[0][1], sums["false_alarms"] / sums["n_noise"])
+    some = fit._tables["data"].query("cohort")
+    (line,) = fit.plot("check", split="cohort").axes[-1].lines
+    np.testing.assert_allclose(line.get_ydata(), np.sort(some["hits"] / some["n_signal"]))

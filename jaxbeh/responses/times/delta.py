@@ -20,6 +20,7 @@ from jaxbeh.responses.times.predictions import (
 )
 from jaxbeh.responses.times.trials import TimedTrials
 from jaxbeh.results.conditions import conditions_of, is_number, levels_of, names_of
+from jaxbeh.results.labelled import level_name
 from jaxbeh.results.view import View
 
 _MOST_LEVELS = 6
@@ -94,7 +95,8 @@ def deltas(predictions: Predictions, people: Sequence[str], view: View) -> Delta
             for level in range(1 + len(later))
         ]
         found[title] = [_averaged(each[0], other) for other in each[1:]]
-    return Deltas(name, [f"{level} − {first}" for level in later], found)
+    contrasts = [f"{level_name(level)} − {level_name(first)}" for level in later]
+    return Deltas(name, contrasts, found)
 
 
 def _is_factor(column: pd.Series) -> bool:
