@@ -24,8 +24,8 @@ def drawn_texts(figure):
     return drawn
 
 
-def faults(figure):
-    texts = drawn_texts(figure)
+def faults(figure, texts=None):
+    texts = texts or drawn_texts(figure)
     found = []
     for text, box in texts:
         if (box.min < figure.bbox.min).any() or (box.max > figure.bbox.max).any():
