@@ -25,6 +25,7 @@ from jaxbeh.programs.store import Store
 
 
 def load_or_compile(signature: Signature, arrays: Sequence[Any]) -> Compiled:
+    arrays = [_without_layout(array) for array in arrays]
     store = Store.chosen()
     if store is None:
         return signature.jitted().lower(*arrays).compile(signature.compiler_options())
@@ -49,6 +50,14 @@ def load_or_compile(signature: Signature, arrays: Sequence[Any]) -> Compiled:
     if shortcut and keys.is_code_as_imported():
         _save_shortcut(store, shortcut, key, lowered.out_tree)
     return executable
+
+
+def _without_layout(array: Any) -> Any:
+    """A loaded executable's results have a layout in their types, which breaks a loop's carry."""
+    if not isinstance(array, jax.Array):
+        return array
+    is_weak = getattr(array, "weak_type", False)  # A random key has no such attribute.
+    return jax.ShapeDtypeStruct(array.shape, array.dtype, weak_type=is_weak)
 
 
 def _compile(signature: Signature, lowered: Lowered) -> Compiled:
