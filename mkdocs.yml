@@ -59,6 +59,7 @@ nav:
       - data.md
       - formulas.md
       - results.md
+      - questions.md
       - plots.md
       - command-line.md
       - planning.md

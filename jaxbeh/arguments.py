@@ -42,9 +42,9 @@ _PATH = _Rule(lambda x: isinstance(x, str | os.PathLike), "a path")
 _ONE = _Rule(_is_no_array, "one value")
 _YES_OR_NO = _Rule(lambda x: _is_no_array(x) and x in (True, False), "True or False")
 _RULES = {
-    **dict.fromkeys(("rt", "choice", "stimulus", "correct", "between"), _COLUMN),
+    **dict.fromkeys(("rt", "choice", "stimulus", "correct"), _COLUMN),
     **dict.fromkeys(("by", "subject", "trial", "run", "within", "learner", "rt_bounds"), _COLUMNS),
-    **dict.fromkeys(("outcomes", "inputs"), _COLUMNS),
+    **dict.fromkeys(("outcomes", "inputs", "between"), _COLUMNS),
     **dict.fromkeys(("method", "precision", "rt_unit", "kind", "quantity"), _WORD),
     **dict.fromkeys(("correlate", "variance", "family", "encoding"), _WORD),
     **dict.fromkeys(("path", "checkpoint"), _PATH),

@@ -188,6 +188,31 @@ def its_own_data_pass_the_check(name, tmp_path):
     assert fit.headline().endswith("found no misfit.")
 
 
+@step("New rows")
+def new_rows_are_scored_and_predicted_as_the_fitted_ones_are(name, tmp_path):
+    model, _, design, data, _ = example(name)
+    fit = approximated(name) if name == "SDT" else maximised(name)
+    scored = fit.log_likelihood(data)["log_likelihood"].to_numpy()
+    rows, at_estimate = next(fit._pointwise())
+    # The fit's own scores are given its cuts, which about 3% of the times would fall outside.
+    assert np.median(np.abs(scored[rows] - at_estimate[:, 0])) < 0.08
+    outcome = model.response.outcomes[-1]
+    means = fit.predict(design, repeats=20).groupby("repeat")[outcome].mean()
+    assert means.min() < data[outcome].mean() < means.max()
+
+
+@step("Individual differences")
+def people_s_values_correlate_with_their_own_estimates(name, tmp_path):
+    fit = approximated(name)
+    varied = MODELS[name].example.varied
+    quantity = f"{varied}[1]" if name == "Mixture" else varied
+    own = fit.cells(quantity, within="subject").set_index("subject")["estimate"]
+    (row,) = fit.correlate(quantity, own).itertuples()
+    assert row.estimate > 0.3 and row.n == len(own)
+    newcomers = study(name).design.assign(subject=lambda x: "new " + x["subject"].astype(str))
+    assert len(fit.predict(newcomers)) == len(newcomers)
+
+
 @step("Compare")
 def a_wrong_fixed_value_is_ranked_last(name, tmp_path):
     entry = MODELS[name]

@@ -7,6 +7,8 @@ import jax
 import pytest
 
 ROOT = Path(__file__).parents[1]
+EXAMPLES = set((ROOT / "examples").glob("*.py"))
+NEEDS_A_FILE = ROOT / "examples" / "theta_and_caution.py"
 
 
 def test_pure_functions_load_nothing_heavy_and_set_nothing():
@@ -28,7 +30,15 @@ def test_fitting_leaves_jax_in_single_precision(fit):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+def test_the_theta_example_gives_the_published_probabilities(real, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["", str(real.parent / "upstream" / "cavanagh_theta_nn.csv")])
+    fit = runpy.run_path(str(NEEDS_A_FILE))["fit"]
+    off, on = fit.contrast("a", "theta", "dbs", at={"conf": "HC"})["p_positive"]
+    assert [1 - off, on] == pytest.approx([0.024, 0.054], abs=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", sorted(EXAMPLES - {NEEDS_A_FILE}), ids=lambda p: p.name)
 def test_example_runs(path, capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", [str(path)])
     runpy.run_path(str(path), run_name="__main__")

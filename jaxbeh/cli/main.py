@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import App, CycloptsError, Parameter
 
 from jaxbeh.catalogue import MODELS
-from jaxbeh.cli import models, planning, process
+from jaxbeh.cli import models, planning, process, questions
 from jaxbeh.cli.custom import CustomFlags
 from jaxbeh.cli.flags import Files, TimedReading, listed
 from jaxbeh.cli.plot import plot
@@ -40,7 +40,8 @@ for _flags in (*_FLAGS, CustomFlags):
     planning.add_power(_flags)
 app.command(planning.recover)
 app.command(planning.power)
-app.command(plot)
+for _question in (*questions.COMMANDS, plot):
+    app.command(_question)
 
 
 @app.command

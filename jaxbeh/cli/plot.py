@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from jaxbeh.cli.flags import listed
+from jaxbeh.cli.saved import open_fit
 from jaxbeh.cli.terminal import show, show_notes
 from jaxbeh.errors import DataError, ModelError, listing
 
@@ -46,17 +47,10 @@ def plot(
     if out is not None and out.suffix[1:].lower() not in _FORMS:
         raise DataError(f"--out must end in {listing((f'.{x}' for x in _FORMS), last='or')}.")
 
-    from jaxbeh.cli.custom import load_likelihood
     from jaxbeh.results.files import write
     from jaxbeh.results.images import image
-    from jaxbeh.system import home
-    from jaxbeh.workflow.loading import load
 
-    path = home.expanded(fit)
-    loaded = load(
-        path / "fit.nc" if path.is_dir() else path,
-        likelihood=load_likelihood(likelihood) if likelihood else None,
-    )
+    loaded = open_fit(fit, likelihood)
     if not any((kind, split, along, group, out)):
         kinds = [f"{name}: {caption}" for name, caption in loaded.captions().items()]
         show_notes("Name one of these plots", kinds)

@@ -90,6 +90,24 @@ class Estimate:
         each = (self.draws.effects[effect_name(factor, x)].values for x in factor.effects)
         return np.stack([x.reshape(len(self.theta), -1)[chosen] for x in each], axis=1)
 
+    def effects_of(
+        self,
+        factor: Factor,
+        levels: Int[np.ndarray, " some"],
+        generator: np.random.Generator,
+        chosen: Any = np.s_[:],
+    ) -> Float[np.ndarray, "draws q some"]:
+        """Those of some `levels`. Each -1 is a new one, which is drawn from the population."""
+        effects = self.effects(factor, chosen)[..., levels]
+        is_new = levels < 0
+        if is_new.any():
+            sd, root = factor.covariance(self.problem.coefficients, self.theta[chosen])
+            noise = generator.normal(size=(*sd.shape, is_new.sum()))
+            if not self.is_sampled:
+                noise[np.arange(len(self.theta))[chosen] == 0] = 0
+            effects[..., is_new] = sd[..., None] * root @ noise
+        return effects
+
     def at(self, draw: int | None = None) -> tuple[Float[np.ndarray, " theta"], Effects]:
         """One draw's `theta` and effects, or else the estimate's."""
         of_estimate = np.s_[:] if self.is_sampled else np.s_[:1]

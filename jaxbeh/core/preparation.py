@@ -40,13 +40,7 @@ def prepare(model: Model, request: Request, *, takes_by: bool = True) -> Prepare
     if model.dynamics:
         table = _in_runs(model, model.dynamics, table, request)
     everyone = table.frame[list(names([*by, *model.people]))].dropna()
-    table = response.usable(model, table)
-    table = check_predictors(table, model.formulas)
-    complete = *response.columns().complete, *by, *model.grouping_columns, *model.predictors
-    table = table.drop_gaps(complete)
-    if not (model.dynamics or request.is_simulated):
-        table = require_trials_only(table)
-    table, of_response = response.settled(model, table, by)
+    table, of_response = response.settled(model, _usable(model, table, request), by)
     table = table.note_lost(everyone)
     stored = {"data": table.frame, **of_response}
     if model.dynamics:
@@ -54,6 +48,21 @@ def prepare(model: Model, request: Request, *, takes_by: bool = True) -> Prepare
     trials = observed_trials(model, stored, by)
     model.check_likelihood(trials)
     return Prepared(trials, by, stored, table.notes)
+
+
+def held_out(model: Model, request: Request) -> Table:
+    """Rows to score by a fit. It has settled what the labels mean, and who the people are."""
+    table = _read(model, request)
+    if model.dynamics:
+        table = _in_runs(model, model.dynamics, table, request)
+    return _usable(model, table, request)
+
+
+def _usable(model: Model, table: Table, request: Request) -> Table:
+    table = check_predictors(model.response.usable(model, table), model.formulas)
+    complete = model.response.columns().complete
+    table = table.drop_gaps([*complete, *request.by, *model.grouping_columns, *model.predictors])
+    return table if model.dynamics or request.is_simulated else require_trials_only(table)
 
 
 def observed_trials(model: Model, stored: Stored, by: Sequence[str]) -> Trials:

@@ -86,6 +86,12 @@ class Problem:
             return [cls(trials, groups)]
         return [cls(trials.subset(rows), rows=rows) for rows in groups.members()]
 
+    def on(self, trials: Trials, groups: Groups, rows: Int[np.ndarray, " trials"]) -> Self:
+        """For other trials, in which `theta` and each effect mean what they do here."""
+        other = type(self)(trials, groups, rows)
+        other.structure = self.structure.on(trials.design)
+        return other
+
     # Its unknowns.
 
     @cached_property

@@ -15,6 +15,7 @@ from jaxbeh.core.ranges import GIVE
 from jaxbeh.core.trials import Trials, Values
 from jaxbeh.data.order import in_runs
 from jaxbeh.data.reading import Source
+from jaxbeh.data.table import Table
 from jaxbeh.design.structure import Structure
 from jaxbeh.design.values import cell_values, numbered, read_design, with_repeats
 from jaxbeh.errors import ModelError
@@ -41,29 +42,34 @@ def simulator(
         generator = np.random.default_rng(seed)
         values = _stated_values(problem, given, generator)
         _require_in_range(model, values)
-        return trials.draw(np.arange(len(trials.frame)), _in_range(model, values), generator)
+        return trials.draw(np.arange(len(trials.frame)), in_range(model, values), generator)
 
     return draw
 
 
 def _planned_trials(model: Model, given: Mapping[str, Any], design: Source | int) -> Trials:
+    table = read_plan(model, design)
+    trials = model.response.planned_trials(model, table, given)
+    return model.dynamics.over(trials, (), np.asarray(table.places)) if model.dynamics else trials
+
+
+def read_plan(model: Model, design: Source | int, by: Sequence[str] = ()) -> Table:
+    """Rows with no outcomes yet. With dynamics, they are put in runs."""
     response = model.response
     needed = response.columns()
     complete = [name for name in needed.complete if name not in response.outcomes]
-    labels = names([*model.grouping_columns, *(x for x in complete if x in needed.labels)])
+    labels = names([*by, *model.grouping_columns, *(x for x in complete if x in needed.labels)])
     numbers = names([*model.predictors, *(x for x in complete if x not in labels)])
     others = [x for x in (*needed.others, *needed.other_times) if x not in response.outcomes]
     dynamics = model.dynamics
     if dynamics is None:
-        table = read_design(design, model.formulas, numbers, labels, others)
-        return response.planned_trials(model, table, given)
+        return read_design(design, model.formulas, numbers, labels, others)
     if isinstance(design, int | np.integer):
         design = numbered(design, dynamics.trial)
     numbers += dynamics.trial
     table = read_design(design, model.formulas, numbers, names([*labels, *dynamics.run]), others)
-    runs = names([*model.people, *dynamics.run])
-    table = in_runs(table, dynamics.trial, runs, dynamics.run_options)
-    return dynamics.over(response.planned_trials(model, table, given), (), np.asarray(table.places))
+    runs = names([*by, *model.people, *dynamics.run])
+    return in_runs(table, dynamics.trial, runs, dynamics.run_options)
 
 
 def _with_defaults(model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -117,7 +123,7 @@ def prior_predictive(problem: Problem, repeats: int, seed: int) -> pd.DataFrame:
     theta = problem.priors(0).draw(repeats, generator)
     values = _from_population(problem.structure, theta, generator)
     rows = np.tile(problem.rows, repeats)
-    table = problem.trials.draw(rows, _in_range(problem.model, values), generator, insist=False)
+    table = problem.trials.draw(rows, in_range(problem.model, values), generator, insist=False)
     table = with_repeats(table, repeats)
     table.attrs["parameters"] = {name: x.tolist() for name, x in problem.population(theta).items()}
     return table
@@ -150,10 +156,10 @@ def fitted_values(
             shape = repeats, len(rows), part.shape[2]
             values.setdefault(name, np.empty(shape))[:, places] = part
     flat = {name: x.reshape(-1, x.shape[2]) for name, x in values.items()}
-    return _in_range(estimates[0].problem.model, flat)
+    return in_range(estimates[0].problem.model, flat)
 
 
-def _in_range(model: Model, values: Values) -> Values:
+def in_range(model: Model, values: Values) -> Values:
     """A link that the user chose may let a draw leave its parameter's range."""
     values = dict(values)
     for name in model.links:

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt64
 
 from jaxbeh.core.compiled.packing import Packing
 from jaxbeh.data.groups import Groups
+from jaxbeh.data.table import Table
 from jaxbeh.design.rows import Design
 
 if TYPE_CHECKING:
@@ -76,6 +77,17 @@ class Trials(abc.ABC):
     @abc.abstractmethod
     def subset(self, rows: Int[np.ndarray, " some"]) -> Self:
         """Those of one `by` group."""
+
+    def usable_like(self, table: Table, *, is_observed: bool) -> Table:
+        """Other rows, less any that a fit of these trials can say nothing about."""
+        return table
+
+    def like(self, table: Table, *, is_observed: bool) -> Self:
+        """Those other rows as trials, in which labels and any contaminant are as they are here.
+
+        No time among them is a cut.
+        """
+        raise NotImplementedError
 
     @property
     @abc.abstractmethod

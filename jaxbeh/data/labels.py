@@ -11,6 +11,7 @@ import pandas as pd
 from jaxtyping import Bool, Int, Shaped
 
 from jaxbeh import shell
+from jaxbeh.data.groups import first_rows
 from jaxbeh.data.table import Table
 from jaxbeh.errors import DataError, listing, quote
 
@@ -165,6 +166,19 @@ def positions(column: pd.Series, options: Sequence[Any]) -> Int[np.ndarray, " ro
     codes, labels = pd.factorize(column)
     found = [exact.get(str(label), loose.get(_key(label), -1)) for label in labels]
     return np.array([*found, -1])[codes]
+
+
+def rows_among(frame: pd.DataFrame, keys: pd.DataFrame) -> Int[np.ndarray, " rows"]:
+    """The first row of `keys` that has each row's labels in all of their columns, or -1."""
+    code_of_key = np.zeros(len(keys), dtype=int)
+    code_of_row = np.zeros(len(frame), dtype=int)
+    for name in keys:
+        own, labels = pd.factorize(keys[name])
+        places = positions(frame[name], labels.tolist())
+        code_of_key, pairs = pd.factorize(code_of_key * len(labels) + own)
+        wanted = np.where((places < 0) | (code_of_row < 0), -1, code_of_row * len(labels) + places)
+        code_of_row = pd.Index(pairs).get_indexer(pd.Index(wanted))
+    return np.append(first_rows(code_of_key), -1)[code_of_row]
 
 
 def _key(label: Any) -> str:

@@ -8,9 +8,10 @@ A coefficient that is not free is either held, at a fixed value or at an offset'
 free one. If that one is another parameter's, the coefficient is borrowed.
 """
 
+import copy
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -115,6 +116,13 @@ class Coefficients:
 
     def __iter__(self) -> Iterator[Block]:
         return iter(self.blocks.values())
+
+    def on(self, matrices: Sequence[Matrix]) -> "Coefficients":
+        """The same coefficients of the same `theta`, with each block's design on other rows."""
+        other = copy.copy(self)
+        pairs = zip(self.blocks.items(), matrices, strict=True)
+        other.blocks = {name: replace(block, matrix=matrix) for (name, block), matrix in pairs}
+        return other
 
     def families(self) -> list[list[Block]]:
         """The blocks that are estimated, with those together that share any of `theta`."""

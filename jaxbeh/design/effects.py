@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -12,13 +12,25 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
-from jaxbeh.data.groups import Groups
+from jaxbeh.arguments import names
+from jaxbeh.data.groups import Groups, split
 from jaxbeh.design import matrix
 from jaxbeh.design.coefficients import Coefficients, Linear
 from jaxbeh.design.formula import GroupTerm
 from jaxbeh.errors import ModelError
 
 MOST_EFFECTS = 128  # Of one person or item.
+
+
+class Column(NamedTuple):
+    """One column of a group term's design."""
+
+    design: matrix.Matrix
+    place: int
+
+    def on(self, frame: pd.DataFrame) -> Float[np.ndarray, " rows"]:
+        design = self.design.on(frame, len(frame))
+        return design.values[design.index[:, 0], self.place]
 
 
 class Effect(NamedTuple):
@@ -31,6 +43,22 @@ class Effect(NamedTuple):
     centred: bool = False
     followers: tuple[str, ...] = ()  # Parameters that are tied to this one, and so get it too.
     extent: float = 1.0  # If it is centred: the share of rows in which it plays a part.
+    # Its `values` are a `column`, less a `mean` times a `base`. None stands for a column of ones.
+    column: Column | None = None
+    base: Column | None = None
+    mean: float = 0.0
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """Those that its values follow from."""
+        columns = filter(None, (self.column, self.base))
+        return names(name for column in columns for name in column.design.formula.variables)
+
+    def on(self, frame: pd.DataFrame) -> Float[np.ndarray, " rows"]:
+        """What it is multiplied by on other rows."""
+        if self.column is None:
+            return np.ones(len(frame))
+        return self.column.on(frame) - self.mean * (self.base.on(frame) if self.base else 1)
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -42,7 +70,7 @@ class Effect(NamedTuple):
         if self.values is None:
             return 1.0
         used = self.values if self.centred else self.values[self.values != 0]
-        return float(np.sqrt(np.mean(used**2) / self.extent))
+        return float(np.sqrt(np.mean(used**2) / self.extent)) if used.any() else 1.0
 
 
 class Pair(NamedTuple):
@@ -82,13 +110,17 @@ class Factor:
         parameter = term.effects.parameter
         built = matrix.build(term.effects, frame, len(frame))
         first = len(self.effects)
-        for column, values in zip(built.columns, built.values[built.index[:, 0]].T, strict=True):
-            name = parameter if column == "Intercept" else f"{parameter}_{column}"
+        for i, values in enumerate(built.values[built.index[:, 0]].T):
+            is_intercept = built.columns[i] == "Intercept"
+            name = parameter if is_intercept else f"{parameter}_{built.columns[i]}"
             if name in self.names or not values.any():
                 fault = "is given twice" if values.any() else "has no trials"
                 raise ModelError(f"In {term}, the effect {name} {fault}. Take it out.")
             sd = self._named(f"sd({name} | {self.name})")
-            self.effects.append(Effect(name, parameter, None if name == parameter else values, sd))
+            effect = Effect(name, parameter, None, sd)
+            if not is_intercept:
+                effect = effect._replace(values=values, column=Column(built, i))
+            self.effects.append(effect)
         if len(self.effects) > MOST_EFFECTS:
             raise ModelError(
                 f"Each {self.name} would have {len(self.effects):,} effects, and the limit is "
@@ -108,19 +140,32 @@ class Factor:
         for i, slope in enumerate(self.effects):
             if slope.values is None or np.isin(slope.values, (-1, 0, 1)).all():
                 continue
-            siblings = (x.values for x in self.effects if x.parameter == slope.parameter)
-            columns = (np.ones_like(slope.values) if x is None else x for x in siblings)
-            # Indicators of sets of rows, outside which the slope plays no part.
-            bases = [
-                x for x in columns if np.isin(x, (0, 1)).all() and not slope.values[x == 0].any()
-            ]
+            bases = []  # Indicators of sets of rows, outside which the slope plays no part.
+            for sibling in (x for x in self.effects if x.parameter == slope.parameter):
+                column = np.ones_like(slope.values) if sibling.values is None else sibling.values
+                if np.isin(column, (0, 1)).all() and not slope.values[column == 0].any():
+                    bases.append((column, sibling))
             if bases:
-                base = min(bases, key=np.sum)
-                values = slope.values - base * slope.values[base > 0].mean()
+                base, sibling = min(bases, key=lambda pair: pair[0].sum())
+                mean = slope.values[base > 0].mean()
+                values = slope.values - base * mean
                 if not np.allclose(values, 0):
                     self.effects[i] = slope._replace(
-                        values=values, centred=True, extent=base.mean()
+                        values=values,
+                        centred=True,
+                        extent=base.mean(),
+                        base=sibling.column,
+                        mean=mean,
                     )
+
+    def on(self, frame: pd.DataFrame) -> "Factor":
+        """The same effects on other rows, which have levels of their own."""
+        effects = [x._replace(values=x.on(frame)) if x.column else x for x in self.effects]
+        return replace(self, levels=split(frame, self.levels.by), effects=effects)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return names(name for effect in self.effects for name in effect.variables)
 
     def share(self, leaders: Mapping[str, str]) -> None:
         """Give each of these parameters the very effects of its leader."""

@@ -4,7 +4,7 @@ import contextlib
 import io
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 from formulae.environment import Environment
 from formulae.matrices import DesignMatrices
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from jaxbeh.data import labels, numbers
-from jaxbeh.data.groups import first_rows
+from jaxbeh.data.groups import first_rows, split
 from jaxbeh.data.table import Table
 from jaxbeh.design.formula import Formula, description, spelled
-from jaxbeh.errors import ModelError, listing, quote
+from jaxbeh.errors import DataError, ModelError, listing, quote, suggest
 
 MOST_COEFFICIENTS = 300
 MOST_ENTRIES = 500_000_000  # Trials × accumulators × coefficients.
@@ -78,7 +78,50 @@ class Matrix:
         if not self.formula.variables:
             return np.ones((len(points), 1))
         points = points[self.cells.columns].astype(self.cells.dtypes.to_dict())
-        return np.asarray(self.encoder.evaluate_new_data(points).design_matrix, dtype=float)
+        # formulae refuses rows that lack a level of C(x), so it is given every level too.
+        factors = self.cells.select_dtypes("category")
+        has_new_level = np.any([~factors[name].duplicated() for name in factors], axis=0)
+        rows = pd.concat(
+            [points, self.cells.iloc[np.flatnonzero(has_new_level)]], ignore_index=True
+        )
+        with _as_model_error(self.formula, self.cells):
+            design = self.encoder.evaluate_new_data(rows).design_matrix
+        return np.asarray(design, dtype=float)[: len(points)]
+
+    def has_levels_of(self, frame: pd.DataFrame) -> Bool[np.ndarray, " rows"]:
+        is_known = np.ones(len(frame), dtype=bool)
+        for name in self.cells.select_dtypes("category"):
+            is_known &= labels.positions(frame[name], labels.levels(self.cells[name])) >= 0
+        return is_known
+
+    def on(self, frame: pd.DataFrame, trials: int) -> "Matrix":
+        """The same columns for other rows, which are as `build` takes them."""
+        if not self.formula.variables:
+            return replace(self, index=np.zeros((trials, 1), dtype=int))
+        typed = {name: typed_like(self.cells[name], frame[name]) for name in self.cells}
+        distinct = split(pd.DataFrame(typed), list(typed))
+        index = distinct.codes.reshape(trials, -1)
+        matrix = replace(self, cells=distinct.keys, index=index, values=self.at(distinct.keys))
+        _check_finite(matrix)
+        return matrix
+
+
+def typed_like(fitted: pd.Series, column: pd.Series) -> pd.Series:
+    """New values of a predictor: numbers, or the levels that it was `fitted` with."""
+    if fitted.dtype != "category":
+        values = pd.to_numeric(column.astype(object), errors="coerce").astype(float)
+        if not np.isfinite(values).all():
+            wrong = quote(column[~np.isfinite(values)].iloc[0])
+            raise DataError(f"{fitted.name!r} was fitted as a number, and cannot be {wrong}.")
+        return values
+    known = fitted.cat.categories.tolist()
+    codes = labels.positions(column, known)
+    if (codes < 0).any():
+        wrong = column[codes < 0].iloc[0]
+        raise DataError(
+            f"{fitted.name!r} was never {quote(wrong)} in the fit. {suggest(wrong, known)}"
+        )
+    return pd.Series(pd.Categorical.from_codes(codes, dtype=fitted.dtype), column.index)  # pyright: ignore
 
 
 def check_predictors(table: Table, formulas: Sequence[Formula]) -> Table:

@@ -1,8 +1,9 @@
 """A model's parameters and group effects on one design, before any responses."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -64,10 +65,26 @@ class Structure:
         return self.design.frame
 
     def _matrix(self, formula: Formula) -> matrix.Matrix:
+        return matrix.build(formula, self._rows(formula), self.design.trials)
+
+    def _rows(self, formula: Formula) -> pd.DataFrame:
         # Group effects are built on every option's row, and poly() must have one scale in both.
         is_by_row = self.factors or self.design.tells_options_apart(formula.variables)
         rows = self.design.by_row if is_by_row else self.design.by_trial
-        return matrix.build(formula, rows(formula.variables), self.design.trials)
+        return rows(formula.variables)
+
+    def on(self, design: Design) -> Self:
+        """For other trials, in which `theta` and each effect mean what they do here."""
+        other = copy.copy(self)
+        other.design = design
+        other._in_conditions = {}
+        other.factors = [
+            factor.on(design.by_row(names([*factor.levels.by, *factor.variables])))
+            for factor in self.factors
+        ]
+        other.parts = [(x, y.on(other._rows(y.formula), design.trials)) for x, y in self.parts]
+        other.coefficients = self.coefficients.on([built for _, built in other.parts])
+        return other
 
     def add_constant(self, name: str, link: Link) -> None:
         parameter = LinkedParameter(Formula(name, "1"), name, link, self.fixed.get(name))

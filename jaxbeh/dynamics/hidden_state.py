@@ -16,6 +16,7 @@ from jaxbeh.core.dynamics import Dynamics
 from jaxbeh.core.model import Model
 from jaxbeh.core.trials import Layout, Obstacles, Starts, Trials, Values
 from jaxbeh.data.groups import Groups, split
+from jaxbeh.data.table import Table
 from jaxbeh.design import variables
 from jaxbeh.design.declaration import require_distinct
 from jaxbeh.design.parameter import Parameter
@@ -86,6 +87,13 @@ class HiddenStateTrials(Trials):
 
     def subset(self, rows: Int[np.ndarray, " some"]) -> Self:
         return type(self)(self.dynamics, self.unlinked.subset(rows), self.by, self.places[rows])
+
+    def usable_like(self, table: Table, *, is_observed: bool) -> Table:
+        return self.unlinked.usable_like(table, is_observed=is_observed)
+
+    def like(self, table: Table, *, is_observed: bool) -> Self:
+        unlinked = self.unlinked.like(table, is_observed=is_observed)
+        return type(self)(self.dynamics, unlinked, self.by, np.asarray(table.places))
 
     @property
     def signatures(self) -> UInt64[np.ndarray, " trials"]:

@@ -111,9 +111,8 @@ class LearningRaceFit(FormulaFit):
     def highlights(self) -> dict[str, pd.DataFrame]:
         return super().highlights() | {"Learning trials": in_words(self.learning_trials())}
 
-    def predict(self, repeats: int = 1, seed: int | None = None) -> pd.DataFrame:
-        """New answers and times. Each trial's state is drawn apart, given its run's data."""
-        generator = self._generator(repeats, seed)
+    def _predict_fitted(self, repeats: int, generator: np.random.Generator) -> pd.DataFrame:
+        """Each trial's state is drawn apart, given its run's data."""
         rows = self._usable_rows
         values, x = fitted_values_and_states(self._estimates, rows, repeats, generator)
         drawn = self._linked.draw_at(x, np.tile(rows, repeats), values, generator)

@@ -53,6 +53,8 @@ from jaxbeh.numerics.trees import take
 from jaxbeh.results.check.summaries import Replicated, Rows
 from jaxbeh.results.criteria import Observations
 from jaxbeh.results.fit import Fit
+from jaxbeh.results.questions.contrasts import Columns
+from jaxbeh.results.questions.grid import At
 from jaxbeh.results.view import View
 
 if TYPE_CHECKING:
@@ -200,10 +202,11 @@ class LearningFit(Fit):
     def contrast(
         self,
         quantity: str,
-        between: str | None = None,
-        within: str | Sequence[str] | None = None,
+        between: Columns = None,
+        within: Columns = None,
         *,
         average: bool = False,
+        at: At | None = None,
         learner: str | Sequence[str] | None = None,
     ) -> pd.DataFrame:
         """Each group's mean curve, and each pair's difference, with the learner as the unit.
@@ -212,7 +215,8 @@ class LearningFit(Fit):
         ----------
         quantity
             `"accuracy"`, `"rt"` (a geometric mean) or `"state"`, which are fitted to the group's
-            responses; or the mean of `"p_above_chance"` or `"p_improved"`.
+            responses; or the mean of `"p_above_chance"` or `"p_improved"`. A row of the
+            summary is compared as in any `Fit`.
         between, within
             Columns that are constant within each `by` group: the one to compare, and any to keep
             apart. A phase is kept apart without being named, as is another `by` column whose
@@ -230,6 +234,12 @@ class LearningFit(Fit):
         trial, with its limits; and the `observed` mean accuracy or time. Those who never are above
         chance count as censored at their last trial.
         """
+        if quantity in set(self._tables["summary"]["parameter"]):
+            return super().contrast(quantity, between, within, average=average, at=at)
+        if at is not None or len(names(between)) > 1:
+            raise ModelError(
+                "Curves are compared `between` the levels of one column, with no `at`."
+            )
         quantity = f"p_{quantity}" if quantity in EVENTS else quantity
         curves = self._tables["curves"]
         medians = (name for name in CURVES if not name.endswith(("_lower", "_upper")))
@@ -263,12 +273,11 @@ class LearningFit(Fit):
             rows = rows._replace(values=rows.values.drop(columns=groups.SHARES))
         return rows.table()
 
-    def predict(self, repeats: int = 1, seed: int | None = None) -> pd.DataFrame:
+    def _predict_fitted(self, repeats: int, generator: np.random.Generator) -> pd.DataFrame:
         """New answers and times for each trial, drawn about the fitted curves.
 
         Each trial's state is drawn apart, from two half-normals that match its median and band.
         """
-        generator = self._generator(repeats, seed)
         rows = np.tile(np.flatnonzero(self._tables["curves"]["state"].notna()), repeats)
         return with_repeats(self._predict(rows, generator), repeats)
 

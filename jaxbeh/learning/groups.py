@@ -15,9 +15,9 @@ from jaxbeh.errors import ModelError, listing, suggest
 from jaxbeh.learning.bands import Band, Observed, OfFitted, OfResponses
 from jaxbeh.learning.strata import kept_apart, learner_columns
 from jaxbeh.numerics.trees import take
-from jaxbeh.results.contrasts import difference_name
 from jaxbeh.results.intervals import difference, share_interval
 from jaxbeh.results.labelled import Labelled
+from jaxbeh.results.questions.weights import difference_name
 
 SHARES = ["above_chance", "above_chance_lower", "above_chance_upper"]
 _RANGES = {"state": (-np.inf, np.inf), "rt": (0, np.inf)}  # The other curves are probabilities.
@@ -44,7 +44,7 @@ class Comparison(NamedTuple):
 
 
 def comparison(
-    traits: pd.DataFrame, between: str | None, within: Columns, learner: Columns
+    traits: pd.DataFrame, between: Columns, within: Columns, learner: Columns
 ) -> Comparison:
     """From a user's names. `traits` has each run's constant columns."""
     return Comparison(

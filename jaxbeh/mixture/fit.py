@@ -25,7 +25,7 @@ from jaxbeh.mixture.resampling import Resampled
 from jaxbeh.mixture.trials import MixtureTrials, since_display
 from jaxbeh.responses.times import kinds, simulation, summaries
 from jaxbeh.responses.times.predictions import Predictions
-from jaxbeh.results import comparisons, contrasts, methods
+from jaxbeh.results import methods
 from jaxbeh.results.check.summaries import Replicated
 from jaxbeh.results.criteria import Observations
 from jaxbeh.results.formula_fit import FormulaFit
@@ -231,13 +231,14 @@ class MixtureFit(FormulaFit):
             "Log odds ratio with the previous trial's class": self.previous_trial(),
         }
 
-    def _compared(self, quantity: str) -> contrasts.Compared:
+    @property
+    def _comparable(self) -> Sequence[Estimate]:
         estimates = [
             x if x.converged or x.is_sampled else Estimate(x.problem) for x in self._estimates
         ]
         if not any(estimate.has_draws for estimate in estimates):
             raise ModelError("No group converged, so there is nothing to compare.")
-        return comparisons.from_draws(self.model.row_name(quantity), estimates, self._predictors)
+        return estimates
 
     def observations(self, *, by_trial: bool = False) -> Observations:
         observations = super().observations(by_trial=by_trial)

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxbeh.core.compiled.objective import Objective
 from jaxbeh.core.problem import Derived, Problem
@@ -42,6 +42,11 @@ class MixtureProblem(Problem):
     @classmethod
     def for_groups(cls, trials: Trials, groups: Groups) -> list[Problem]:
         return [cls(trials.subset(rows), rows=rows) for rows in groups.members()]
+
+    def on(self, trials: Trials, groups: Groups, rows: Int[np.ndarray, " trials"]) -> Self:
+        other = super().on(trials, groups, rows)
+        other.sample = self.sample
+        return other
 
     def pooled(self) -> "MixtureProblem":
         """See `Mixture.pooled`."""

@@ -60,6 +60,10 @@ class MixtureTrials(TimedTrials):
         frame = self.frame.iloc[rows]
         return type(self)(self.model, frame, self.by, self.places[rows], cuts=self._cuts_of(rows))
 
+    def _of_rows(self, frame: pd.DataFrame, is_observed: bool) -> Self:
+        places = np.arange(len(frame))
+        return type(self)(self.model, frame, self.by, places, is_observed=is_observed)
+
     def under(self, model: Model) -> Self:
         """The same trials, for another model that reads them alike."""
         return type(self)(model, self.frame, self.by, self.places, cuts=self.cuts)
@@ -127,7 +131,7 @@ class MixtureTrials(TimedTrials):
     ) -> pd.DataFrame:
         """With the `true_component` of each: 0 for a contaminant."""
         contaminant = (
-            self.contaminant if self.is_observed else self._piloted(rows, values, generator)
+            self.contaminant if self.knows_contaminant else self._piloted(rows, values, generator)
         )
         won, rt = simulation.draw(
             self, rows, values, generator, insist=insist, contaminant=contaminant

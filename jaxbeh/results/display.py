@@ -12,7 +12,7 @@ from jaxbeh.results.labelled import Labelled
 _MOST_SIDE_BY_SIDE = 12
 _ROUNDED = (
     *("estimate", "se", "lower", "upper", "r_hat", "log_likelihood", "true"),
-    *("observed", "predicted"),
+    *("observed", "predicted", "value", "p_positive"),
     *("bias", "median_bias", "rmse", "correlation"),
     *("lower_quartile", "median", "upper_quartile"),
     *("sigma_s_prior_share", "rr_basic", "rr_model", "previous_log_odds", "p_value"),

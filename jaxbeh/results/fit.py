@@ -13,24 +13,35 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool
 
-from jaxbeh.arguments import checked, names
+from jaxbeh.arguments import checked
 from jaxbeh.columns import apart
 from jaxbeh.core.draws import Draws
 from jaxbeh.core.request import Request
-from jaxbeh.data.groups import group_label, group_labels, split
+from jaxbeh.data.groups import Groups, group_label, group_labels, split
+from jaxbeh.data.reading import Source
 from jaxbeh.errors import ModelError, count, require_whole, suggest
-from jaxbeh.results import calls, contrasts, display, methods, plotting
+from jaxbeh.results import calls, display, methods, plotting
 from jaxbeh.results.check.summaries import Replicated
 from jaxbeh.results.check.table import COLUMNS, compared
 from jaxbeh.results.check.verdict import misfit_in_words
 from jaxbeh.results.criteria import Observations
 from jaxbeh.results.labelled import Labelled
 from jaxbeh.results.nodes import to_nodes
+from jaxbeh.results.questions import answers, contrasts
+from jaxbeh.results.questions.contrasts import Columns
+from jaxbeh.results.questions.grid import At
+from jaxbeh.results.questions.measure import Measure
+from jaxbeh.results.questions.of_summary import OfSummary
 from jaxbeh.results.view import View
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
+
+_ONLY_SEEN = (
+    "This model's fit describes the very trials that it saw, so it takes no new rows. Use "
+    "predict() for those, or jb.simulate with values from the summary."
+)
 
 
 @cache
@@ -107,66 +118,161 @@ class Fit(abc.ABC):
     def contrast(
         self,
         quantity: str,
-        between: str,
-        within: str | Sequence[str] | None = None,
+        between: Columns = None,
+        within: Columns = None,
         *,
         average: bool = False,
+        at: At | None = None,
     ) -> pd.DataFrame:
-        """Differences between each pair of levels, in natural units, with 95% intervals.
+        """Differences, slopes and interactions in natural units, with 95% intervals and tests.
 
         Parameters
         ----------
         quantity
-            A `parameter` of the cells, such as `"k"`, `"d_a"` or `"mean[1]"`. With group effects it
-            is the median person's, and may also be a row of the summary.
+            A parameter such as `"k"`, a row of the summary, or arithmetic such as `"A + k"` and
+            `"v[True] - v[False]"`. With group effects it is the median person's.
         between
-            A predictor that the quantity depends on, which gives each `by` group's difference. Or a
-            column that is constant within each group, which compares the groups: two fits by their
-            intervals, two sets of fits by Welch's t.
+            A factor gives the difference of each pair of levels, and a number with over two values
+            its slope. A list gives the interaction. A column that is constant within each `by`
+            group compares the groups. With none, the quantity itself is set against 0.
         within
-            Columns whose levels are kept apart. Other predictors are averaged over, with equal
-            weights, but a race's accumulators are kept apart.
+            Columns whose levels are kept apart; that of the people gives each person's contrast.
+            Other predictors are averaged over, with equal weights, but not a race's accumulators.
         average
-            Give the mean of the groups' differences, with a paired t interval.
+            Give the mean of the `by` groups' contrasts, with a paired t interval.
+        at
+            Values of predictors to use in place of the data's, such as `{"coherence": [0, 0.5]}`.
 
         Returns
         -------
         `parameter`, `contrast` (such as `"speed - accuracy"`), `estimate`, `lower` and `upper`,
-        after the columns that tell the rows apart. Groups with no maximum take no part.
+        after the columns that tell the rows apart. Then a posterior's `p_positive`, or a maximum's
+        two-sided `p_value`. Groups with no maximum take no part.
         """
-        return self._contrast(quantity, between, within, average=average)
+        return contrasts.contrast(self, quantity, between, within, average=average, at=at)
 
-    def _contrast(
-        self,
-        quantity: str,
-        between: str,
-        within: str | Sequence[str] | None,
-        *,
-        average: bool,
-        accumulator: object = None,
+    @checked
+    def draws(
+        self, quantity: str | None = None, at: At | None = None, *, within: Columns = None
     ) -> pd.DataFrame:
-        return contrasts.contrast(
-            self._compared(quantity),
-            self._traits(),
-            self.by,
-            self.model.predictors,
-            between,
-            names(within),
-            average=average,
-            accumulator=accumulator,
-        )
+        """A tidy table: `parameter`, any conditions, `chain`, `draw` and `value`.
 
-    def _compared(self, quantity: str) -> contrasts.Compared:
-        """What `contrast` needs, unless a model has its own."""
-        raise NotImplementedError
+        Parameters
+        ----------
+        quantity, at
+            As in `contrast`. By default, every row of the summary, under its name there.
+        within
+            The column of people or items, for each one's own draws in place of the population's.
+        """
+        return answers.draws(self, quantity, at, within)
+
+    @checked
+    def correlate(self, quantity: str, covariate: Any) -> pd.DataFrame:
+        """The population's correlation between people's true values and a covariate.
+
+        It allows for the error of each person's estimate. A quantity that has conditions is
+        averaged over them.
+
+        Parameters
+        ----------
+        covariate
+            A column of the data; a dict or Series by person; a file and its column, as a pair;
+            another quantity of this fit; or a pair such as `(other_fit, "d")`. A fit alone stands
+            for the same quantity in it.
+
+        Returns
+        -------
+        `parameter`, `covariate`, `n` people, `estimate`, `lower`, `upper` and `p_positive`.
+        `attrs["notes"]` names anyone who was left out.
+        """
+        from jaxbeh.results.questions.individual import correlate
+
+        return correlate(self, quantity, covariate)
+
+    @checked
+    def reliability(self, quantity: str) -> pd.DataFrame:
+        """The share of the variance between people that their trials determine, from 0 to 1.
+
+        The columns are `parameter`, `n` people, `estimate`, `lower` and `upper`.
+        """
+        from jaxbeh.results.questions.individual import reliability
+
+        return reliability(self, quantity)
+
+    def with_answer(self, title: str, table: pd.DataFrame) -> Self:
+        """A copy whose report shows a table, such as a `contrast`. It is saved with the fit."""
+        if not (isinstance(title, str) and isinstance(table, pd.DataFrame)):
+            raise ModelError("Give a title and then a table, such as fit.contrast('k', 'E').")
+        notes = {**self._call.get("answers", {}), title: list(table.attrs.get("notes", ()))}
+        name = f"answer_{list(notes).index(title) + 1}"
+        changed = self._with_call(answers=notes)
+        object.__setattr__(changed, "_tables", {**self._tables, name: table.copy()})
+        return changed
+
+    def _answers(self) -> list[tuple[str, Sequence[str], pd.DataFrame]]:
+        """For the report: each one's title, notes and table."""
+        kept = enumerate(self._call.get("answers", {}).items(), 1)
+        return [(title, notes, self._tables[f"answer_{i}"]) for i, (title, notes) in kept]
+
+    def _measure(self, quantity: str) -> Measure:
+        """With no formulas, only a row of the summary."""
+        return self._row_of_summary(quantity)
+
+    def _row_of_summary(self, name: str) -> Measure:
+        keys, summary = apart(self._tables["summary"], self.by)
+        groups = Groups(self._keys, self._group_numbers(keys))
+        return OfSummary(name, summary, groups, self._tables["data"], self._reported_draws)
+
+    @property
+    def _reported_draws(self) -> Sequence[Draws]:
+        """Those that the summary describes."""
+        return self._draws
 
     def _findings(self, effect: str) -> pd.DataFrame | None:
         """For `jb.power`, if the model has a test of this name: rows with `by` and `found`."""
         return None
 
     @abc.abstractmethod
-    def predict(self, repeats: int = 1, seed: int | None = None) -> pd.DataFrame:
-        """Trials simulated from the fit."""
+    def _predict_fitted(self, repeats: int, generator: np.random.Generator) -> pd.DataFrame:
+        """See `predict`."""
+
+    def _predict_new(
+        self, design: Source | int, repeats: int, generator: np.random.Generator, *, is_anew: bool
+    ) -> pd.DataFrame:
+        """If `is_anew`, every person and item is a new one."""
+        raise ModelError(_ONLY_SEEN)
+
+    def predict(
+        self, data: Source | int | None = None, seed: int | None = None, *, repeats: int = 1
+    ) -> pd.DataFrame:
+        """Trials simulated from the fit. Times are in seconds, and empty where there is none.
+
+        Parameters
+        ----------
+        data
+            New rows, with the predictors and any stimuli. A person or item that the fit does not
+            know is drawn from the population. Each repeat has its own draw of the parameters. By
+            default the fitted rows are simulated, within their cuts, and only NUTS varies the
+            parameters. A number here is taken as `repeats`.
+        seed
+            By default, that of the fit.
+        repeats
+            Above 1 the rows are repeated, and a column `repeat` counts from 0.
+        """
+        if isinstance(data, int | np.integer):
+            return self.predict(seed=seed, repeats=int(data))
+        generator = self._generator(repeats, seed)
+        if data is None:
+            return self._predict_fitted(repeats, generator)
+        return self._predict_new(data, repeats, generator, is_anew=False)
+
+    def log_likelihood(self, data: Source, **reading: Any) -> pd.DataFrame:
+        """Held-out rows, each with the log of its likelihood averaged over the fit's uncertainty.
+
+        A person or item that the fit does not know is drawn from the population. `reading` is any
+        option of `jb.read`. `attrs["notes"]` counts the rows that were left out.
+        """
+        raise ModelError(_ONLY_SEEN)
 
     def check(self) -> pd.DataFrame:
         """Summaries of the data against the fit's predictions, and whether each is a `misfit`.

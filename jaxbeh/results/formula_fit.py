@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
+from jaxbeh.arguments import checked
 from jaxbeh.columns import beside
+from jaxbeh.core.draws import Draws
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.notes import merged
 from jaxbeh.core.preparation import Prepared, observed_trials
@@ -19,13 +21,21 @@ from jaxbeh.core.request import Request
 from jaxbeh.core.simulation import fitted_values
 from jaxbeh.core.trials import Trials
 from jaxbeh.data.groups import Groups, split
+from jaxbeh.data.reading import Source
 from jaxbeh.design.values import with_repeats
 from jaxbeh.errors import ModelError, listing
 from jaxbeh.inference.engine import scored
-from jaxbeh.results import comparisons, contrasts, methods, notes, tables
+from jaxbeh.results import methods, notes, tables
 from jaxbeh.results.criteria import Observations, evenly
 from jaxbeh.results.fit import Fit
 from jaxbeh.results.labelled import Labelled
+from jaxbeh.results.questions import answers, new_data
+from jaxbeh.results.questions.contrasts import Columns
+from jaxbeh.results.questions.grid import At
+from jaxbeh.results.questions.measure import Measure
+from jaxbeh.results.questions.of_draws import OfDraws
+from jaxbeh.results.questions.of_maxima import OfMaxima
+from jaxbeh.results.questions.usual import usual_contrasts
 
 ESTIMATES = "Estimates in natural units, with 95% intervals. An arrow marks one that goes on."
 
@@ -95,13 +105,28 @@ class FormulaFit(Fit):
     def _with(self, notes: Sequence[str] = (), **tables: pd.DataFrame) -> Self:
         return replace(self, _notes=(*self._notes, *notes), _tables={**self._tables, **tables})
 
-    def cells(self) -> pd.DataFrame:
+    @checked
+    def cells(
+        self, quantity: str | None = None, at: At | None = None, *, within: Columns = None
+    ) -> pd.DataFrame:
         """Each parameter in each condition, in natural units, with its 95% interval.
 
         The columns are `parameter`, the predictors (empty where a parameter does not depend on
         one), `estimate`, `lower` and `upper`.
+
+        Parameters
+        ----------
+        quantity
+            One parameter, or arithmetic such as `"A + k"`.
+        at
+            Your own values of predictors: a dict, whose lists are crossed, or a table of rows. It
+            may name people, and one whom the fit does not know is drawn from the population.
+        within
+            The column of people or items, for each one's own values in place of the median's.
         """
-        return self._tables["cells"].copy()
+        if quantity is None and at is None and not within:
+            return self._tables["cells"].copy()
+        return answers.cells(self, quantity, at, within)
 
     def subjects(self) -> pd.DataFrame:
         """With group effects: each person's `estimate`, `lower` and `upper` of each `parameter`."""
@@ -125,15 +150,18 @@ class FormulaFit(Fit):
         cells = cells._replace(values=cells.values.assign(true=np.asarray(true, dtype=float)))
         return self._with(cells=cells.table())
 
-    def predict(self, repeats: int = 1, seed: int | None = None) -> pd.DataFrame:
-        """The fitted rows with simulated outcomes. Times are in seconds.
-
-        With `repeats` above 1 the rows are repeated, and a column `repeat` counts from 0. If
-        sampled, each repeat uses one posterior draw. Outcomes are empty where no response is seen.
-        Groups with no maximum are left out.
-        """
-        generator = self._generator(repeats, seed)
+    def _predict_fitted(self, repeats: int, generator: np.random.Generator) -> pd.DataFrame:
         return with_repeats(self._predict(self._usable_rows, repeats, generator), repeats)
+
+    def _predict_new(
+        self, design: Source | int, repeats: int, generator: np.random.Generator, *, is_anew: bool
+    ) -> pd.DataFrame:
+        return new_data.predicted(self, design, repeats, generator, are_all_new=is_anew)
+
+    def log_likelihood(self, data: Source, **reading: Any) -> pd.DataFrame:
+        if self.model.may_change and not self._draws:
+            self._require_same_likelihood()
+        return new_data.log_likelihoods(self, data, reading)
 
     def _predict(
         self, rows: Int[np.ndarray, " trials"], repeats: int, generator: np.random.Generator
@@ -141,14 +169,33 @@ class FormulaFit(Fit):
         values = fitted_values(self._estimates, rows, repeats, generator)
         return self._trials.draw(np.tile(rows, repeats), values, generator)
 
-    def _compared(self, quantity: str) -> contrasts.Compared:
+    def _measure(self, quantity: str) -> Measure:
         if self._draws:
-            return comparisons.from_draws(quantity, self._estimates, self._predictors)
+            return OfDraws(quantity, self._comparable, self._trials.design, self.by, self.seed)
         if self.model.may_change:
             self._require_same_likelihood()
         cells = self._labelled_cells.values
         compress = self._call.get("options", {}).get("compress", True)
-        return comparisons.from_maxima(quantity, self._estimates, cells, compress=compress)
+        return OfMaxima(quantity, self._estimates, self.by, cells, compress=compress)
+
+    @property
+    def _comparable(self) -> Sequence[Estimate]:
+        """With no draws for any group whose draws mean nothing."""
+        return self._estimates
+
+    @cached_property
+    def _reported_draws(self) -> Sequence[Draws]:  # pyright: ignore[reportIncompatibleMethodOverride]
+        reported = []
+        for estimate, draws in zip(self._estimates, self._draws, strict=False):
+            population = dict(draws.population)
+            for name in tables.widened_rows(estimate) if estimate.has_draws else ():
+                population[name] = draws.widened(population[name].ravel())
+            reported.append(Draws(population))
+        return reported
+
+    def _answers(self) -> list[tuple[str, Sequence[str], pd.DataFrame]]:
+        usual = [(title, (), table) for title, table in usual_contrasts(self).items()]
+        return super()._answers() + usual
 
     def _require_same_likelihood(self) -> None:
         stored = self._tables["overview"]["log_likelihood"].to_numpy()

@@ -13,8 +13,8 @@ from jaxbeh.data.groups import Groups
 from jaxbeh.design import priors
 from jaxbeh.design.effects import Factor
 from jaxbeh.errors import count, listing
-from jaxbeh.results.comparisons import share_a_baseline
 from jaxbeh.results.methods import described_ties, widens_comparisons
+from jaxbeh.results.questions.of_draws import share_a_baseline
 
 _MANY_CONTAMINANTS = 0.1
 WIDENED = (

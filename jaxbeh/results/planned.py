@@ -10,10 +10,10 @@ import pandas as pd
 from jaxbeh.columns import restored
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.errors import count, listing
-from jaxbeh.results.contrasts import AVERAGE
 from jaxbeh.results.display import as_text
 from jaxbeh.results.intervals import share_interval
 from jaxbeh.results.labelled import Labelled
+from jaxbeh.results.questions.contrasts import AVERAGE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -66,6 +66,7 @@ def write_report(
         **_on_check(fit),
         figures=[(caption, _svg(fit.plot(kind))) for kind, caption in fit.captions().items()],
         tables=tables,
+        answers=[(x, notes, as_text(y[:_MOST_ROWS]), len(y)) for x, notes, y in fit._answers()],
         open_up_to=_OPEN_UP_TO,
         paragraph=paragraph,
         references=methods.references(paragraph, fit.model),

@@ -17,7 +17,6 @@ from jaxbeh.core.preparation import Prepared
 from jaxbeh.core.simulation import fitted_values
 from jaxbeh.data.groups import Groups, group_labels, split
 from jaxbeh.errors import ModelError
-from jaxbeh.results import comparisons, contrasts
 from jaxbeh.results.check.summaries import Replicated, Rows
 from jaxbeh.results.criteria import Observations
 from jaxbeh.results.formula_fit import ESTIMATES, FormulaFit
@@ -62,7 +61,11 @@ _RATES = scipy.special.ndtr(np.linspace(-3.5, 3.5, 71))
 
 
 class SDTFit(FormulaFit):
-    """The result of fitting `jb.SDT`."""
+    """The result of fitting `jb.SDT`.
+
+    Its `cells` have `d`, `c`, `sigma_s`, `d_a`, `auc` and `log_beta`, of the median person or of
+    each single observer.
+    """
 
     _main_plot = "roc"
     _plots_on_request = ("psychometric",)
@@ -102,13 +105,6 @@ class SDTFit(FormulaFit):
                 said[i] += notes.on_model(estimate, self.method, alone=alone)
         return merged(self._groups, said)
 
-    def cells(self) -> pd.DataFrame:
-        """`d`, `c`, `sigma_s`, `d_a`, `auc` and `log_beta` by condition.
-
-        They are those of the median person, or of each single observer.
-        """
-        return super().cells()
-
     def subjects(self) -> pd.DataFrame:
         """Each person's `d`, `c`, `d_a`, `auc` and `log_beta`, each with `_lower` and `_upper`.
 
@@ -146,20 +142,13 @@ class SDTFit(FormulaFit):
             raise ModelError("No observer has a finite maximum. Use method='nuts'.")
         return self._finite
 
-    def _compared(self, quantity: str) -> contrasts.Compared:
+    @property
+    def _comparable(self) -> Sequence[Estimate]:
         finite = self._require_finite()
-        estimates = [
-            finite.get(i, Estimate(x.problem, x.group)) for i, x in enumerate(self._estimates)
-        ]
-        quantity = self.model.synonyms.get(quantity, quantity)
-        return comparisons.from_draws(quantity, estimates, self._predictors)
+        return [finite.get(i, Estimate(x.problem, x.group)) for i, x in enumerate(self._estimates)]
 
-    def predict(self, repeats: int = 1, seed: int | None = None) -> pd.DataFrame:
-        """The fitted design with simulated answers of the same people, in the form of the data.
-
-        If sampled, each repeat uses one draw. With several, a column `repeat` counts from 0.
-        """
-        table = super().predict(repeats, seed)
+    def _predict_fitted(self, repeats: int, generator: np.random.Generator) -> pd.DataFrame:
+        table = super()._predict_fitted(repeats, generator)
         return table.reset_index(drop=True) if self.model.count else table
 
     def _replicated(

@@ -11,7 +11,6 @@ from jaxbeh.core.response import Columns, Response, Stored
 from jaxbeh.data.numbers import whole_numbers
 from jaxbeh.data.table import Table
 from jaxbeh.design.declaration import label_list, require_distinct
-from jaxbeh.design.values import read_design
 from jaxbeh.errors import ModelError, listing
 from jaxbeh.sdt import tallying
 from jaxbeh.sdt.columns import COUNTS, MOST_RATINGS, TOTALS, AnswerColumns
@@ -115,10 +114,7 @@ class Answer(Response):
         return AnswerTrials.observed(model, self.form, stored, by)
 
     def planned_trials(self, model: Model, design: Table, given: Mapping[str, Any]) -> AnswerTrials:
-        counted = names(self.count) if self.stimulus else TOTALS
-        design = read_design(design.frame, (), counted, names(self.stimulus))
-        for name in counted:
-            design = design.assign(name, whole_numbers(design, name).astype(int))
+        design = tallying.with_planned_counts(self.form, design)
         return AnswerTrials.planned(model, self.form, design, "correlation_d_c" in given)
 
     def lengthened(self, one_round: pd.DataFrame, trials: int) -> pd.DataFrame:

@@ -12,14 +12,17 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int
 
+from jaxbeh.arguments import names
 from jaxbeh.core.model import Model
 from jaxbeh.core.response import Stored
 from jaxbeh.data.groups import Groups, split
 from jaxbeh.data.labels import levels, positions
+from jaxbeh.data.numbers import whole_numbers
 from jaxbeh.data.table import Table
+from jaxbeh.design.values import read_design
 from jaxbeh.errors import DataError, count, listing
 from jaxbeh.sdt import coding, misreadings
-from jaxbeh.sdt.columns import COUNTS, AnswerColumns, rated_answers
+from jaxbeh.sdt.columns import COUNTS, TOTALS, AnswerColumns, rated_answers
 
 Scale = Sequence[Any]
 
@@ -50,7 +53,17 @@ def _tabulated(form: AnswerColumns, scales: Sequence[Scale]) -> pd.DataFrame:
     return pd.DataFrame(columns, dtype=object).assign(group=group)[["group", *columns]]
 
 
-def _from_totals(table: Table) -> tuple[Table, pd.DataFrame]:
+def with_planned_counts(form: AnswerColumns, design: Table) -> Table:
+    """A design, which must have its stimuli or its numbers of trials."""
+    counted = names(form.trials) if form.stimulus else TOTALS
+    design = read_design(design.frame, (), counted, names(form.stimulus))
+    for name in counted:
+        design = design.assign(name, whole_numbers(design, name).astype(int))
+    return design
+
+
+def four_counts(table: Table) -> Int[np.ndarray, "rows 4"]:
+    """No and yes to noise, and then to a signal."""
     for part, whole in (COUNTS[:2], COUNTS[2:]):
         over = (table.frame[part] > table.frame[whole]).to_numpy()
         if over.any():
@@ -59,10 +72,15 @@ def _from_totals(table: Table) -> tuple[Table, pd.DataFrame]:
                 f"{part!r} exceeds {whole!r} in {table.rows(over)} ({first[part]} of {first[whole]}"
                 f"). {whole!r} must count all the trials of that kind, whatever the answer."
             )
-    is_empty = (table.frame["n_signal"] + table.frame["n_noise"] == 0).to_numpy()
-    table = table.drop(is_empty, "with no trials")
-    hits, n_signal, false_alarms, n_noise = table.frame[list(COUNTS)].to_numpy().T
-    counts = np.column_stack([n_noise - false_alarms, false_alarms, n_signal - hits, hits])
+    hits, n_signal, false_alarms, n_noise = table.frame[list(COUNTS)].to_numpy(int).T
+    return np.column_stack([n_noise - false_alarms, false_alarms, n_signal - hits, hits])
+
+
+def _from_totals(table: Table) -> tuple[Table, pd.DataFrame]:
+    counts = four_counts(table)
+    has_trials = counts.sum(1) > 0
+    table = table.drop(~has_trials, "with no trials")
+    counts = counts[has_trials]
     row, kind = np.nonzero(counts)
     answers = {"row": row, "signal": kind > 1, "category": kind % 2, "count": counts[row, kind]}
     return table, pd.DataFrame(answers)

@@ -18,12 +18,13 @@ from jaxbeh.core.compiled.packing import pack
 from jaxbeh.core.model import Model
 from jaxbeh.core.response import Stored
 from jaxbeh.core.trials import Chunk, Layout, Scores, Starts, Trials, Values, signatures_of
-from jaxbeh.data.groups import Groups, split
+from jaxbeh.data.groups import Groups, group_labels, split
+from jaxbeh.data.labels import rows_among
 from jaxbeh.data.table import Table
 from jaxbeh.design.rows import Design
-from jaxbeh.errors import ModelError
+from jaxbeh.errors import DataError, ModelError, listing
 from jaxbeh.numerics.normal import log_between
-from jaxbeh.sdt import coding
+from jaxbeh.sdt import coding, tallying
 from jaxbeh.sdt.columns import AnswerColumns, rated_answers
 from jaxbeh.sdt.likelihood import FAR, threshold_weights
 from jaxbeh.sdt.starts import starting_values
@@ -117,9 +118,7 @@ class AnswerTrials(Trials):
             count = frame[form.trials].to_numpy() if form.trials else zeros + 1
             slots = coding.is_signal(form, design)[:, None], zeros[:, None], count[:, None]
         else:
-            slots = _four_slots(
-                np.column_stack([frame["n_noise"], zeros, frame["n_signal"], zeros])
-            )
+            slots = _unanswered_slots(frame)
         return cls(
             model, form, frame, (), *slots, [_planned_scale(form)], zeros, False, is_correlated
         )
@@ -133,6 +132,42 @@ class AnswerTrials(Trials):
             count=self.count[rows],
             scale_of_row=self.scale_of_row[rows],
         )
+
+    def usable_like(self, table: Table, *, is_observed: bool) -> Table:
+        return table if is_observed else tallying.with_planned_counts(self.form, table)
+
+    def like(self, table: Table, *, is_observed: bool) -> Self:
+        frame = table.frame
+        form = self.form
+        zeros = np.zeros((len(frame), 1), int)
+        if form.stimulus:
+            signal = self.signal[self._same_as(table, [form.stimulus])]
+            category = self.category[self._same_as(table, form.answers)] if is_observed else zeros
+            count = frame[[form.trials]].to_numpy(int) if form.trials else zeros + 1
+        elif is_observed:
+            signal, category, count = _four_slots(tallying.four_counts(table))
+        else:
+            signal, category, count = _unanswered_slots(frame)
+        return replace(
+            self,
+            frame=frame,
+            signal=signal,
+            category=category,
+            count=count,
+            scale_of_row=zeros[:, 0] + self.scale_of_row[0],
+            is_observed=is_observed,
+        )
+
+    def _same_as(self, table: Table, columns: Sequence[str]) -> Int[np.ndarray, " rows"]:
+        """For each row, one of these trials that has the same labels."""
+        known = split(self.frame, columns)
+        place = rows_among(table.frame, known.keys)
+        if (place < 0).any():
+            raise DataError(
+                f"The fit had only {listing(group_labels(known.keys))} in {listing(columns)}, so "
+                f"it cannot read {table.rows(place < 0)}."
+            )
+        return known.first[place]
 
     @cached_property
     def design(self) -> Design:  # pyright: ignore[reportIncompatibleVariableOverride]
@@ -301,6 +336,13 @@ def _four_slots(
 ) -> tuple[Bool[np.ndarray, "rows 4"], Int[np.ndarray, "rows 4"], Int[np.ndarray, "rows 4"]]:
     each_row = len(counts), 1
     return np.tile(_SLOT_IS_SIGNAL, each_row), np.tile(_SLOT_CATEGORY, each_row), counts
+
+
+def _unanswered_slots(
+    design: pd.DataFrame,
+) -> tuple[Bool[np.ndarray, "rows 4"], Int[np.ndarray, "rows 4"], Int[np.ndarray, "rows 4"]]:
+    zeros = np.zeros(len(design), int)
+    return _four_slots(np.column_stack([design["n_noise"], zeros, design["n_signal"], zeros]))
 
 
 def _stored_scale(form: AnswerColumns, rows: pd.DataFrame) -> Scale:

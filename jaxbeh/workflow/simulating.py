@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from jaxbeh.arguments import checked
@@ -18,12 +19,15 @@ from jaxbeh.results.fit import Fit
 
 
 def simulate(
-    model: Model,
-    parameters: Mapping[str, Any],
-    design: Source | int,
+    model: Model | Fit,
+    parameters: Mapping[str, Any] | Fit | Source | int | None = None,
+    design: Source | int | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Draw the responses for each row of a design.
+
+    `jb.simulate(fit, design)` draws a new experiment from a fit, with new people and items. Each
+    seed has another draw of the parameters, as far as the fit leaves them uncertain.
 
     Parameters
     ----------
@@ -34,7 +38,7 @@ def simulate(
         as `{"speed": 0.5, "accuracy": 1.0}`, with tuples as keys for several predictors; or a
         list, in the order of `cells()`. Or give a parameter's coefficients under their names in
         `summary()`, on the link scale. An estimated `contaminant` is 0 unless it is given,
-        and so are a correlation and `x0`; `rho` is 1.
+        and so are a correlation and `x0`; `rho` is 1. Or give a fit of this model.
     design
         A DataFrame or file with the stimulus and predictor columns, or just a number of trials.
         Signal detection needs any `subject`, and `n_signal` and `n_noise` in place of a stimulus.
@@ -46,16 +50,27 @@ def simulate(
     The design with the model's response and time columns. Times are in seconds. Signal detection
     adds `true_d` and `true_c`, learning `true_state`, and a mixture `true_component`.
     """
+    if isinstance(model, Fit):
+        if parameters is not None and design is not None:
+            raise ModelError("A fit has its own parameters, so write jb.simulate(fit, design).")
+        given: Any = parameters if design is None else design
+        return simulate(model.model, model, given, seed)
     require_model(model, seed)
-    return simulation.simulate(model, true_values(parameters), design, seed)
+    if design is None:
+        raise ModelError("Give a `design`: a table of conditions, or a number of trials.")
+    if not isinstance(parameters, Fit):
+        return simulation.simulate(model, true_values(parameters), design, seed)
+    if parameters.model != model:
+        raise ModelError("That is a fit of another model. Write jb.simulate(fit, design).")
+    return parameters._predict_new(design, 1, np.random.default_rng(seed), is_anew=True)
 
 
 def true_values(parameters: Any) -> dict[str, Any]:
     """The `parameters` of a simulation, checked."""
     if isinstance(parameters, Fit):
         raise ModelError(
-            "`parameters` must be a dict of values, not a fit. To simulate from a fit, use "
-            "fit.predict(repeats=5). For a new design, copy the values from fit.summary()."
+            "`parameters` must be a dict of values, not a fit. Copy the values from "
+            "fit.summary(), or draw experiments with jb.simulate(fit, design)."
         )
     return mapping("parameters", parameters, "{'k': 1.0, 'ndt': 0.3}")
 

@@ -10,19 +10,17 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxbeh.core import ridges
-from jaxbeh.core.estimate import Estimate, Intervals
+from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.notes import WHERE
 from jaxbeh.core.problem import Problem
 from jaxbeh.core.request import Request
-from jaxbeh.design.coefficients import Block
-from jaxbeh.design.links import IDENTITY
 from jaxbeh.design.reported import Reported
 from jaxbeh.errors import listing
 from jaxbeh.inference.engine import group_by_group, unfittable
 from jaxbeh.inference.mle import marginal, maxima
 from jaxbeh.inference.mle.compressed import searcher_of, solved
 from jaxbeh.inference.mle.held import held_by_weak_prior
-from jaxbeh.inference.mle.quantity import Quantity, on_link_scale
+from jaxbeh.inference.mle.quantity import on_link_scale
 from jaxbeh.numerics.trees import take
 
 _MOST_STARTS = 8  # Of more candidates than this, only the likeliest few are searched from.
@@ -147,38 +145,3 @@ def _on_failure(problem: Problem, theta: Float[np.ndarray, " theta"], *, at_pole
         weakest = f"{hints.weakest} at 0" if hints.weakest else "a weak parameter"
         cause = f"the search did not settle. Try fewer terms, or fix {weakest}"
     return f"The fit did not converge{WHERE}: {cause}. Do not use these estimates."
-
-
-def sums_of_cells(
-    problem: Problem,
-    peaks: Float[np.ndarray, "groups peaks theta"],
-    block: Block,
-    weights: Float[np.ndarray, "sums cells"],
-    is_wanted: Bool[np.ndarray, " groups"],
-) -> Float[np.ndarray, "groups sums 3"]:
-    """Weighted sums of a parameter's reported cells in natural units, with profile limits."""
-    link = block.parameter.link
-    linear = problem.coefficients.linear(block, block.matrix.reported()[1])
-    is_used = weights != 0
-    terms = np.argsort(~is_used, axis=1, kind="stable")[:, : is_used.sum(1).max()]
-    quantities = Quantity(
-        linear.rows[terms],
-        linear.offsets[terms],
-        link.scale * np.take_along_axis(weights, terms, 1),
-        np.full(len(terms), link != IDENTITY),
-        np.full(len(terms), link.bounded),
-    )
-    is_unknown = ~problem.estimability.of(linear.rows)
-    wanted = ~(is_unknown @ is_used.T) & is_wanted[:, None]
-
-    def solve(
-        stand_in: Problem, chosen: Bool[np.ndarray, " groups"]
-    ) -> tuple[Intervals, np.ndarray, np.ndarray]:
-        of_chosen = wanted & chosen[:, None]
-        intervals, ends = maxima.intervals_at(searcher_of(stand_in), peaks, quantities, of_chosen)
-        return intervals, peaks, ends
-
-    sums = solved(problem, wanted.any(1), solve)
-    least = np.where((weights >= 0).all(1) & (link.floor == 0), 0, -np.inf)
-    limits = np.stack([sums.estimate, np.maximum(sums.lower, least), sums.upper], axis=-1)
-    return limits if link == IDENTITY else limits + link.floor * weights.sum(1, keepdims=True)

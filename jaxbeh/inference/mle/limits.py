@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float, Int
 
 from jaxbeh.inference.mle.branches import Ends
 from jaxbeh.inference.mle.peaks import Maximum, curvature
-from jaxbeh.inference.mle.quantity import Quantity, value_and_gradient
+from jaxbeh.inference.mle.quantity import Quantity, size_of, value_and_gradient
 from jaxbeh.inference.mle.search import ANCHOR, Point, SearchResult, is_in
 from jaxbeh.inference.mle.searcher import Searcher
 from jaxbeh.inference.progress import Advance
@@ -317,7 +317,7 @@ class LimitSearches:
 
 def _unit(quantity: Quantity, theta: Float[np.ndarray, "n theta"]) -> Float[np.ndarray, " n"]:
     """What each quantity moves by when a parameter changes by a factor of about e."""
-    size, _ = value_and_gradient(quantity._replace(weights=np.abs(quantity.weights)), theta)
+    size = size_of(quantity, theta)
     on_link = np.abs(quantity.rows).max((1, 2))
     return np.where(quantity.natural, np.maximum(size / 4, 0.02), on_link)
 

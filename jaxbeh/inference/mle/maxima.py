@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
@@ -88,7 +89,8 @@ def intervals_at(
     asked = wanted.shape[1]
     # The elements of theta are profiled too, since other limits are checked from theirs.
     elements = on_link_scale(np.eye(size), terms=quantities.weights.shape[1])
-    quantities = Quantity(*map(np.concatenate, zip(quantities, elements, strict=True)))
+    elements = elements._replace(arithmetic=quantities.arithmetic)
+    quantities = jax.tree.map(lambda *parts: np.concatenate(parts), quantities, elements)
     wanted = np.hstack([wanted, np.repeat(wanted.any(1, keepdims=True), size, axis=1)])
 
     result = _empty_profiles(wanted.shape, size)

@@ -1,6 +1,5 @@
 """What a fitted model of choices adds to one of times."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -10,6 +9,9 @@ from jaxbeh.errors import quote
 from jaxbeh.responses.choices.preference import has_like_accumulators
 from jaxbeh.responses.times import kinds
 from jaxbeh.responses.times.fit import TimeFit
+from jaxbeh.results.questions import contrasts
+from jaxbeh.results.questions.contrasts import Columns
+from jaxbeh.results.questions.grid import At
 
 _CAPTIONS = {
     "fit": (
@@ -45,13 +47,14 @@ class ChoiceFit(TimeFit):
     def contrast(
         self,
         quantity: str,
-        between: str,
-        within: str | Sequence[str] | None = None,
+        between: Columns = None,
+        within: Columns = None,
         *,
         average: bool = False,
+        at: At | None = None,
         accumulator: Any = None,
     ) -> pd.DataFrame:
-        """Differences between each pair of levels, as for any `Fit`.
+        """Differences, slopes and interactions, as for any `Fit`.
 
         A parameter that follows `match`, `accumulator` or a `per_option` variable has a row for
         each of their levels.
@@ -62,7 +65,9 @@ class ChoiceFit(TimeFit):
             `"average"` gives the mean over those levels. One level, such as `True` for the
             matching accumulator, gives only its rows.
         """
-        return self._contrast(quantity, between, within, average=average, accumulator=accumulator)
+        return contrasts.contrast(
+            self, quantity, between, within, average=average, at=at, accumulator=accumulator
+        )
 
     def _predictive_captions(self) -> dict[str, str]:
         captions = dict(_CAPTIONS)

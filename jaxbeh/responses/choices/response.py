@@ -167,7 +167,7 @@ class ChoiceAndTime(Time):
 
     def usable(self, model: Model, table: Table) -> Table:
         self._require_unambiguous(model, table)
-        table = reading.without_codes(self, self._with_inputs(table))
+        table = reading.without_codes(self, self.with_inputs(table))
         table = unanswered.with_go(self, unanswered.without_codes(self, table))
         table = reading.usable_times(self, table)
         lacks_choice = self.has_no_choice(table.frame) & timing_of(self, table.frame).answered
@@ -199,7 +199,7 @@ class ChoiceAndTime(Time):
         found = labels.in_design(self, model, design.frame, given)
         if self.stimulus:
             labels.check_stimuli(self.stimulus, design, found)
-        design, gaps = options.typed(self, model, self._with_inputs(design), found)
+        design, gaps = options.typed(self, model, self.with_inputs(design), found)
         if gaps.any():
             raise DataError(
                 f"The design lacks a value for an option on offer in {design.rows(gaps)}."

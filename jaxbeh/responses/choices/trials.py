@@ -12,10 +12,11 @@ from jaxbeh.arguments import names
 from jaxbeh.core.model import Model
 from jaxbeh.data.accuracy import written_as
 from jaxbeh.data.labels import positions
+from jaxbeh.data.table import Table
 from jaxbeh.design.rows import Design
 from jaxbeh.errors import DataError, listing
-from jaxbeh.responses.choices.labels import silent_option, winners
-from jaxbeh.responses.choices.options import on_offer
+from jaxbeh.responses.choices.labels import check_stimuli, silent_option, winners
+from jaxbeh.responses.choices.options import on_offer, typed
 from jaxbeh.responses.times.cuts import Cuts
 from jaxbeh.responses.times.timing import Seconds
 from jaxbeh.responses.times.trials import TimedTrials
@@ -52,6 +53,23 @@ class ChoiceTrials(TimedTrials):
     def subset(self, rows: Int[np.ndarray, " some"]) -> Self:
         frame = self.frame.iloc[rows]
         return type(self)(self.model, frame, self.by, self.labels, cuts=self._cuts_of(rows))
+
+    def _of_rows(self, frame: pd.DataFrame, is_observed: bool) -> Self:
+        return type(self)(self.model, frame, self.by, self.labels, is_observed=is_observed)
+
+    def usable_like(self, table: Table, *, is_observed: bool) -> Table:
+        response = self.choosing
+        table = super().usable_like(table, is_observed=is_observed)
+        table, gaps = typed(response, self.model, table, self.labels)
+        table = table.drop(gaps, "with no value for an option that was on offer")
+        if response.stimulus:
+            table = check_stimuli(response.stimulus, table, self.labels)
+        if not is_observed:
+            return table
+        other = self._of_rows(table.frame, is_observed)
+        is_offered = (other.won >= 0) & other.offered[np.arange(len(other.won)), other.won]
+        reason = f"whose {response.answer!r} is no option on offer, of {listing(self.labels)}"
+        return table.drop(other.timing.answered & ~is_offered, reason)
 
     @cached_property
     def won(self) -> Int[np.ndarray, " trials"]:

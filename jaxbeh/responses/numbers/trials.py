@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import equinox as eqx
 import jax
@@ -18,6 +18,7 @@ from jaxbeh.core.likelihood import Likelihood
 from jaxbeh.core.model import Model
 from jaxbeh.core.trials import Chunk, Layout, Scores, Trials, Values, signatures_of
 from jaxbeh.data.groups import Groups, split
+from jaxbeh.data.table import Table
 from jaxbeh.design.rows import Design
 from jaxbeh.errors import ModelError, listing
 from jaxbeh.numerics import precision
@@ -54,6 +55,13 @@ class NumberTrials(Trials):
 
     def subset(self, rows: Int[np.ndarray, " some"]) -> Self:
         return type(self)(self.model, self.frame.iloc[rows], ())
+
+    def like(self, table: Table, *, is_observed: bool) -> Self:
+        if not self.are_independent:
+            raise ModelError("Its likelihood reads earlier trials, so it takes no new rows.")
+        if is_observed:
+            return type(self)(self.model, table.frame, self._by)
+        return cast(Self, self.model.response.planned_trials(self.model, table, {}))
 
     def _columns(self, arguments: Sequence[str]) -> dict[str, Float[np.ndarray, " trials"]]:
         columns = self.model.response.columns_by_argument

@@ -182,9 +182,9 @@ class Time(Response):
         )
 
     def usable(self, model: Model, table: Table) -> Table:
-        return reading.usable_times(self, reading.without_codes(self, self._with_inputs(table)))
+        return reading.usable_times(self, reading.without_codes(self, self.with_inputs(table)))
 
-    def _with_inputs(self, table: Table) -> Table:
+    def with_inputs(self, table: Table) -> Table:
         for name in self.inputs.values():
             table = table.assign(name, accuracy.scores_or_numbers(table, name))
         return table
@@ -209,7 +209,7 @@ class Time(Response):
         return TimedTrials(model, stored["data"], by, cuts=stored_cuts(stored))
 
     def planned_trials(self, model: Model, design: Table, given: Mapping[str, Any]) -> TimedTrials:
-        return TimedTrials(model, self._with_inputs(design).frame, (), is_observed=False)
+        return TimedTrials(model, self.with_inputs(design).frame, (), is_observed=False)
 
     def fit_type(self) -> type[Any]:
         from jaxbeh.responses.times.fit import TimeFit

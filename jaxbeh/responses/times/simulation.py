@@ -42,7 +42,7 @@ def draw(
     """
     low, high = (end[rows] for end in trials.window)
     deadline = deadlines(trials.response, trials.frame)[rows]
-    if contaminant is None and trials.is_observed:
+    if contaminant is None and trials.knows_contaminant:
         contaminant = trials.contaminant
     chosen = np.full(len(rows), -1)
     rt = np.full(len(rows), np.nan)

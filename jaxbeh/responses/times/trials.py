@@ -21,13 +21,16 @@ from jaxbeh.core.trials import (
     signatures_of,
     too_few,
 )
-from jaxbeh.data.groups import Groups, split
+from jaxbeh.data.groups import Groups, sorted_within, split
+from jaxbeh.data.labels import rows_among
+from jaxbeh.data.table import Table
 from jaxbeh.design.rows import Design
+from jaxbeh.errors import DataError
 from jaxbeh.responses.times import layout, probe, simulation
 from jaxbeh.responses.times.contaminant import ContaminantTimes, HalfCauchy
 from jaxbeh.responses.times.cuts import Cuts
 from jaxbeh.responses.times.starts import starting_values, usual_decision_times
-from jaxbeh.responses.times.timing import Seconds, Timing, timing_of
+from jaxbeh.responses.times.timing import Seconds, Timing, deadlines, timing_of
 
 if TYPE_CHECKING:
     from jaxbeh.responses.times.response import Time
@@ -57,6 +60,7 @@ class TimedTrials(Trials):
         self.by = by
         self.cuts = cuts
         self.is_observed = is_observed
+        self.knows_contaminant = is_observed  # Otherwise it is made to suit the times drawn.
         self.design = Design(frame)
         self.onset = "ndt" if "ndt" in model.declared else None
 
@@ -65,6 +69,36 @@ class TimedTrials(Trials):
 
     def _cuts_of(self, rows: Int[np.ndarray, " some"]) -> Cuts | None:
         return None if self.cuts is None else self.cuts.take(rows)
+
+    def usable_like(self, table: Table, *, is_observed: bool) -> Table:
+        if is_observed:
+            return table
+        deadline = deadlines(self.response, table.frame)
+        is_far = np.isfinite(deadline) & (deadline > 100 * np.nanmax(self.rt))
+        if is_far.any():
+            raise DataError(
+                f"A design's deadlines are in seconds, and {deadline[is_far][0]:g} looks like "
+                f"milliseconds ({table.rows(is_far)})."
+            )
+        return self.response.with_inputs(table)
+
+    def like(self, table: Table, *, is_observed: bool) -> Self:
+        other = self._of_rows(table.frame, is_observed)
+        other.contaminant = self.contaminant.take(self._examples_of(table.frame))
+        other.knows_contaminant = True
+        return other
+
+    def _of_rows(self, frame: pd.DataFrame, is_observed: bool) -> Self:
+        return type(self)(self.model, frame, self.by, is_observed=is_observed)
+
+    def _examples_of(self, frame: pd.DataFrame) -> Int[np.ndarray, " rows"]:
+        """For each row, a trial of the same person, or else of a typical one in its group."""
+        groups = split(self.frame, self.by)
+        medians = pd.Series(self.rt).groupby(self.people.codes).transform("median").to_numpy()
+        middles = np.cumsum(groups.sizes) - 1 - groups.sizes // 2
+        typical = sorted_within(groups.codes, medians)[middles][rows_among(frame, groups.keys)]
+        person = rows_among(frame, self.people.keys)
+        return np.where(person < 0, typical, self.people.first[person])
 
     # What was observed.
 

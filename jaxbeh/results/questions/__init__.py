@@ -1,0 +1,1 @@
+"""What a user can ask of a fit: any quantity, in any condition, and how it differs."""
