@@ -96,7 +96,7 @@ def test_it_is_fitted_plotted_saved_and_loaded(tmp_path):
     assert np.all(
         np.abs(cells["estimate"] - [2, 0.4, 0.6, 0.25, 0.02]) < cells["upper"] - cells["lower"]
     )
-    assert set(fit.captions()) == {"fit", "quantiles", "cdf", "estimates"}
+    assert set(fit.captions()) == {"fit", "quantiles", "cdf", "delta", "estimates"}
     assert "deadline=1.1" in fit.code()
     fit.save(tmp_path / "fit.nc")
     jb.load(tmp_path / "fit.nc").report(tmp_path / "bare.html")
