@@ -60,6 +60,7 @@ nav:
       - formulas.md
       - results.md
       - questions.md
+      - comparing.md
       - plots.md
       - command-line.md
       - planning.md

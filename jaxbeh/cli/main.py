@@ -9,6 +9,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from jaxbeh.catalogue import MODELS
 from jaxbeh.cli import models, planning, process, questions
+from jaxbeh.cli.compare import compare
 from jaxbeh.cli.custom import CustomFlags
 from jaxbeh.cli.flags import Files, TimedReading, listed
 from jaxbeh.cli.plot import plot
@@ -40,7 +41,7 @@ for _flags in (*_FLAGS, CustomFlags):
     planning.add_power(_flags)
 app.command(planning.recover)
 app.command(planning.power)
-for _question in (*questions.COMMANDS, plot):
+for _question in (*questions.COMMANDS, plot, compare):
     app.command(_question)
 
 

@@ -9,9 +9,13 @@ from collections.abc import Sequence
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _ARGUMENT = re.compile(
     r"(?<![\w-])(rt_unit|negative_rt|encoding|decimal|method|rt|variance|family|by|subject"
-    r"|accumulator|priors)='([\w.,-]+)'"
+    r"|accumulator|priors|leave_out)='([\w.,-]+)'"
 )
-_FLAGS = {"pool=True": "--pool", "truncation=None": "--truncation none"}
+_FLAGS = {
+    "pool=True": "--pool",
+    "truncation=None": "--truncation none",
+    "evidence=True": "--evidence",
+}
 
 
 def as_flags(message: str) -> str:

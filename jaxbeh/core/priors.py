@@ -3,10 +3,18 @@
 import math
 from typing import Any
 
+import numpy as np
 import numpyro.distributions as dist
 
+from jaxbeh.core.likelihood import Likelihood, TimeSummary
 from jaxbeh.design.links import IDENTITY, Link
 from jaxbeh.design.parameter import Parameter
+
+# The task that reference priors suit, in seconds.
+REFERENCE_MEDIAN = 0.6
+_REFERENCE_NDT = 0.2
+_REFERENCE_SPREAD = 0.2
+_REFERENCE_VARIETY = 0.25
 
 
 def default_prior(parameter: Parameter, link: Link, usual: float, *, of_population: bool) -> Any:
@@ -32,3 +40,18 @@ def default_prior(parameter: Parameter, link: Link, usual: float, *, of_populati
     if declared_range.bounded:
         return dist.Uniform(declared_range.floor, declared_range.ceiling)
     return dist.LogNormal(math.log(abs(usual)), 1.0)
+
+
+def reference_values(likelihood: Likelihood) -> dict[str, float]:
+    """Its `starts` for the times of a usual task, whatever the data. They are round, to print."""
+    assert likelihood.starts is not None
+    values = {"ndt": _REFERENCE_NDT} if "ndt" in likelihood.declared else {}
+    decision = REFERENCE_MEDIAN - values.get("ndt", 0)
+    times = TimeSummary(*np.reshape([decision, _REFERENCE_SPREAD, _REFERENCE_VARIETY], (3, 1, 1)))
+    values |= {name: float(np.ravel(x)[0]) for name, x in likelihood.starts(times).items()}
+    return {
+        name: math.exp(round(math.log(values[name]), 1))
+        if parameter.range == Link()
+        else float(f"{values[name]:.2g}")
+        for name, parameter in likelihood.declared.items()
+    }

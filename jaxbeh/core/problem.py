@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Int, Shaped
+from jaxtyping import Bool, Float, Int, Shaped, UInt64
 
 from jaxbeh.core import weak_prior
 from jaxbeh.core.compiled import scoring
@@ -67,6 +67,7 @@ class Problem:
     # With group effects: whether NUTS begins at Laplace's mode. Otherwise it settles the guesses of
     # `hierarchy` and the mode of `theta` in turn, which is quicker where those guesses are good.
     samples_from_laplace = True
+    has_reference_priors = False  # See `with_reference_priors`.
 
     def __init__(
         self,
@@ -128,6 +129,16 @@ class Problem:
         predictors = frame[list(self.model.predictors)]
         is_constant = predictors.groupby(people.codes).nunique().max() <= 1
         return predictors.loc[:, is_constant & (predictors.nunique() > 1)].iloc[people.first]
+
+    @property
+    def person_signatures(self) -> UInt64[np.ndarray, " people"]:
+        """With group effects: equal for people with the same outcomes, under any model."""
+        people = self.structure.factors[0].levels
+        return summed_signatures(self.trials.signatures, self._whose(people), len(people))
+
+    def _whose(self, people: Groups) -> Int[np.ndarray, " observations"]:
+        """The person of each of the trials' `signatures`."""
+        return people.codes[:: self.trials.design.options]
 
     @property
     def compares_people(self) -> bool:
@@ -325,7 +336,11 @@ class Problem:
     def usual_values(self, group: int) -> dict[str, float]:
         """The most ordinary starting value of each parameter."""
         chosen = slice(None) if self.structure.factors else group
-        return {name: float(np.median(x[chosen, 0])) for name, x in self.natural_starts.items()}
+        values = {name: float(np.median(x[chosen, 0])) for name, x in self.natural_starts.items()}
+        if self.has_reference_priors:
+            links = {name: block.parameter.link for name, block in self.structure.blocks.items()}
+            values |= {name: float(links[name].inside(x)) for name, x in self._references.items()}
+        return values
 
     @cached_property
     def usual_sds(self) -> dict[str, float]:
@@ -353,6 +368,20 @@ class Problem:
     def program(self, group: int) -> "Program | None":
         """What NUTS is to sample, if not the log likelihood under `priors`."""
         return None
+
+    def with_reference_priors(self) -> Self:
+        """The same, but that no default prior depends on the outcomes, as an evidence requires."""
+        problem = copy.copy(self)
+        problem.has_reference_priors = True
+        vars(problem).pop("usual_sds", None)
+        return problem
+
+    @property
+    def _references(self) -> dict[str, float]:
+        """In place of those `usual_values` that the outcomes set."""
+        from jaxbeh.core.priors import reference_values
+
+        return reference_values(self.model.likelihood) if self.model.likelihood.starts else {}
 
     def default_priors(self, group: int) -> dict[str, "Stated"]:
         """For each parameter's natural value, and for the SDs and correlations of effects."""
@@ -397,6 +426,15 @@ class Problem:
             name: usual[name] * (_KNEE_OF_ONSET if name == self.trials.onset else _KNEE)
             for name in self.model.likelihood.declared
         }
+
+
+def summed_signatures(
+    signatures: UInt64[np.ndarray, " n"], owners: Int[np.ndarray, " n"], count: int
+) -> UInt64[np.ndarray, " count"]:
+    """One for each owner, whatever the order of their own."""
+    sums = np.zeros(count, np.uint64)
+    np.add.at(sums, owners, signatures)
+    return sums
 
 
 def _certain_unless(

@@ -6,6 +6,7 @@ coefficient that has no prior of its own. So it does not depend on contrasts or 
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import equinox as eqx
@@ -16,17 +17,20 @@ import numpyro
 from jaxtyping import Array, Bool, Float
 from numpyro.distributions import ImproperUniform, constraints
 
+from jaxbeh import programs
 from jaxbeh.design.balanced import balanced_conditions, real_conditions
 from jaxbeh.design.coefficients import Block, Coefficients, Linear
-from jaxbeh.design.distributions import HalfT
+from jaxbeh.design.distributions import HalfT, log_mass_within, support_of
 from jaxbeh.design.effects import PartialCorrelation
 from jaxbeh.design.links import IDENTITY, Link
 from jaxbeh.design.priors import require_free
 from jaxbeh.errors import ModelError
+from jaxbeh.numerics.batches import in_batches
 from jaxbeh.programs.distributions import packed, unpacked
 
 _MOST_BATCHES = 100
 _LEAST_BATCH = 1000
+_BATCH = 1024  # Of points whose density is wanted.
 # Priors whose numbers may differ from value to value.
 _ELEMENTWISE = (HalfT, PartialCorrelation)
 _POSITIVE = (0, math.inf)
@@ -89,18 +93,16 @@ class _Site(eqx.Module):
         low, high = self.bounds
         return low == -math.inf and high < math.inf
 
-    def unconstrained(self, linear: Float[np.ndarray, " size"]) -> Float[np.ndarray, " size"]:
-        """Where NumPyro has these values, or 0 for one that the prior rules out."""
+    def unconstrained(self, linear: Float[np.ndarray, "*n size"]) -> Float[np.ndarray, "*n size"]:
+        """Where NumPyro has these values. It is not finite for one that the prior rules out."""
         low, high = self.bounds
         value = self.link.inverse(linear)
         with np.errstate(invalid="ignore", divide="ignore"):
             if self.knee is not None:
-                x = value / self.knee + np.log(-np.expm1(-value / self.knee))
-            elif self._has_only_a_ceiling:
-                x = np.log(high - value)
-            else:
-                x = Link(high, low).forward(value)
-        return np.nan_to_num(x, posinf=0, neginf=0)
+                return value / self.knee + np.log(-np.expm1(-value / self.knee))
+            if self._has_only_a_ceiling:
+                return np.log(high - value)
+            return Link(high, low).forward(value)
 
     def constrained(self, x: Float[np.ndarray, "*n size"]) -> Float[np.ndarray, "*n size"]:
         """The inverse of `unconstrained`."""
@@ -112,6 +114,17 @@ class _Site(eqx.Module):
         else:
             value = Link(high, low).inverse(x)
         return self.link.forward(value)
+
+    def log_slopes(self, x: Float[np.ndarray, "n size"]) -> Float[np.ndarray, "n size"]:
+        """Of `constrained`."""
+        low, high = self.bounds
+        if self.knee is not None:
+            of_value = np.log(self.knee) - np.logaddexp(0, -x)
+        elif self._has_only_a_ceiling:
+            of_value = x
+        else:
+            of_value = np.log(Link(high, low).slope(x))
+        return of_value - np.log(self.link.slope(self.constrained(x)))
 
     def draw(self, count: int, generator: np.random.Generator) -> Float[np.ndarray, "count size"]:
         """Link-scale values from the prior, within its link's range."""
@@ -188,15 +201,56 @@ class SampledPriors(eqx.Module):
 
     def unconstrained(self, theta: Float[np.ndarray, " theta"]) -> dict[str, np.ndarray]:
         """Each site's values, under its name."""
-        linear = np.linalg.solve(self.to_theta.rows, theta - self.to_theta.offsets)
-        values = [site.unconstrained(part) for site, part in self._by_site(linear)]
-        return {f"prior {i}": value for i, value in enumerate(values)}
+        position = np.nan_to_num(self.positions(theta), posinf=0, neginf=0)
+        return {f"prior {i}": part for i, (_, part) in enumerate(self._by_site(position))}
+
+    def positions(self, theta: Float[np.ndarray, "*n theta"]) -> Float[np.ndarray, "*n theta"]:
+        """The inverse of `constrained`. It is not finite where the priors rule `theta` out."""
+        return np.hstack([site.unconstrained(part) for site, part in self._linear(theta)])
+
+    def log_jacobian(self, x: Float[np.ndarray, "n theta"]) -> Float[np.ndarray, " n"]:
+        """Of `constrained`."""
+        of_sites = sum(site.log_slopes(part).sum(1) for site, part in self._by_site(x))
+        return of_sites + np.linalg.slogdet(self.to_theta.rows)[1]
+
+    def log_density(self, theta: Float[np.ndarray, "n theta"]) -> Float[np.ndarray, " n"]:
+        """Of `theta`, up to the constant `log_mass`."""
+        total = np.full(len(theta), -np.linalg.slogdet(self.to_theta.rows)[1])
+        values = []
+        for site, linear in self._linear(theta):
+            low, high = site.bounds
+            values.append(site.link.inverse(linear))
+            is_inside = (values[-1] > low) & (values[-1] < high)
+            total += np.where(is_inside, np.log(site.link.slope(linear)), -np.inf).sum(1)
+        packed_priors = [site.prior for site in self.sites]
+        of_values = in_batches(partial(_log_prob, packed_priors), values, _BATCH)
+        return np.where(np.isfinite(total), total + of_values, -np.inf)
+
+    def log_mass(self, generator: np.random.Generator) -> float:
+        """Of `log_density`. A prior that reaches beyond its parameter's range has less than 1."""
+        return sum(
+            log_mass_within(x.parameters, unpacked(x.prior), x.bounds, generator)
+            for x in self.sites
+        )
+
+    def _linear(
+        self, theta: Float[np.ndarray, "*n theta"]
+    ) -> Iterator[tuple[_Site, Float[np.ndarray, "*n size"]]]:
+        """Each site's link-scale values."""
+        rows, offsets = self.to_theta
+        return self._by_site(np.linalg.solve(rows, (theta - offsets).T).T)
 
     def _by_site(
         self, values: Float[np.ndarray, "*n theta"]
     ) -> Iterator[tuple[_Site, Float[np.ndarray, "*n size"]]]:
         ends = np.cumsum([site.size for site in self.sites])
         return zip(self.sites, np.split(values, ends[:-1], axis=-1), strict=True)
+
+
+@programs.jit
+def _log_prob(priors: list[Any], values: list[Float[Any, "n _"]]) -> Float[Array, " n"]:
+    pairs = zip(priors, values, strict=True)
+    return jnp.hstack([unpacked(prior).log_prob(value) for prior, value in pairs]).sum(1)
 
 
 class _WithPrior(NamedTuple):
@@ -235,9 +289,9 @@ def _with_priors(
 
 
 def _bounds(name: str, distribution: Any, limits: Link) -> tuple[float, float]:
-    support = getattr(distribution, "support", None)
-    low = max(limits.floor, float(getattr(support, "lower_bound", -math.inf)))
-    high = min(limits.ceiling, float(getattr(support, "upper_bound", math.inf)))
+    least, most = support_of(distribution)
+    low = max(limits.floor, least)
+    high = min(limits.ceiling, most)
     if low >= high:
         raise ModelError(f"The prior on {name!r} allows none of the values that it can take.")
     return low, high

@@ -76,7 +76,9 @@ def on_compressed_trials(engine: GroupEngine) -> GroupEngine:
             stand_in = problem.compressed(fineness, chosen)
             estimate = replace(engine(stand_in, group, generator, advance), problem=problem)
             log_likelihood, p_contaminant, at_draws = scored(estimate)
-            if stand_in is problem or agrees_at_draws(_at_draws(stand_in, estimate), at_draws):
+            if stand_in is problem or agrees_at_draws(
+                log_likelihood_at_draws(stand_in, estimate), at_draws
+            ):
                 return replace(estimate, log_likelihood=log_likelihood, p_contaminant=p_contaminant)
             advance = share_of(advance, 0)
         raise AssertionError("The last attempt is on all the trials.")
@@ -91,7 +93,7 @@ def agrees_at_draws(
         return exact is not None and bool(np.std(compressed - exact) < precision.pick(*_TOLERANCE))
 
 
-def _at_draws(stand_in: Problem, estimate: Estimate) -> Float[np.ndarray, " draws"]:
+def log_likelihood_at_draws(stand_in: Problem, estimate: Estimate) -> Float[np.ndarray, " draws"]:
     """The compressed log likelihood, at the draws that `scored` takes."""
     chosen = some_draws(estimate)
     theta = estimate.theta[chosen]

@@ -7,6 +7,7 @@ from jaxbeh.errors import ModelError, suggest
 from jaxbeh.inference.engine import Engine
 
 SHARED = ("mle", "nuts", "laplace")
+POSTERIORS = ("nuts", "laplace")  # The methods that draw from one.
 _MAXIMA = ("mle", "em", "moments")  # The methods that need no prior.
 
 

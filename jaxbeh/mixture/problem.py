@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from jaxbeh.design.sampled_priors import SampledPriors
 
 _MOST_STARTS = 4
+_REFERENCE_SPREADS = {False: 0.3, True: 0.5}  # In seconds, and in their logarithm.
 
 
 class MixtureProblem(Problem):
@@ -169,22 +170,40 @@ class MixtureProblem(Problem):
         return FirstGuess(theta[None], np.zeros((len(people.levels), len(people.effects))))
 
     def usual_sd(self, name: str) -> float:
-        return self.sample.spread / 2 if kind_of(name) == "mean" else super().usual_sd(name)
+        return self._spread / 2 if kind_of(name) == "mean" else super().usual_sd(name)
 
     # Its priors. NumPyro is slow to import, and a maximum needs none of this.
+
+    @property
+    def _spread(self) -> float:
+        """The SD of the times, or of their logarithms, that the priors are to suit."""
+        if self.has_reference_priors:
+            return _REFERENCE_SPREADS[self.model.is_logged]
+        return self.sample.spread
+
+    @property
+    def _references(self) -> dict[str, float]:
+        from jaxbeh.core.priors import REFERENCE_MEDIAN
+
+        mean = np.log(REFERENCE_MEDIAN) if self.model.is_logged else REFERENCE_MEDIAN
+        by_kind = {"weight": 0.5, "mean": mean, "sd": self._spread / 2, "contaminant": 0.02}
+        return {name: by_kind[kind_of(name)] for name in self.model.declared}
 
     def default_priors(self, group: int) -> dict[str, "Stated"]:
         from jaxbeh.design import stated
         from jaxbeh.mixture.priors import default_priors
 
-        priors = default_priors(self.model, self.peaks.components.means[:, 0], self.sample.spread)
+        means = None if self.has_reference_priors else self.peaks.components.means[:, 0]
+        priors = default_priors(self.model, means, self._spread)
         of_effects = stated.spread_priors(self.structure.factors, self.usual_sds)
         return {name: stated.stated(prior) for name, prior in priors.items()} | of_effects
 
     def priors(self, group: int) -> "SampledPriors":
         from jaxbeh.mixture.priors import OrderedPriors
 
-        return OrderedPriors.of(super().priors(group), self.structure, self.sample.spread)
+        # No sampler meets the wall of reference priors, so it can be hard.
+        spread = 0.0 if self.has_reference_priors else self.sample.spread
+        return OrderedPriors.of(super().priors(group), self.structure, spread)
 
 
 class SearchedProblem(MixtureProblem):

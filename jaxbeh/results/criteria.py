@@ -4,15 +4,24 @@ The formulas are those of Vehtari, Gelman and Gabry (2017), Statistics and Compu
 They work on many observations at once, where ArviZ takes one at a time.
 """
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import NamedTuple
 
 import numpy as np
-import scipy.special
 from jaxtyping import Float, Int, UInt64
+
+from jaxbeh.core.draws import Draws
+from jaxbeh.numerics.pareto import smooth_tail
 
 _LEAST_DRAWS = 1000
 _MOST_EVALUATIONS = 10**8
+_MOST_FOR_EFFICIENCY = 512  # Quantities.
+
+PERSON = "a person, with their effects integrated out, so the criteria predict new people"
+
+_is_thinned = ContextVar("thinning", default=True)
 
 
 class Observations(NamedTuple):
@@ -28,6 +37,7 @@ class Observations(NamedTuple):
     at_estimate: float  # The log likelihood of them all.
     objection: str = ""  # Why the fit cannot be ranked by these observations, if it cannot.
     unscored: int = 0  # How many of them the likelihood takes as given.
+    are_rows: bool = True  # Whether they are the rows of the fit's data, in order.
 
     @property
     def scored(self) -> int:
@@ -47,15 +57,41 @@ class Pointwise(NamedTuple):
 def evenly(draws: int, cost: int) -> slice:
     """The draws to score, where each costs `cost` evaluations: fewer if that is many."""
     thinning = min(draws // _LEAST_DRAWS, draws * cost // _MOST_EVALUATIONS)
-    return slice(None, None, max(1, thinning))
+    return slice(None, None, max(1, thinning) if _is_thinned.get() else 1)
 
 
-def pointwise(log_likelihood: Float[np.ndarray, "n draws"]) -> Pointwise:
+@contextlib.contextmanager
+def at_every_draw() -> Iterator[None]:
+    """`Observations.pieces` that are read within this are not thinned."""
+    token = _is_thinned.set(False)
+    try:
+        yield
+    finally:
+        _is_thinned.reset(token)
+
+
+def effective_draws(groups: Sequence[Draws]) -> float:
+    """The mean effective sample size of a sampler's quantities. Other draws are independent."""
+    from jaxbeh.inference.nuts.convergence import effective_size
+
+    sampled = [draws for draws in groups if draws.statistics]
+    if not sampled:
+        return np.inf
+    series = [x for draws in sampled for x in draws.population.values()]
+    effects = (x.values for draws in sampled for x in draws.effects.values())
+    series += [of_level for values in effects for of_level in np.moveaxis(values, 2, 0)]
+    some = np.array(series[:: -(-len(series) // _MOST_FOR_EFFICIENCY)])
+    half = some.shape[2] // 2
+    split = np.concatenate([some[..., :half], some[..., -half:]], axis=1)
+    return float(effective_size(split[np.ptp(split, axis=(1, 2)) > 0]).mean())
+
+
+def pointwise(log_likelihood: Float[np.ndarray, "n draws"], efficiency: float = 1.0) -> Pointwise:
     descending = -np.sort(-log_likelihood)
     fitted = _log_sum_exp(descending) - np.log(descending.shape[1])
     # Leaving an observation out weights each draw by its inverse likelihood.
     log_weights = descending[:, -1:] - descending
-    pareto_k = _smooth_tail(log_weights)
+    pareto_k = smooth_tail(log_weights, efficiency)
     return Pointwise(
         loo=_log_sum_exp(log_weights + descending) - _log_sum_exp(log_weights),
         waic=fitted - descending.var(1, ddof=1),
@@ -65,42 +101,25 @@ def pointwise(log_likelihood: Float[np.ndarray, "n draws"]) -> Pointwise:
     )
 
 
-def _smooth_tail(log_weights: Float[np.ndarray, "n draws"]) -> Float[np.ndarray, " n"]:
-    """Pareto smoothing, in place, of log weights that ascend to 0. Returns the Pareto k."""
-    draws = log_weights.shape[1]
-    tail = int(np.ceil(min(draws / 5, 3 * np.sqrt(draws))))
-    cutoff = np.exp(log_weights[:, -tail - 1 : -tail])
-    with np.errstate(all="ignore"):
-        k, scale = _fit_pareto(np.exp(log_weights[:, -tail:]) - cutoff)
-        probabilities = (np.arange(tail) + 0.5) / tail
-        excess = scale[:, None] * np.expm1(-k[:, None] * np.log1p(-probabilities)) / k[:, None]
-        smoothed = np.minimum(np.log(cutoff + excess), 0)
-    usable = np.isfinite(smoothed).all(1)
-    log_weights[usable, -tail:] = smoothed[usable]
-    # A tail that cannot be fitted is harmless if its weights are much alike.
-    is_flat = log_weights[:, -tail - 1] > -1
-    return np.where(usable, k, np.where(is_flat, 0, np.inf))
+def weighted_pointwise(
+    log_likelihood: Float[np.ndarray, "n draws"], log_weights: Float[np.ndarray, " draws"]
+) -> Pointwise:
+    """For independent draws, which these weights make a sample of the posterior."""
+    log_weights = log_weights - np.logaddexp.reduce(log_weights)
+    weights = np.exp(log_weights)
+    fitted = _log_sum_exp(log_weights + log_likelihood)
+    mean = log_likelihood @ weights
+    variance = (log_likelihood - mean[:, None]) ** 2 @ weights
+
+    order = np.argsort(log_weights - log_likelihood)
+    left_out = np.take_along_axis(log_weights - log_likelihood, order, 1)
+    largest = left_out[:, -1:].copy()
+    left_out -= largest
+    pareto_k = smooth_tail(left_out)
+    # Weighted again by the likelihood, the draws give the whole posterior, whose weight is 1.
+    return Pointwise(-_log_sum_exp(left_out + largest), fitted - variance, fitted, mean, pareto_k)
 
 
 def _log_sum_exp(values: Float[np.ndarray, "n draws"]) -> Float[np.ndarray, " n"]:
     top = values.max(1)
     return top + np.log(np.exp(values - top[:, None]).sum(1))
-
-
-def _fit_pareto(
-    excess: Float[np.ndarray, "n tail"],
-) -> tuple[Float[np.ndarray, " n"], Float[np.ndarray, " n"]]:
-    """The shape and scale for each sorted row (Zhang and Stephens 2009), with a weak prior.
-
-    Their parameter `b` is minus the shape over the scale. It is averaged over a grid.
-    """
-    n = excess.shape[1]
-    points = 30 + int(np.sqrt(n))
-    steps = 1 - np.sqrt(points / (np.arange(points) + 0.5))
-    lower_quartile = excess[:, [int(n / 4 + 0.5) - 1]]
-    grid = 1 / excess[:, -1:] + steps / (3 * lower_quartile)
-    shapes = np.stack([np.log(1 - b[:, None] * excess).mean(1) for b in grid.T], axis=1)
-    log_likelihood = n * (np.log(-grid / shapes) - shapes - 1)
-    b = (grid * scipy.special.softmax(log_likelihood, axis=1)).sum(1)
-    shape = np.log1p(-b[:, None] * excess).mean(1)
-    return (n * shape + 5) / (n + 10), -shape / b

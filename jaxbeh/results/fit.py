@@ -320,6 +320,23 @@ class Fit(abc.ABC):
     def observations(self, *, by_trial: bool = False) -> Observations:
         """What `jb.compare` scores: trials, or people unless it asks `by_trial`."""
 
+    def evidence(self) -> pd.DataFrame:
+        """The log of the marginal likelihood, from which Bayes factors follow.
+
+        It is by bridge sampling for `"nuts"`, and by importance sampling for `"laplace"`. Your own
+        priors are kept. A default one that is centred on the data gives way to one that is not.
+        To set models against each other use `jb.compare`, which also gives them the same cuts.
+
+        Returns
+        -------
+        A row per `by` group: `log_evidence`, its Monte Carlo error `se`, and whether the two are
+        `reliable`. `attrs["notes"]` states the priors.
+        """
+        from jaxbeh.results import evidence  # Here, since NumPyro is slow to import.
+
+        fit = evidence.with_evidence(self)
+        return evidence.evidence_table(fit, evidence.evidences_of(fit))
+
     @checked
     def plot(
         self,
@@ -417,9 +434,22 @@ class Fit(abc.ABC):
 
         return for_notebook(self)
 
-    def to_datatree(self) -> "xr.DataTree":
-        """The whole fit as a tree: a node per table, and any draws in ArviZ's layout."""
-        return self._tree()
+    @checked
+    def to_datatree(
+        self, *, log_likelihood: bool = False, predictive: bool = False
+    ) -> "xr.DataTree":
+        """The whole fit as a tree: a node per table, and any draws in ArviZ's layout.
+
+        Parameters
+        ----------
+        log_likelihood
+            Add that of each observation at each draw, which ArviZ's `loo` and `compare` need.
+        predictive
+            Add `posterior_predictive` and `observed_data`, which its predictive plots need.
+        """
+        from jaxbeh.results.arviz_groups import with_groups
+
+        return with_groups(self._tree(), self, log_likelihood=log_likelihood, predictive=predictive)
 
     def _tree(self) -> "xr.DataTree":
         from jaxbeh.results import storage

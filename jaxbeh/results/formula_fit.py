@@ -25,6 +25,7 @@ from jaxbeh.data.reading import Source
 from jaxbeh.design.values import with_repeats
 from jaxbeh.errors import ModelError, listing
 from jaxbeh.inference.engine import scored
+from jaxbeh.inference.methods import POSTERIORS
 from jaxbeh.results import methods, notes, tables
 from jaxbeh.results.criteria import Observations, evenly
 from jaxbeh.results.fit import Fit
@@ -209,10 +210,10 @@ class FormulaFit(Fit):
                 )
 
     def observations(self, *, by_trial: bool = False) -> Observations:
-        if self.model.dynamics and self.method == "nuts":
+        if self.model.dynamics and self.method in POSTERIORS:
             raise ModelError(
                 "A run's trials depend on each other, so none can be left out alone. To compare "
-                "such models, fit them with method='mle'."
+                "such models, use jb.compare with evidence=True."
             )
         problems = dict.fromkeys(x.problem for x in self._estimates if x.is_fitted)
         parameters = sum(

@@ -11,7 +11,7 @@ from jaxbeh.core.draws import Draws, Varying
 if TYPE_CHECKING:
     import xarray as xr
 
-_LONGEST_KEY = 60
+_LONGEST_KEY = 240  # Bytes. netCDF allows 256, and a name that is taken grows.
 
 
 def to_nodes(groups: Sequence[Draws], labels: Sequence[str] | None) -> dict[str, "xr.Dataset"]:
@@ -36,9 +36,10 @@ def to_nodes(groups: Sequence[Draws], labels: Sequence[str] | None) -> dict[str,
     return {"posterior": main, "sample_stats": statistics, **nodes}
 
 
-def _new_key(name: str, taken: set[str]) -> str:
+def new_key(name: str, taken: set[str]) -> str:
     """A name that netCDF accepts, which is added to those `taken`."""
-    key = re.sub(r"[/\x00-\x1f\x7f]|^\W|\s$", "_", name)[:_LONGEST_KEY]
+    key = re.sub(r"[/\x00-\x1f\x7f]|^\W|\s$", "_", name)
+    key = key.encode(errors="replace")[:_LONGEST_KEY].decode(errors="ignore").rstrip()
     while key in taken:
         key += "_"
     taken.add(key)
@@ -59,7 +60,7 @@ def _stacked(
         values = np.stack([group.get(name, blank) for group in groups], axis=2)
         if "group" not in coords:
             values = values[..., 0]
-        variables[_new_key(name, taken)] = xr.Variable(list(coords), values, {"name": name})
+        variables[new_key(name, taken)] = xr.Variable(list(coords), values, {"name": name})
     return xr.Dataset(variables, coords)
 
 
@@ -77,7 +78,7 @@ def _add_effects(
         factor = next(iter(effects.values())).factor
         levels_of = (factor, tuple(effects))
         if levels_of not in dimensions:
-            dimensions[levels_of] = _new_key(factor, taken)
+            dimensions[levels_of] = new_key(factor, taken)
         dimension = dimensions[levels_of]
         main.coords[dimension] = [
             level if labels is None else f"{labels[i]}/{level}"
@@ -86,7 +87,7 @@ def _add_effects(
         ]
         sizes = [len(effects[i].labels) if i in effects else 0 for i in range(len(groups))]
         values = [effect.values for effect in effects.values()]
-        main[_new_key(name, taken)] = xr.Variable(
+        main[new_key(name, taken)] = xr.Variable(
             ("chain", "draw", dimension),
             values[0] if len(values) == 1 else np.concatenate(values, axis=2),
             {"name": name, "factor": factor, "sizes": np.array(sizes)},

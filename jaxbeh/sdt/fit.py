@@ -206,13 +206,15 @@ class SDTFit(FormulaFit):
         labels = group_labels(self._keys) or [""]
         return plots.plot({labels[i]: self._finite[i] for i in chosen}, view, generator)
 
-    def to_datatree(self) -> "xr.DataTree":
-        """The whole fit in ArviZ's layout.
+    def to_datatree(
+        self, *, log_likelihood: bool = False, predictive: bool = False
+    ) -> "xr.DataTree":
+        """The whole fit in ArviZ's layout. The arguments are those of `Fit.to_datatree`.
 
         `d|subject` and the like are departures from the population, on the link scale. Where `d`
         or `c` has no predictors, a variable of that name holds each person's own value.
         """
-        tree = super().to_datatree()
+        tree = super().to_datatree(log_likelihood=log_likelihood, predictive=predictive)
         if not self.model.subject:
             return tree
         node: Any = tree["posterior" if self.method == "nuts" else "replicates"]

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.problem import Problem
 from jaxbeh.core.structure import require_ties_within_people
 from jaxbeh.core.trials import Starts
+from jaxbeh.data.groups import Groups
 from jaxbeh.design.coefficients import null_space
 from jaxbeh.design.effects import Factor
 from jaxbeh.design.formula import Formula
@@ -79,6 +80,9 @@ class DetectionProblem(Problem):
     def counts(self) -> Float[np.ndarray, "groups 2 categories"]:
         """Each group's trials, by stimulus and answer."""
         return self.trials.tally(self.groups)
+
+    def _whose(self, people: Groups) -> Int[np.ndarray, " answers"]:
+        return people.codes[self.trials.answers.row]
 
     def true_values(self, given: Mapping[str, Any]) -> dict[str, Any]:
         rows = {x.name: self._row_name(x) for x in self.model.parameters}
@@ -160,6 +164,11 @@ class DetectionProblem(Problem):
     @cached_property
     def usual_sds(self) -> dict[str, float]:
         return super().usual_sds | dict.fromkeys(self.trials.widths, _USUAL_SD_OF_WIDTHS)
+
+    @property
+    def _references(self) -> dict[str, float]:
+        """They matter only under another link, where they scale the priors of SDs."""
+        return {"d": 1.0, "c": 0.0, "sigma_s": 1.0}
 
     def default_priors(self, group: int) -> dict[str, "Stated"]:
         from jaxbeh.design.stated import spread_priors  # Here, since NumPyro is slow to import.

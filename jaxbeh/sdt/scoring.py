@@ -9,16 +9,16 @@ from jaxtyping import Float, Int, UInt64
 
 from jaxbeh.core.compiled.hierarchy import row_log_prob
 from jaxbeh.core.estimate import Estimate
+from jaxbeh.core.problem import summed_signatures
 from jaxbeh.data.groups import Groups
 from jaxbeh.inference.mle import quadrature
 from jaxbeh.numerics import precision
-from jaxbeh.results.criteria import Observations, evenly
+from jaxbeh.results.criteria import PERSON, Observations, evenly
 from jaxbeh.sdt.observers import ObserverProblem
 from jaxbeh.sdt.population import PopulationProblem
 from jaxbeh.sdt.trials import AnswerTrials, probabilities
 
 _AT_ONCE = 512
-_PERSON = "a person, with their effects integrated out, so the criteria predict new people"
 _TRIAL = (
     "a trial, given its person's and item's effects, so the criteria predict new trials of the "
     "same people and items"
@@ -42,28 +42,37 @@ def of_observers(
     scored = (some for x in estimates for some in _observer_trials(x, problem))
     signatures = _trial_signatures(trials, problem.groups)
     weights = trials.answers.trials.astype(float)
-    return Observations("trial", "a trial", signatures, weights, size, scored, total)
+    return Observations(
+        "trial", "a trial", signatures, weights, size, scored, total, are_rows=False
+    )
 
 
 def of_populations(estimates: Sequence[Estimate], total: float, *, by_trial: bool) -> Observations:
     problems: list[Any] = [estimate.problem for estimate in estimates]
     size = sum(problem.coefficients.size for problem in problems)
     if not (by_trial or any(len(problem.structure.factors) > 1 for problem in problems)):
-        signatures = [_person_signatures(x.trials, x.people) for x in problems]
+        signatures = [problem.person_signatures for problem in problems]
         scored = _end_to_end(_people, estimates, signatures)
         weights = np.ones(sum(map(len, signatures)))
         return Observations(
-            "person", _PERSON, np.concatenate(signatures), weights, size, scored, total
+            "person",
+            PERSON,
+            np.concatenate(signatures),
+            weights,
+            size,
+            scored,
+            total,
+            are_rows=False,
         )
     signatures = [_trial_signatures(x.trials, x.people) for x in problems]
     scored = _end_to_end(_population_trials, estimates, signatures)
     weights = np.concatenate([x.trials.answers.trials for x in problems]).astype(float)
     is_sampled = estimates[0].is_sampled
-    if is_sampled and np.isfinite(total):
+    if np.isfinite(total):
         pairs = zip(problems, estimates, strict=True)
         total = sum(x.given_effects(estimate) - x.trials.log_orders.sum() for x, estimate in pairs)
     observations = Observations(
-        "trial", _TRIAL, np.concatenate(signatures), weights, size, scored, total
+        "trial", _TRIAL, np.concatenate(signatures), weights, size, scored, total, are_rows=False
     )
     return observations if is_sampled else observations._replace(objection=_NOT_BY_TRIAL)
 
@@ -80,15 +89,10 @@ def _end_to_end(
         start += len(of_group)
 
 
-def _person_signatures(trials: AnswerTrials, people: Groups) -> UInt64[np.ndarray, " people"]:
-    signatures = np.zeros(len(people), np.uint64)
-    np.add.at(signatures, people.codes[trials.answers.row], trials.signatures)
-    return signatures
-
-
 def _trial_signatures(trials: AnswerTrials, people: Groups) -> UInt64[np.ndarray, " answers"]:
     person = people.codes[trials.answers.row]
-    return trials.signatures * np.uint64(3) + _person_signatures(trials, people)[person]
+    of_people = summed_signatures(trials.signatures, person, len(people))
+    return trials.signatures * np.uint64(3) + of_people[person]
 
 
 def _batches(size: int) -> list[Int[np.ndarray, " some"]]:

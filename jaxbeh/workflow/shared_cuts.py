@@ -14,7 +14,7 @@ from jaxtyping import Int
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.core.request import Request
 from jaxbeh.inference.engine import scored
-from jaxbeh.inference.methods import engine_of
+from jaxbeh.inference.methods import POSTERIORS, engine_of
 from jaxbeh.inference.mle.engine import maximise
 from jaxbeh.numerics import precision
 from jaxbeh.responses.times.cuts import Cuts, stored_cuts
@@ -67,7 +67,7 @@ def _scored_again(fit: FormulaFit, cuts: Cuts) -> FormulaFit:
     fit = fit._with(cuts=cuts.table())
     overview = fit._tables["overview"].copy()
     with precision.scope():
-        if fit.method == "nuts":
+        if fit.method in POSTERIORS:
             overview["log_likelihood"] = [scored(x).log_likelihood for x in fit._estimates]
         else:
             maxima = _maxima(fit)

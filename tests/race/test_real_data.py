@@ -106,3 +106,12 @@ def test_laplace_says_that_it_misses_the_plateau_of_an_error_drift(real):
     fit = jb.fit(model, real / "reymermet2018_flanker.csv", method="laplace", seed=2)
     assert not fit.converged
     assert "the posterior of v has a long tail" in " ".join(fit.notes)
+
+
+def test_laplace_is_not_narrowed_by_a_spike_at_its_mode(real):
+    """One person's posterior all but forks there. The values of ndt are those of NUTS."""
+    model = jb.RDM("k ~ E", choice="R", stimulus="S", subject="subject", truncation=(0.25, 1.5))
+    fit = jb.fit(model, real / "forstmann.csv", method="laplace")
+    ndt = fit.summary().set_index("parameter").loc["ndt"]
+    assert fit.converged
+    assert [ndt["estimate"], ndt["upper"]] == pytest.approx([0.2419, 0.2521], abs=0.0012)

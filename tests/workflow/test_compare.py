@@ -69,5 +69,5 @@ def test_different_data_or_methods_are_refused(counts, sampled, maximised, fit):
         jb.compare({"a": sampled, "b": jb.fit(jb.SDT(), changed)})
     with pytest.raises(jb.DataError, match="different data"):
         jb.compare({"a": maximised, "b": fit})
-    with pytest.raises(jb.ModelError, match="all by 'nuts' or all by 'mle'"):
+    with pytest.raises(jb.ModelError, match="all by 'nuts' or 'laplace', or all by 'mle'"):
         jb.compare({"a": sampled, "b": maximised})

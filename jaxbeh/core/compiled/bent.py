@@ -5,10 +5,13 @@ a small drift is flat towards 0 and steep above, so its posterior has the popula
 side and a wall on the other. The noise is bent to follow both. It is an exact change of variables.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from jaxbeh.core.compiled.hierarchy import Hierarchy
@@ -17,6 +20,9 @@ from jaxbeh.design.effects import Layer
 from jaxbeh.numerics.gaussian import Conditional, condition
 
 _LEAST_SKEW = 1e-3
+_MOST_BENT = 8  # Effects. Each adds to the cost of a step, and the widest matter most.
+
+Straight = Mapping[int, Float[np.ndarray, "people theta"]]  # See `ridges.straight`.
 
 
 class Bent(NamedTuple):
@@ -48,6 +54,47 @@ class Bent(NamedTuple):
         return _BentConditional(plain, _Bend(gradient, along, across, skew, centre))
 
 
+def with_bends(
+    hierarchy: Hierarchy,
+    straight: Straight,
+    theta: Float[np.ndarray, " theta"],
+    effects: Float[np.ndarray, "q people"],
+    variances: Float[np.ndarray, " q"],
+) -> Hierarchy:
+    """For the widest of the `straight` effects. The very widest is bent last, and so most exactly.
+
+    The people's guess is a `Quadratic` that was made at this `theta` and these `effects`.
+    """
+    if not straight:
+        return hierarchy
+    places = sorted(straight, key=lambda i: variances[i])[-_MOST_BENT:]
+    rows = np.array([straight[i] for i in places])
+    origin = rows @ theta + effects[places]
+    which = np.eye(len(variances))[places]
+    of_people, *of_others = hierarchy.guesses
+    bent = Bent(cast(Quadratic, of_people), which, rows.transpose(2, 0, 1), origin)
+    return replace(hierarchy, guesses=(bent, *of_others))
+
+
+def noise_of(
+    conditional: "Conditional | _BentConditional",
+    effects: Float[Array, "q n"],
+    spare: Float[Array, "q n"],
+) -> Float[Array, "q n"]:
+    """The inverse of `at`. Where an SD of 0 leaves it open, it is as the `spare` normal noise."""
+    if isinstance(conditional, _BentConditional):
+        bent = noise_of(conditional.plain, effects, spare)
+        return jax.lax.scan(_unbend, bent, conditional.bends, reverse=True)[0]
+    at_spare, move = jax.linearize(lambda noise: conditional.at(noise)[0], spare)
+    identity = jnp.eye(len(spare))
+    slopes = jax.vmap(move)(identity[..., None] * jnp.ones_like(spare)).T
+    covariance = slopes @ slopes.mT
+    covariance += identity * (covariance == 0)
+    root = jnp.linalg.cholesky(covariance)
+    weights = jax.scipy.linalg.cho_solve((root, True), (effects - at_spare).T[..., None])
+    return spare + (slopes.mT @ weights)[..., 0].T
+
+
 class _Bend(NamedTuple):
     """Of one effect. Several are stacked along a first axis."""
 
@@ -77,6 +124,16 @@ def _bend(
     away = bend.centre + skewed
     beyond_tangent = jnp.expm1(away) - away
     return noise + bend.along * (skewed - deviation) + bend.across * beyond_tangent, log_slope
+
+
+def _unbend(bent: Float[Array, "q n"], bend: _Bend) -> tuple[Float[Array, "q n"], None]:
+    skewed = (bend.gradient * bent).sum(0)
+    share = -jnp.expm1(-bend.skew)
+    softplus = bend.skew * jnp.exp(skewed)
+    deviation = (softplus - bend.skew + jnp.log(-jnp.expm1(-softplus) / share)) * share / bend.skew
+    away = bend.centre + skewed
+    beyond_tangent = jnp.expm1(away) - away
+    return bent - bend.along * (skewed - deviation) - bend.across * beyond_tangent, None
 
 
 def _skewed(

@@ -78,6 +78,18 @@ def _log_density_jvp(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tup
     return value, gradient @ theta_tangent
 
 
+def log_likelihood_of(
+    objective: Objective, span: Int[Array, " 2"], theta: Float[Array, " theta"]
+) -> Float[Array, ""]:
+    """Of the chunks in `span`, with no prior and no gradient."""
+
+    def add_chunk(i: Int[Array, ""], total: Float[Array, ""]) -> Float[Array, ""]:
+        log_prob = jax.lax.optimization_barrier(objective.log_prob(theta, objective.chunk(i)))
+        return total + weighted(objective.weights[i], log_prob).sum()
+
+    return jax.lax.fori_loop(span[0], span[1], add_chunk, jnp.zeros((), theta.dtype))
+
+
 def per_trial(
     function: Callable[[Float[Array, " theta"], Any], Float[Array, "2 length"]],
     objective: Objective,

@@ -27,6 +27,8 @@ _NEAR = 0.1
 _FAR = 3
 _DIFFERENCE = 0.1  # In posterior SDs.
 _LEAST_PEAKED = 0.02  # The curvature in every direction, as a share of what was expected.
+_SPIKED = 4.0  # A curvature that is so many times what was expected is measured again,
+_ACROSS = 2.0  # over so many expected SDs to each side.
 
 _IMPORTANCE_SAMPLES = 512
 _DEGREES_OF_FREEDOM = 7  # Of the t that they are drawn from.
@@ -72,6 +74,8 @@ def maximise(
     mode, precision = _climb(marginal, start, advance)
     whitener, peaked = _curvature(marginal, mode, np.linalg.cholesky(np.linalg.inv(precision)))
     near = ((mode.gradient @ whitener) ** 2).sum() < _NEAR
+    if peaked:
+        whitener = _without_spikes(marginal, mode, whitener)
     return Laplace(marginal, mode, whitener, bool(peaked and near and mode.settled.all()))
 
 
@@ -146,6 +150,31 @@ def _curvature(
     if curvatures[0] > _LEAST_PEAKED:
         return rough @ axes / np.sqrt(curvatures), True
     return rough, False
+
+
+def _without_spikes(
+    marginal: Marginal, mode: Evaluation, whitener: Float[np.ndarray, "size size"]
+) -> Float[np.ndarray, "size size"]:
+    """A whitener that is as wide as the posterior, where the mode's own curvature is far greater.
+
+    A person whose curvature all but vanishes puts a narrow spike on the approximation, which the
+    exact posterior lacks. It draws the search, so the mode often lies on one.
+    """
+    expected = whitener.T @ marginal.expected_precision(mode) @ whitener
+    shares, axes = np.linalg.eigh(expected)  # The expected curvatures, over the measured.
+    spiked = np.flatnonzero(shares < 1 / _SPIKED)
+    if not len(spiked):
+        return whitener
+    whitener = whitener @ axes
+    position = mode.population.position
+    for i in spiked:
+        distance = _ACROSS / np.sqrt(shares[i])
+        sides = [
+            marginal.integral(mode, position + x * whitener[:, i]) for x in (-distance, distance)
+        ]
+        falls = [np.inf if x is None else mode.log_density - x.log_density for x in sides]
+        whitener[:, i] /= np.sqrt(np.clip(sum(falls) / distance**2, shares[i], 1))
+    return whitener
 
 
 class ImportanceCheck(NamedTuple):

@@ -41,11 +41,11 @@ def _diagnostics(
     from_median = np.abs(split - np.median(split, axis=(1, 2), keepdims=True))
     folded = _rank_normalised(from_median, normal_scores)
     r_hat = np.maximum(_r_hat(normalised), _r_hat(folded))
-    bulk = _effective_size(normalised)
+    bulk = effective_size(normalised)
 
     low, high = np.quantile(draws, _TAILS, axis=(1, 2), keepdims=True)
-    lower_tail = _effective_size((split <= low).astype(np.float32))
-    upper_tail = _effective_size((split <= high).astype(np.float32))
+    lower_tail = effective_size((split <= low).astype(np.float32))
+    upper_tail = effective_size((split <= high).astype(np.float32))
     moves = np.ptp(split, axis=(1, 2)) > 0
     return np.where(moves, (r_hat, bulk, np.minimum(lower_tail, upper_tail)), np.nan)
 
@@ -74,7 +74,7 @@ def _r_hat(draws: Float[np.ndarray, "n chains draws"]) -> Float[np.ndarray, " n"
     return np.sqrt(1 - 1 / draws.shape[2] + between / within)
 
 
-def _effective_size(draws: Float[np.ndarray, "n chains draws"]) -> Float[np.ndarray, " n"]:
+def effective_size(draws: Float[np.ndarray, "n chains draws"]) -> Float[np.ndarray, " n"]:
     """By Geyer's initial monotone sequence."""
     _, chains, length = draws.shape
     correlations = _autocorrelations(draws)

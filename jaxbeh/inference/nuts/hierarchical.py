@@ -1,8 +1,7 @@
 """A hierarchy as a NumPyro program, made ready for NUTS."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,18 +9,14 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Float
 
-from jaxbeh.core.compiled.bent import Bent
+from jaxbeh.core.compiled.bent import Straight, with_bends
 from jaxbeh.core.compiled.hierarchy import Hierarchy
-from jaxbeh.core.compiled.quadratic import Quadratic
 from jaxbeh.design.sampled_priors import SampledPriors
 from jaxbeh.inference.laplace.approximation import Laplace
 from jaxbeh.inference.nuts.mode import Mode, find_mode
 from jaxbeh.inference.target import Shear, Target
 
 _ROUNDS = 3
-_MOST_BENT = 8  # Effects. Each adds to the cost of a step, and the widest matter most.
-
-Straight = Mapping[int, Float[np.ndarray, "people theta"]]  # See `ridges.straight`.
 
 
 def program(hierarchy: Hierarchy, priors: SampledPriors) -> None:
@@ -42,10 +37,12 @@ def program(hierarchy: Hierarchy, priors: SampledPriors) -> None:
 
 def from_laplace(laplace: Laplace, straight: Straight) -> tuple[Target, Mode]:
     """The sampler starts at Laplace's mode, with its curvature and with people's own."""
-    hierarchy = _bent(laplace, straight) if straight else laplace.hierarchy
+    population = laplace.mode.population
+    variances = ((population.scale @ laplace.mode.root) ** 2).sum((0, 2))
+    effects = laplace.mode.effects.T
+    hierarchy = with_bends(laplace.hierarchy, straight, population.theta, effects, variances)
     target = _target(hierarchy, laplace.marginal.priors)
-    of_population = laplace.mode.population.position
-    position = np.pad(of_population, (0, target.size - len(of_population)))
+    position = np.pad(population.position, (0, target.size - len(population.position)))
     if len(hierarchy.layers) > 1:  # Laplace has left out all but the people.
         return target, find_mode(target, position, laplace.whitener)
     return target, Mode(position, laplace.mode.log_density, laplace.whitener, {})
@@ -84,17 +81,3 @@ def prepare(
 def _target(hierarchy: Hierarchy, priors: SampledPriors) -> Target:
     local = [f"noise {i}" for i in range(len(hierarchy.layers))]
     return Target.of(program, hierarchy, priors, local=local)
-
-
-def _bent(laplace: Laplace, straight: Straight) -> Hierarchy:
-    """For the widest of these effects. The very widest is bent last, and so most exactly."""
-    hierarchy = laplace.hierarchy
-    mode = laplace.mode
-    variances = ((mode.population.scale @ mode.root) ** 2).sum((0, 2))
-    places = sorted(straight, key=lambda i: variances[i])[-_MOST_BENT:]
-    rows = np.array([straight[i] for i in places])
-    origin = rows @ mode.population.theta + mode.effects.T[places]
-    which = np.eye(len(variances))[places]
-    of_people, *of_others = hierarchy.guesses
-    bent = Bent(cast(Quadratic, of_people), which, rows.transpose(2, 0, 1), origin)
-    return replace(hierarchy, guesses=(bent, *of_others))

@@ -1,0 +1,1 @@
+"""The marginal likelihood of an estimate that has draws."""
