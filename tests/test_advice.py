@@ -118,12 +118,11 @@ def test_a_parameter_that_a_model_lacks_is_not_taken_for_another(kind, name):
         assert "Did you mean" not in str(said.value)
 
 
-def test_a_fit_in_place_of_parameters_leads_to_predict(scores):
+def test_a_fit_in_place_of_parameters_leads_to_simulate(scores):
     fit = jb.fit(jb.Custom(NORMAL, "mu ~ cond"), scores)
-    for verb in jb.simulate, jb.recover:
-        with pytest.raises(jb.ModelError, match=r"fit\.predict\(repeats=5\)"):
-            verb(fit.model, fit, 5)
-    assert len(fit.predict(repeats=5)) == 5 * len(scores)
+    with pytest.raises(jb.ModelError, match=r"fit\.summary\(\).*jb\.simulate\(fit, design\)"):
+        jb.recover(fit.model, fit, 5)
+    assert len(jb.simulate(fit, scores[["cond"]])) == len(scores)
     values = fit.summary().set_index("parameter")["estimate"]
     design = pd.DataFrame({"cond": list("abc") * 5000})
     means = jb.simulate(fit.model, values, design).groupby("cond")["y"].mean()
@@ -144,7 +143,7 @@ def test_a_fit_in_place_of_parameters_leads_to_predict(scores):
         ("design", lambda model, data: jb.recover(model, {"mu": 0, "sigma": 1}, 0)),
         ("effect", lambda model, data: jb.power(model, {}, effect=0.5, trials=20)),
         ("path", lambda model, data: jb.load(model)),
-        ("between", lambda model, data: jb.fit(model, data).contrast("mu", ["cond", "x"])),
+        ("between", lambda model, data: jb.fit(model, data).contrast("mu", data["cond"])),
     ],
 )
 def test_an_argument_of_the_wrong_kind_is_named(scores, name, call):

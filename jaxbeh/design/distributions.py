@@ -11,8 +11,7 @@ import numpyro.distributions as dist
 import scipy.special
 from jaxtyping import Array, Float
 
-from jaxbeh.design.effects import PartialCorrelation
-from jaxbeh.design.priors import Beta
+from jaxbeh.design.priors import Beta, PartialCorrelation
 from jaxbeh.errors import ModelError
 
 _DRAWS = 2**20  # From a prior that has no distribution function.

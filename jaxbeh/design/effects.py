@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -81,18 +80,6 @@ class Pair(NamedTuple):
     name: str
     parameter: str
     shape: float  # With which `PartialCorrelation` on each such parameter makes the matrix LKJ(2).
-
-
-class PartialCorrelation(NamedTuple):
-    """Beta(shape, shape) on (-1, 1), up to its constant (Lewandowski, Kurowicka and Joe 2009)."""
-
-    shape: float
-
-    def log_prob(self, value: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
-        return (self.shape - 1) * jnp.log1p(-value * value)
-
-    def sample(self, key: Any, shape: tuple[int, ...]) -> Float[Array, "..."]:
-        return 2 * jax.random.beta(key, self.shape, self.shape, shape) - 1
 
 
 @dataclass

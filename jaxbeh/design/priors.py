@@ -24,6 +24,18 @@ class Beta(NamedTuple):
         return jax.random.beta(key, self.a, self.b, shape)
 
 
+class PartialCorrelation(NamedTuple):
+    """Beta(shape, shape) on (-1, 1), up to its constant (Lewandowski, Kurowicka and Joe 2009)."""
+
+    shape: float
+
+    def log_prob(self, value: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+        return (self.shape - 1) * jnp.log1p(-value * value)
+
+    def sample(self, key: Any, shape: tuple[int, ...]) -> Float[Array, "..."]:
+        return 2 * jax.random.beta(key, self.shape, self.shape, shape) - 1
+
+
 CONTAMINANT = Beta(2.0, 51.0)  # The default for a contaminant's share.
 
 

@@ -21,9 +21,8 @@ from jaxbeh import programs
 from jaxbeh.design.balanced import balanced_conditions, real_conditions
 from jaxbeh.design.coefficients import Block, Coefficients, Linear
 from jaxbeh.design.distributions import HalfT, log_mass_within, support_of
-from jaxbeh.design.effects import PartialCorrelation
 from jaxbeh.design.links import IDENTITY, Link
-from jaxbeh.design.priors import require_free
+from jaxbeh.design.priors import PartialCorrelation, require_free
 from jaxbeh.errors import ModelError
 from jaxbeh.numerics.batches import in_batches
 from jaxbeh.programs.distributions import packed, unpacked

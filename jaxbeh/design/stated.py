@@ -7,7 +7,8 @@ from jaxbeh.arguments import names
 from jaxbeh.design import priors
 from jaxbeh.design.coefficients import Coefficients
 from jaxbeh.design.distributions import Stated, half_t
-from jaxbeh.design.effects import Factor, PartialCorrelation
+from jaxbeh.design.effects import Factor
+from jaxbeh.design.priors import PartialCorrelation
 
 _LKJ = "LKJ(2)"
 
