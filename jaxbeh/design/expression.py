@@ -14,6 +14,8 @@ from jaxbeh.errors import ModelError, quote, suggest
 Tree = float | tuple[Any, ...]
 
 _MOST_CHARACTERS = 300  # With each name counted as a few.
+_QUOTED = r"""(?<![^\[,= ])(?:'[^']*'|"[^"]*")"""  # A label may hold commas and brackets.
+_LEVEL = re.compile(rf"(?:{_QUOTED}|[^,])+")
 _FUNCTIONS = ("log", "exp", "sqrt", "abs")
 _OPERATORS = {
     ast.Add: "add",
@@ -55,8 +57,32 @@ def evaluate(tree: Tree, operands: Sequence[Any], arrays: Any = np) -> Any:
     return getattr(arrays if head in _FUNCTIONS else operator, head)(*arguments)
 
 
+def has_pole(tree: Tree, are_positive: Sequence[bool]) -> bool:
+    """Whether it divides by something that can change sign."""
+    if not isinstance(tree, tuple):
+        return False
+    head, *branches = tree
+    divisors = branches[1:] if head == "truediv" else branches[:1] if head == "pow" else []
+    if not all(_keeps_sign(divisor, are_positive) for divisor in divisors):
+        return head == "truediv" or not _keeps_sign(branches[1], are_positive)
+    return any(has_pole(branch, are_positive) for branch in branches)
+
+
+def _keeps_sign(tree: Tree, are_positive: Sequence[bool]) -> bool:
+    if not isinstance(tree, tuple):
+        return True
+    head, *branches = tree
+    if isinstance(head, int):
+        return are_positive[head]
+    if head in ("exp", "sqrt", "abs"):
+        return True
+    return head not in ("sub", "neg", "log") and all(_keeps_sign(x, are_positive) for x in branches)
+
+
 def parse(text: str, known: Collection[str]) -> Expression:
     """The `known` names may hold any symbols, so they are found first, longest before shorter."""
+    if text not in known:
+        text = re.sub(r"\s*\|\s*(?![^\[]*\])", " | ", text)
     if text in known:
         return Expression((Operand(text),), (0,))
     operands: list[Operand] = []
@@ -67,14 +93,15 @@ def parse(text: str, known: Collection[str]) -> Expression:
             return name
         if name not in known:
             raise ModelError(f"The fit has no {quote(name)}. {suggest(name, known)}")
-        levels = (level.strip() for level in (found["levels"] or "").split(","))
+        levels = (level.strip() for level in _LEVEL.findall(found["levels"] or ""))
         operand = Operand(name, tuple(filter(None, levels)))
         if operand not in operands:
             operands.append(operand)
         return f" _{operands.index(operand)} "
 
     alternatives = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
-    named = rf"(?:(?P<known>{alternatives})(?!\w)|`(?P<quoted>[^`]+)`)(?:\[(?P<levels>[^\]]*)\])?"
+    named = rf"(?:(?P<known>{alternatives})(?!\w)|`(?P<quoted>[^`]+)`)"
+    named += rf"(?:\[(?P<levels>(?:{_QUOTED}|[^\]])*+)\])?"
     unknown = r"[^\W\d]\w*(?:\[[^\]]*\])?"
     plain = re.sub(rf"(?<![\w.])(?:{named}|{unknown})", placeholder, text)
     if len(plain) > _MOST_CHARACTERS:

@@ -61,6 +61,10 @@ def to_plain(name: str, distribution: Any) -> dict[str, Any]:
     )
     is_for_a_number = is_named and distribution.shape() == () and not distribution.is_discrete
     keeps_arguments = all(hasattr(distribution, argument) for argument in arguments)
+    if isinstance(distribution, numpyro.distributions.ImproperUniform):
+        raise ModelError(
+            f"The prior on {name!r} must be proper. For a plain maximum, give priors='flat'."
+        )
     if not is_for_a_number or not keeps_arguments or "transforms" in arguments:
         raise ModelError(
             f"The prior on {name!r} must be one of NumPyro's named distributions for one "

@@ -88,6 +88,12 @@ def test_two_fits_are_corrected_for_the_errors_of_both(model, truth, together, m
     assert row.estimate == pytest.approx(corrected, abs=0.06)
 
 
+def test_fits_that_share_some_trials_are_refused(model, data, together):
+    other = jb.fit(model, data.iloc[1:-20], method="laplace")
+    with pytest.raises(jb.ModelError, match="the same trials"):
+        together.correlate("mu", other)
+
+
 def test_a_known_person_is_shrunk_and_a_new_one_is_from_the_population(
     together, means, reliability
 ):

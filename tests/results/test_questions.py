@@ -1,6 +1,7 @@
 """Questions to fits of a normal distribution, whose answers are known from least squares."""
 
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 import scipy.stats
@@ -58,6 +59,58 @@ def test_a_contrast_has_the_limits_and_test_of_least_squares(line, data, quantit
     (row,) = line.contrast(quantity, **asked).itertuples()
     assert [row.estimate, row.lower, row.upper] == pytest.approx(limits, abs=2e-3)
     assert np.log(row.p_value) == pytest.approx(np.log(p), abs=0.02)
+
+
+@pytest.mark.parametrize("labels", [("off", "on"), (0, 1), ("a, b", "c [d]")])
+def test_a_main_effect_does_not_depend_on_how_another_predictor_is_coded(normal, data, labels):
+    coded = data.assign(drug=np.repeat(labels, SIZE // 2), g=np.tile(["a", "b"], SIZE // 2))
+    coded["y"] += np.where((coded["g"] == "a") == (data["drug"] == "on"), 1, 0)
+    fit = jb.fit(jb.Custom(normal, "mu ~ g * drug + g * x", priors="flat"), coded)
+    at = {"x": data["x"].mean()}
+    simple = [fit.contrast(f"mu[drug='{x}']", "g", at=at)["estimate"][0] for x in labels]
+    assert simple[0] - simple[1] == pytest.approx(2, abs=0.5)
+    assert fit.contrast("mu", "g")["estimate"][0] == pytest.approx(np.mean(simple), abs=1e-6)
+
+
+def test_sessions_are_paired_within_people_who_are_in_two_groups(normal):
+    generator = np.random.default_rng(0)
+    data = pd.DataFrame({"id": np.arange(12).repeat(20), "day": np.tile([1, 2], 120)})
+    data["arm"] = np.where(data["id"] < 5, "control", "treated")
+    data["y"] = generator.normal(size=12)[data["id"]] + generator.normal(0, 0.5, len(data))
+    fit = jb.fit(jb.Custom(normal, priors="flat"), data, by=["id", "day"])
+    change = data.groupby(["arm", "id", "day"])["y"].mean().unstack().diff(axis=1)[2]
+    welch = scipy.stats.ttest_ind(change["treated"], change["control"], equal_var=False)
+
+    paired = fit.contrast("mu", ["arm", "day"], within="id", average=True)
+    (row,) = paired.itertuples()
+    assert (row.contrast, row.n) == ("(treated - control) × (2 - 1)", 12)
+    assert [row.lower, row.upper] == pytest.approx(welch.confidence_interval(), abs=1e-3)
+    assert row.p_value == pytest.approx(welch.pvalue, abs=1e-3)
+    assert not paired.attrs["notes"] and not fit.contrast("mu", "arm", "day").attrs["notes"]
+    assert "within='id'" in fit.contrast("mu", ["arm", "day"]).attrs["notes"][0]
+
+
+def test_a_ratio_whose_divisor_may_be_zero_has_no_limits(line):
+    (row,) = line.contrast("mu_Intercept / (mu_x - 0.2)").itertuples()
+    assert line.contrast("mu_x - 0.2")["p_value"][0] > 0.05
+    assert (row.lower, row.upper) == (-np.inf, np.inf)
+
+
+@pytest.mark.slow
+def test_a_limit_goes_on_past_a_term_that_is_at_its_bound():
+    """Each group's mean is positive, and the first's is best at 0."""
+    likelihood = jb.Likelihood(
+        lambda y, mu: -((y - mu) ** 2) / 2, ["y"], {"mu": dist.LogNormal(0, 1)}
+    )
+    data = pd.DataFrame({"g": ["a", "b"] * 4, "y": [-0.1, 0.3, -0.2, 0.5] * 2})
+    fit = jb.fit(jb.Custom(likelihood, "mu ~ g", priors="flat"), data)
+    a, b = np.meshgrid(*[np.linspace(0, 2, 1001)] * 2)
+    deviance = 4 * ((a + 0.15) ** 2 + (b - 0.4) ** 2)
+    is_inside = deviance - deviance.min() < scipy.stats.chi2.ppf(0.95, 1)
+    for quantity, values in ("mu[b] - mu[a]", b - a), ("2 * mu[a]", 2 * a):
+        (row,) = fit.contrast(quantity).itertuples()
+        exact = values[is_inside].min(), values[is_inside].max()
+        assert (row.lower, row.upper) == pytest.approx(exact, abs=0.01)
 
 
 def test_cells_are_at_the_user_s_values(line, data):

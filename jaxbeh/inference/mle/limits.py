@@ -10,7 +10,7 @@ Throughout, `z` is the square root of twice the drop from the maximum. It is `Z`
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxbeh.inference.mle.branches import Ends
+from jaxbeh.inference.mle.branches import AS_GOOD_AS_BOUND, Ends, shortened, with_terms_lifted
 from jaxbeh.inference.mle.peaks import Maximum, curvature
 from jaxbeh.inference.mle.quantity import Quantity, size_of, value_and_gradient
 from jaxbeh.inference.mle.search import ANCHOR, Point, SearchResult, is_in
@@ -53,6 +53,7 @@ class LimitSearches:
         sign: Int[np.ndarray, " n"],
         estimate: Float[np.ndarray, " n"],
         se: Float[np.ndarray, " n"],
+        usual: Float[np.ndarray, "n theta"],
     ) -> None:
         n = len(group)
         self.group = group
@@ -61,6 +62,9 @@ class LimitSearches:
         self.estimate = estimate
         self.peak = maximum.point
         self.unit = _unit(quantity, self.peak.theta)
+        # At a bound, a parameter's own size says nothing of how far it could go.
+        lifted = np.where(self.peak.theta < usual - AS_GOOD_AS_BOUND, usual, self.peak.theta)
+        self.far = _FAR * np.fmax(self.unit, _unit(quantity, lifted))
         self.theta_se = np.linalg.norm(maximum.whitener, axis=2)
 
         # The distances that bracket the limit, and the point at the inner one.
@@ -135,7 +139,7 @@ class LimitSearches:
         if not len(tried):
             return tried
         self.aim[tried] = self.limit[tried] + self.sag[tried]
-        whitener = _shortened(self.whitener[source], _LONGEST_ERROR_ELSEWHERE)
+        whitener = shortened(self.whitener[source], _LONGEST_ERROR_ELSEWHERE)
         home = ends.home(tried)
         result = self._search(searcher, tried, starts, whitener, home)
         point = result.point
@@ -164,7 +168,7 @@ class LimitSearches:
     def _step(self, searcher: Searcher, i: Int[np.ndarray, " some"]) -> Bool[np.ndarray, " some"]:
         """Search at each aim and choose the next. Returns which searches go on."""
         result = self._search(
-            searcher, i, self.start[i], _shortened(self.whitener[i], _LONGEST_ERROR)
+            searcher, i, self.start[i], shortened(self.whitener[i], _LONGEST_ERROR)
         )
         point = result.point
         better = point.loss < self.best.loss[i]
@@ -220,13 +224,14 @@ class LimitSearches:
         target = self.estimate[i] + self.sign[i] * self.aim[i]
         stiffness = _STIFFNESS / self.stride[i] ** 2
         spring = (take(self.quantity, i), target, stiffness)
-        return searcher.run(
+        return with_terms_lifted(
+            searcher,
             self.group[i],
             theta,
             whitener,
+            spring,
             budget=_BUDGET,
             tolerance=_TOLERANCE,
-            spring=spring,
             home=home,
         )
 
@@ -276,7 +281,7 @@ class LimitSearches:
         # On an identity link, the way back from a bound can be longer than any way to one.
         coming_back = on_link & (point.anchor < self.peak.anchor[i])
         is_near_limit = newton < 1.5 * distance
-        far = (distance > _FAR * self.unit[i]) & ~coming_back & ~is_near_limit
+        far = (distance > self.far[i]) & ~coming_back & ~is_near_limit
         return (on_link & (units_moved > 1.9) & outwards & level) | far
 
     def _take_aim(
@@ -320,17 +325,6 @@ def _unit(quantity: Quantity, theta: Float[np.ndarray, "n theta"]) -> Float[np.n
     size = size_of(quantity, theta)
     on_link = np.abs(quantity.rows).max((1, 2))
     return np.where(quantity.natural, np.maximum(size / 4, 0.02), on_link)
-
-
-def _shortened(
-    whitener: Float[np.ndarray, "n theta theta"], longest: float
-) -> Float[np.ndarray, "n theta theta"]:
-    """Otherwise the flattest direction would take up the whole of each step."""
-    shortened = whitener.copy()
-    is_long = np.linalg.norm(whitener, axis=(1, 2)) > longest
-    axes, errors, _ = np.linalg.svd(whitener[is_long])
-    shortened[is_long] = axes * np.minimum(errors, longest)[:, None]
-    return shortened
 
 
 def _unanchored(point: Point) -> Float[np.ndarray, " n"]:

@@ -48,6 +48,7 @@ def profile(
         sign=np.repeat([-1, 1], n),
         estimate=estimate[twice],
         se=se[twice],
+        usual=searcher.centres[group[twice]],
     )
     searches.start_beyond(take(rivals, twice))
     advance_searches = share_of(advance, 1 - _SHARE_OF_CROSS_CHECKS)

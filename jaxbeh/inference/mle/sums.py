@@ -6,6 +6,7 @@ from jaxtyping import Bool, Float, Int
 from jaxbeh.core.estimate import Intervals
 from jaxbeh.core.problem import Problem
 from jaxbeh.inference.mle import maxima
+from jaxbeh.inference.mle.branches import with_terms_lifted
 from jaxbeh.inference.mle.compressed import searcher_of, solved
 from jaxbeh.inference.mle.limits import Z
 from jaxbeh.inference.mle.peaks import Maximum, polish
@@ -44,7 +45,11 @@ def profiled(
             maximum = take(polish(searcher, fitted, peaks[fitted, 1]), place)
             of_each = take(quantities, column), take(intervals, has_limits), ends[has_limits]
             z[has_limits] = _z_at_zero(searcher, group, maximum, *of_each)
-        return np.stack([intervals.estimate, intervals.lower, intervals.upper, z], -1), peaks, ends
+        # A search can only come near a 0 that is a bound.
+        reaches_zero = np.abs(z) < Z
+        lower = np.where(reaches_zero, np.minimum(intervals.lower, 0), intervals.lower)
+        upper = np.where(reaches_zero, np.maximum(intervals.upper, 0), intervals.upper)
+        return np.stack([intervals.estimate, lower, upper, z], -1), peaks, ends
 
     return solved(problem, np.any(wanted, axis=1), solve)
 
@@ -76,13 +81,14 @@ def _z_at_zero(
     for stage in range(1, _STAGES + _MOST_RETRIES + 1):
         share = share_at_start[active] ** max(0, 1 - stage / _STAGES)
         spring = take(quantity, active), estimate[active] * (1 - share), stiffness[active]
-        result = searcher.run(
+        result = with_terms_lifted(
+            searcher,
             group[active],
             theta[active],
             whitener[active],
+            spring,
             budget=_BUDGET,
             tolerance=_TOLERANCE,
-            spring=spring,
         )
         theta[active] = result.point.theta
         whitener[active[result.settled]] = result.whitener[result.settled]

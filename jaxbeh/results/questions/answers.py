@@ -86,7 +86,7 @@ def _conditions(
         if name not in grid.by:
             complaint = f"`within` has {name!r}, which names no person or item with group effects"
             listed.append(spelled_as_known(name, grid.grouping_columns, complaint))
-    return grid.conditions(grid.with_whole_groupings(listed), grid.typed(given))
+    return grid.conditions(grid.with_whole_groupings(listed), grid.typed(given), to_average=False)
 
 
 def draws(

@@ -19,7 +19,14 @@ from jaxbeh.results.labelled import Labelled
 from jaxbeh.results.questions import weights
 from jaxbeh.results.questions.across_fits import AcrossFits, require_one_fit_each
 from jaxbeh.results.questions.answers import in_each_group, known_columns, with_test
-from jaxbeh.results.questions.grid import At, Grid, crossed, spelled_as_known, stated_rows
+from jaxbeh.results.questions.grid import (
+    At,
+    Grid,
+    constant_within,
+    crossed,
+    spelled_as_known,
+    stated_rows,
+)
 from jaxbeh.results.questions.measure import LIMITS, Measure
 from jaxbeh.results.questions.weights import Contrasts, Slope
 
@@ -62,9 +69,14 @@ def contrast(
     by = [str(headings[name]) for name in fit.by]
     asked = _asked(grid, own_variables, headings, names(between), names(within))
 
+    of_people = _between_people(grid, traits, by, asked) if average else []
+    between_fits = [name for name in asked.between if name not in of_people]
+    asked = asked._replace(between=between_fits, within=[*asked.within, *of_people])
+
     given = grid.typed(stated_rows(at, known_columns(fit)))
     slopes, given = _slopes(grid, asked, given)
-    of_accumulators = [x for x in own_variables if x not in (*asked.between, *asked.within)]
+    unnamed = (x for x in own_variables if x not in (*asked.between, *asked.within))
+    of_accumulators = [name for name in unnamed if not grid.is_continuous(name)]
     apart = [*asked.within, *given.columns, *(() if accumulator == AVERAGE else of_accumulators)]
     apart = [name for name in names(apart) if name not in asked.between]
     between_cells = [name for name in asked.between if name in grid.known]
@@ -94,9 +106,38 @@ def contrast(
         over = [name for name in by if name not in apart]
         if between_cells != asked.between:
             over = [name for name in by if name in within_traits]
-        rows = _averaged(rows, over)
+        rows = _averaged(rows, [name for name in over if name not in of_people], of_people)
     rows.values.insert(0, "parameter", measure.name)
-    return rows._replace(values=with_test(rows.values, fit.method)).table()
+    table = rows._replace(values=with_test(rows.values, fit.method)).table()
+    table.attrs["notes"] = _on_pairing(traits, by, asked)
+    return table
+
+
+def _between_people(
+    grid: Grid, traits: pd.DataFrame, by: Sequence[str], asked: _Asked
+) -> list[str]:
+    """Those compared columns that tell sets of people apart, where others tell their fits apart."""
+    people = [name for name in asked.within if name in by]
+    of_fits = [name for name in asked.between if name not in grid.known]
+    if not people:
+        return []
+    constant = constant_within(traits, people, of_fits)
+    if len(constant) == len(of_fits):
+        return []
+    return [name for name in constant if not _is_along(traits[name], by, asked)]
+
+
+def _on_pairing(traits: pd.DataFrame, by: Sequence[str], asked: _Asked) -> list[str]:
+    """The same label in two sets may be one person's two sessions, or two people."""
+    compared = [name for name in asked.between if name in traits]
+    unnamed = [name for name in by if name not in (*asked.between, *asked.within)]
+    within = [name for name in asked.within if name in traits]
+    if not (compared and unnamed and traits.duplicated([*unnamed, *within]).any()):
+        return []
+    return [
+        f"The same labels of {listing(unnamed)} are on both sides, and were taken for different "
+        f"people. If they are the same people, pair them: within={unnamed[0]!r}, average=True."
+    ]
 
 
 def _asked(
@@ -239,22 +280,27 @@ def _of_accumulator(
     return rows.rows(is_chosen)
 
 
-def _averaged(rows: Labelled, over: list[str]) -> Labelled:
-    """The mean of each difference `over` these keys, with a t interval."""
+def _averaged(rows: Labelled, over: list[str], between: Sequence[str]) -> Labelled:
+    """The mean of each difference `over` these keys, or its comparison `between` sets of them."""
     if not over:
         raise ModelError(
             "There is nothing to average over. `average` needs a difference for each of several "
             "`by` groups; name the column that pairs them in `within`."
         )
-    others = [str(name) for name in rows.keys if name not in over]
+    others = [str(name) for name in rows.keys if name not in (*over, *between)]
     pair = unused("contrast", rows.keys.columns)
     labels = assigned(rows.keys, {pair: rows.values["contrast"]})
-    require_one_fit_each(labels, over, [*others, pair])
+    require_one_fit_each(labels, over, [*others, *between, pair])
     sets = split(labels, [*others, pair])
     estimates: Float[np.ndarray, " rows"] = rows.values["estimate"].to_numpy()
-    samples = [estimates[members] for members in sets.members()]
-    sizes = [np.isfinite(sample).sum() for sample in samples]
-    values = pd.DataFrame({"contrast": sets.keys[pair], "n": sizes})
-    tests = [intervals.t_test([intervals.mean_of(sample)], [1]) for sample in samples]
-    values[_NUMBERS] = np.reshape(tests, (-1, len(_NUMBERS)))
-    return Labelled.of(values, keys=sets.keys[others])
+    tests = []
+    for i, members in enumerate(sets.members()):
+        for comparison in weights.comparisons(labels.iloc[members], between, {}):
+            each = range(len(comparison.weights))
+            samples = [estimates[members[comparison.sets == j]] for j in each]
+            numbers = intervals.t_test(list(map(intervals.mean_of, samples)), comparison.weights)
+            name = weights.joint_name([*comparison.names, sets.keys[pair].iloc[i]])
+            tests.append((i, name, np.isfinite(np.concatenate(samples)).sum(), *numbers))
+    values = pd.DataFrame(tests, columns=["set", "contrast", "n", *_NUMBERS])
+    keys = sets.keys[others].iloc[values.pop("set")]
+    return Labelled.of(values, keys=keys)

@@ -54,6 +54,12 @@ class Grid:
         is_factor = matrix.is_factor(column, name in self.factors)
         return as_factor(column) if is_factor else column.astype(float)
 
+    def is_number(self, name: str) -> bool:
+        return self.column(name).dtype != "category"
+
+    def is_continuous(self, name: str) -> bool:
+        return self.is_number(name) and self.column(name).nunique() > FEW_VALUES
+
     def _rows(self, variables: Sequence[str]) -> pd.DataFrame:
         is_by_row = self.groupings or self.design.tells_options_apart(variables)
         return (self.design.by_row if is_by_row else self.design.by_trial)(variables)
@@ -68,10 +74,13 @@ class Grid:
             return pd.DataFrame(index=range(1))
         return pd.DataFrame(columns).drop_duplicates(ignore_index=True)
 
-    def conditions(self, listed: Sequence[str], given: pd.DataFrame) -> pd.DataFrame:
+    def conditions(
+        self, listed: Sequence[str], given: pd.DataFrame, *, to_average: bool = True
+    ) -> pd.DataFrame:
         """Each row that is `given`, in each condition of the other variables.
 
-        People and items have rows of their own only if they are `listed` or given.
+        People and items have rows of their own only if they are `listed` or given. Where the
+        rest are `to_average` over, each condition has the same values of every other number.
         """
         asked = {*listed, *given.columns}
         kinds = [(x, variables) for x, variables in self.groupings if asked >= set(x)]
@@ -83,7 +92,12 @@ class Grid:
         if groupings:
             given = self._with_traits(groupings, variables, given)
         others = [name for name in variables if name not in given]
-        cells = crossed(given, self._observed(others, listed))
+        numbers = [x for x in others if to_average and x not in listed and self.is_number(x)]
+        cells = crossed(given, self._observed([x for x in others if x not in numbers], listed))
+        for name in numbers:
+            column = self.column(name)
+            values = [column.mean()] if self.is_continuous(name) else np.unique(column)
+            cells = crossed(cells, pd.DataFrame({name: values}))
         return cells[list(names([*groupings, *variables]))]
 
     def _observed(self, variables: Sequence[str], listed: Sequence[str]) -> pd.DataFrame:
@@ -102,8 +116,8 @@ class Grid:
         rows = self._rows(names([*self.by, *groupings, *others]))
         if missing := [name for name in groupings if name not in given]:
             given = crossed(split(rows, missing).keys, given)
-        traits = _constant_within(rows, groupings, others)
-        if self.by and traits != _constant_within(rows, names([*self.by, *groupings]), others):
+        traits = constant_within(rows, groupings, others)
+        if self.by and traits != constant_within(rows, names([*self.by, *groupings]), others):
             raise ModelError(
                 f"A label in {listing(groupings)} has other predictors in each of the fits by "
                 f"{listing(self.by)}. Give different people different labels."
@@ -117,7 +131,7 @@ class Grid:
         return given
 
 
-def _constant_within(rows: pd.DataFrame, by: Sequence[str], columns: Sequence[str]) -> list[str]:
+def constant_within(rows: pd.DataFrame, by: Sequence[str], columns: Sequence[str]) -> list[str]:
     codes = split(rows, by).codes
     return [name for name in columns if rows[name].groupby(codes).nunique().max() == 1]
 

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 _FEWEST = 5
 _SHARES = [0.5, 0.025, 0.975]
 _AT_ONCE = 2**20
+_RUN = 4  # Consecutive trials.
+_BY_CHANCE = 20
 
 
 def reliability(fit: "Fit", quantity: str) -> pd.DataFrame:
@@ -83,9 +85,9 @@ def _other_quantity(fit: "Fit", quantity: str, covariate: Any) -> tuple["Fit | N
         covariate = covariate, quantity
     match covariate:
         case (Fit() as other, str() as name):
-            if other is not fit and _have_same_trials(fit, other):
+            if other is not fit and _share_trials(fit, other):
                 raise ModelError(
-                    "The two fits are of the same trials, so their errors are related, which would "
+                    "The two fits have the same trials, so their errors are related, which would "
                     "pass for a correlation. Correlate two quantities of one fit, or fit each to "
                     "half of the trials."
                 )
@@ -102,12 +104,30 @@ def _other_quantity(fit: "Fit", quantity: str, covariate: Any) -> tuple["Fit | N
     )
 
 
-def _have_same_trials(first: "Fit", second: "Fit") -> bool:
+def _share_trials(first: "Fit", second: "Fit") -> bool:
     outcomes = [x._tables["data"][sorted(x.model.response.outcomes)] for x in (first, second)]
     hashes = [pd.util.hash_pandas_object(x, index=False).to_numpy() for x in outcomes]  # pyright: ignore
     if len(np.unique(hashes[0])) > 100:  # They are continuous, so no order of the rows hides them.
+        if _share_runs(*(x[x.nunique().idxmax()].to_numpy() for x in outcomes)):
+            return True
         hashes = [np.sort(x) for x in hashes]
     return np.array_equal(hashes[0], hashes[1])
+
+
+def _share_runs(first: np.ndarray, second: np.ndarray) -> bool:
+    """Single times recur by chance. So might runs of them, but as often in reverse order."""
+
+    def runs(values: np.ndarray) -> np.ndarray:
+        table = pd.DataFrame({lag: pd.Series(values).shift(lag) for lag in range(_RUN)}).dropna()
+        steps = table.diff(axis=1)
+        is_unsorted = (steps > 0).any(axis=1) & (steps < 0).any(axis=1)
+        return pd.util.hash_pandas_object(table[is_unsorted], index=False).to_numpy()  # pyright: ignore
+
+    if not (first.dtype.kind == second.dtype.kind == "f"):
+        return False
+    ours = runs(first)
+    forwards, backwards = (len(np.intersect1d(ours, runs(x))) for x in (second, second[::-1]))
+    return forwards > 2 * backwards + _BY_CHANCE
 
 
 def _column_or_quantity(fit: "Fit", name: str) -> "Fit | None":

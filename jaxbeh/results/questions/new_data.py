@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 _SCORED_DRAWS = 1000
 _SCORED_ABOUT_MAXIMUM = 256
+_SCORES_OF_NEW = 2**22
+_MOST_SCORED_DRAWS = 64_000
 _NEW = "new"
 
 
@@ -76,6 +78,8 @@ def log_likelihoods(fit: "FormulaFit", data: Source, reading: Mapping[str, Any])
     table = preparation.held_out(fit._trials.model, Request(data, options, fit.by))
     table = fit._trials.usable_like(table, is_observed=True)
     draws = _SCORED_DRAWS if fit._draws else _SCORED_ABOUT_MAXIMUM
+    if _on_new(fit, table):  # Few draws of a new person's effects come near their data.
+        draws = int(np.clip(_SCORES_OF_NEW // len(table.frame), draws, _MOST_SCORED_DRAWS))
     table, rows = _carried_over(fit, table, draws, fit._generator(1, None))
     scored = beside(table.frame, {"log_likelihood": rows.log_likelihoods()})
     scored.attrs["notes"] = [*table.notes, *_on_new(fit, table)]

@@ -8,9 +8,11 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from jaxbeh.core import ridges
+from jaxbeh.core.draws import Z
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.data.labels import rows_among
 from jaxbeh.design.coefficients import Block, Linear
+from jaxbeh.design.expression import has_pole
 from jaxbeh.design.links import IDENTITY, Link
 from jaxbeh.design.rows import Design
 from jaxbeh.inference.compression import compressing
@@ -51,14 +53,25 @@ class OfMaxima(FormulaMeasure):
 
     def intervals(self, sums: Sums, *, tested: bool) -> Float[np.ndarray, "groups sums 4"]:
         are_cells = sums.weights.nnz == sums.size and (sums.weights.data == 1).all()
-        if are_cells and self.expression.is_one_name and not tested:
-            return self._of_cells(sums.cells.iloc[sums.weights.indices])
+        own = None
+        if are_cells and self.expression.is_one_name:
+            own = self._of_cells(sums.cells.iloc[sums.weights.indices])
+            if not tested:
+                return own
         quantities, wanted, sizes = self._quantities(sums)
         result = self._profiled(quantities, wanted, tested=tested)
         result[..., :3] *= sizes[:, None]
         if self.link.floor == 0:
             is_positive = (quantities.weights >= 0).all(1)
             result[:, is_positive, 1] = result[:, is_positive, 1].clip(0)
+        are_positive = [self._link(operand).floor >= 0 for operand in self.operands]
+        if has_pole(self.expression.tree, are_positive):
+            # Past a divisor's 0, the likely values go on from the other infinity.
+            result[np.isinf(result[..., 1:3]).any(-1), 1:3] = -np.inf, np.inf
+        if own is not None:
+            result[..., :3] = own[..., :3]
+            includes_zero = (own[..., 1] <= 0) & (own[..., 2] >= 0)
+            result[includes_zero, 3] = result[includes_zero, 3].clip(-Z, Z)
         return result
 
     def _of_cells(self, cells: pd.DataFrame) -> Float[np.ndarray, "groups cells 4"]:

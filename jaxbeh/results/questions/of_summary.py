@@ -43,7 +43,9 @@ class OfSummary(Measure):
         self.has_draws = bool(self._draws)
 
     def intervals(self, sums: Sums, *, tested: bool) -> Float[np.ndarray, "groups 1 4"]:
-        return combined_limits([self._limits], [1])[:, None]
+        numbers = combined_limits([self._limits], [1])
+        numbers[self._limits[:, 1] == 0, 3] = np.nan  # A limit at a bound says nothing of a test.
+        return numbers[:, None]
 
     def draws(
         self, sums: Sums, *, of_people: bool = False

@@ -59,8 +59,8 @@ def populations(fit: "Fit", quantities: Sequence[str]) -> list[People]:
         ]
     if not fit.by:
         raise ModelError(
-            "This fit has no values for single people. Fit them together with `subject` and "
-            "method='nuts' or 'laplace', or each apart with `by`."
+            "This fit has no values for single people. Fit each apart with `by`, or, if the model "
+            "takes `subject`, together by 'nuts' or 'laplace'."
         )
     if len(measures) > 1:
         raise ModelError(
