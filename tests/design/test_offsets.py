@@ -103,10 +103,10 @@ def test_values_that_ignore_an_offset_are_refused(normal, table):
 def test_a_posterior_is_that_of_the_data_less_the_offset(normal, people, method, subject):
     data = people.assign(x=np.tile([-2.0, -2, -2, 2, 2, 2], 60))
     shifted = data.assign(y=data["y"] + data["x"])
-    plain = jb.fit(jb.Custom(normal, "mu ~ g", subject=subject), data, method=method, pool=True)
-    fit = jb.fit(
-        jb.Custom(normal, "mu ~ g + offset(x)", subject=subject), shifted, method=method, pool=True
-    )
+    # With the usual draws, a limit's Monte Carlo error is nearly half of what is allowed.
+    options = {"method": method, "pool": True} | ({"draws": 5000} if method == "nuts" else {})
+    plain = jb.fit(jb.Custom(normal, "mu ~ g", subject=subject), data, **options)
+    fit = jb.fit(jb.Custom(normal, "mu ~ g + offset(x)", subject=subject), shifted, **options)
     assert fit.converged
     np.testing.assert_allclose(fit.summary()[LIMITS][:4], plain.summary()[LIMITS][:4], atol=0.04)
     np.testing.assert_allclose(fit.contrast("mu", "x")[LIMITS].abs(), [[4, 4, 4]], atol=1e-6)
@@ -128,7 +128,7 @@ def test_a_race_recovers_drifts_in_proportion_to_each_option_s_value():
     pd.testing.assert_frame_equal(trials, jb.simulate(same, true, design))
     fit = jb.fit(model, trials)
     np.testing.assert_allclose(fit.cells()[LIMITS], jb.fit(same, trials).cells()[LIMITS], 1e-3)
-    difference = fit.contrast("v", "value")["estimate"].abs().max()
+    difference = fit.contrast("v", "C(value)")["estimate"].abs().max()
     assert difference == pytest.approx(2 * np.exp(fit.summary()["estimate"][0]), rel=1e-4)
     rows = jb.recover(model, true, design, repeats=20).repeats()
     means = rows.groupby("parameter")["estimate"].mean()

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbeh.arguments import fold_name, names
+from jaxbeh.columns import assigned
 from jaxbeh.data.groups import split
 from jaxbeh.data.labels import as_factor, rows_among
 from jaxbeh.design import matrix
@@ -94,10 +95,10 @@ class Grid:
         others = [name for name in variables if name not in given]
         numbers = [x for x in others if to_average and x not in listed and self.is_number(x)]
         cells = crossed(given, self._observed([x for x in others if x not in numbers], listed))
-        for name in numbers:
-            column = self.column(name)
-            values = [column.mean()] if self.is_continuous(name) else np.unique(column)
-            cells = crossed(cells, pd.DataFrame({name: values}))
+        means = {x: self.column(x).mean() for x in numbers if self.is_continuous(x)}
+        if few := [name for name in numbers if name not in means]:
+            cells = crossed(cells, split(self._rows(few).astype(float), few).keys)
+        cells = assigned(cells, means)
         return cells[list(names([*groupings, *variables]))]
 
     def _observed(self, variables: Sequence[str], listed: Sequence[str]) -> pd.DataFrame:
