@@ -1,3 +1,6 @@
+from .ddm import ddm_log_prob as ddm_log_prob
+from .ddm import ddm_log_survival as ddm_log_survival
+from .ddm import ddm_sample as ddm_sample
 from .interval import rdm_log_interval as rdm_log_interval
 from .lba import lba_log_prob as lba_log_prob
 from .lba import lba_sample as lba_sample
