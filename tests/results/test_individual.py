@@ -64,6 +64,14 @@ def test_the_correlation_is_spearman_s_corrected_one(
     assert fit.reliability("mu")["estimate"][0] == pytest.approx(reliability, abs=0.03)
 
 
+def test_people_are_known_by_their_column_s_name_where_sessions_outnumber_them(normal, data):
+    sessions = data[: 6 * 7 * TRIALS].assign(id=np.tile(np.arange(6).repeat(TRIALS), 7))
+    sessions["day"] = np.arange(7).repeat(6 * TRIALS)
+    fit = jb.fit(jb.Custom(normal, fixed={"sigma": 2}, priors="flat"), sessions, by=["day", "id"])
+    table = fit.reliability("mu")
+    assert table["day"].tolist() == [*range(7)] and set(table["n"]) == {6}
+
+
 def test_separate_fits_with_lopsided_errors_are_refused(normal, data):
     fit = jb.fit(jb.Custom(normal), data, by="id")
     with pytest.raises(jb.ModelError, match="Fit the people together"):

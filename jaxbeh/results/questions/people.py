@@ -13,6 +13,7 @@ from jaxbeh.core.draws import Draws, effect_name, standard_error
 from jaxbeh.core.estimate import Estimate
 from jaxbeh.data.groups import split
 from jaxbeh.data.labels import rows_among
+from jaxbeh.data.people import Name, kind_of
 from jaxbeh.design.shorthand import id_column
 from jaxbeh.errors import ModelError, listing
 from jaxbeh.inference.covariance import Likelihoods
@@ -86,7 +87,8 @@ def _from_separate_fits(fit: "Fit", measure: Measure) -> list[People]:
     """People with several fits make a population for each session."""
     measure.require_comparable()
     keys = fit._keys
-    ids = id_column(keys, fit.by)
+    named = [name for name in fit.by if kind_of(name) in (Name.PEOPLE, Name.ANIMALS, Name.LIKELY)]
+    ids = id_column(keys, named or fit.by)
     sessions = [name for name in fit.by if name != ids] if keys[ids].duplicated().any() else []
     mean = contrasts_of(measure.grid.conditions((), _NOTHING)).sums
     estimate, lower, upper = measure.intervals(mean, tested=False)[:, 0, :3].T
