@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jaxbeh.numerics.arrays import sum_of
 from jaxbeh.numerics.fusion import shared
 from jaxbeh.numerics.logarithm import log
 from jaxbeh.numerics.normal import tail
@@ -151,9 +152,9 @@ def _by_images(
             in_time = (third * per_time - 3 * first) * per_time / 2
             means = (x * per_width for x in (times_start, times_square, in_time))
             each.append((*means, at_near, at_far))
-        return _Parts(*(unit * sum(terms) for terms in zip(*each, strict=True)))
+        return _Parts(*(unit * sum_of(terms) for terms in zip(*each, strict=True)))
 
-    return top, unit * per_width * sum(image[-1] for image in images), parts
+    return top, unit * per_width * sum_of(image[-1] for image in images), parts
 
 
 def _mills(x: Values) -> Values:
@@ -201,13 +202,13 @@ def _by_waves(time: Values, tilt: _Tilt, z: Values, width: Values) -> _Mean:
     def parts() -> _Parts:
         fading = [k * k * size for k, size in enumerate(sizes, 2)]
         return _Parts(
-            sum(w * density for w, density in densities),
-            sum(w * w * density for w, density in densities),
-            -(math.pi**2) / 2 * sum(first * series(turn, *fading) for _, first, turn in points),
+            sum_of(w * density for w, density in densities),
+            sum_of(w * w * density for w, density in densities),
+            -(math.pi**2) / 2 * sum_of(first * series(turn, *fading) for _, first, turn in points),
             *(first * series(turn, *sizes) for _, first, turn in pair(1.0)),
         )
 
-    return log_decay + tilt.log_at(z) + top, sum(density for _, density in densities), parts
+    return log_decay + tilt.log_at(z) + top, sum_of(density for _, density in densities), parts
 
 
 log_lower = on_support(_lower, out_of_range, at_start=-math.inf)

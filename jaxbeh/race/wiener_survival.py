@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from jaxbeh.numerics.arrays import as_floats
+from jaxbeh.numerics.arrays import as_floats, sum_of
 from jaxbeh.numerics.fusion import shared
 from jaxbeh.numerics.logarithm import log
 from jaxbeh.numerics.normal import tail
@@ -111,9 +111,9 @@ def _by_images(time: Values, pull: Values, variance: Values, z: Values) -> _Mass
             )
             in_z = mass * turn * drift + in_centre * (1 + turn * widening)
             each.append((in_time, in_pull, in_variance, in_z))
-        return list(map(_sum, zip(*each, strict=True)))
+        return list(map(sum_of, zip(*each, strict=True)))
 
-    return top, _sum(masses), slopes
+    return top, sum_of(masses), slopes
 
 
 def _beyond(bound: Values, height: Values) -> Values:
@@ -166,12 +166,8 @@ def _by_waves(time: Values, pull: Values, variance: Values, z: Values) -> _Mass:
     return log_decay - (pull * pull * time * per_widening + log(widening)) / 2 + top, mass, slopes
 
 
-def _sum(terms: Iterable[Values]) -> Values:
-    return reduce(operator.add, terms)
-
-
 def _dot(weights: Iterable[Values | float], terms: Iterable[Values]) -> Values:
-    return _sum(map(operator.mul, weights, terms))
+    return sum_of(map(operator.mul, weights, terms))
 
 
 _log_survival = on_support(_survival, _out_of_range, at_start=0.0)

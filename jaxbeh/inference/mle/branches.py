@@ -55,9 +55,8 @@ def with_terms_lifted(
 
     lifted = np.where(is_hidden, usual + _LIFTED * np.sign(away), result.point.theta)[i]
     fresh = shortened(whitener[i], _LONGEST_ERROR_WHEN_LIFTED)
-    again = searcher.run(
-        group[i], lifted, fresh, spring=take(spring, i), **options | {"home": None}
-    )
+    options.pop("home", None)
+    again = searcher.run(group[i], lifted, fresh, spring=take(spring, i), **options)
     is_better = energy(again.point) < energy(take(result.point, i)) - _BETTER
     put(result, i[is_better], take(again, is_better))
     return result
