@@ -61,7 +61,8 @@ class _Samples(NamedTuple):
         *shape, count = self.log_weights.shape
         of_pairs = self.weights.reshape(*shape, -1, 2).sum(3)
         variance = ((of_pairs**2).sum(2) - 2 / count).clip(0) / (1 - 2 / count)
-        return Integrals(scipy.special.logsumexp(self.log_weights, 2) - math.log(count), variance)
+        log_total = np.asarray(scipy.special.logsumexp(self.log_weights, axis=2))
+        return Integrals(log_total - math.log(count), variance)
 
 
 class People:
