@@ -1,6 +1,8 @@
 """The contrasts that a report shows unasked: each parameter by each of its predictors."""
 
 import contextlib
+from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -22,21 +24,28 @@ def usual_contrasts(fit: "Fit") -> dict[str, pd.DataFrame]:
     converged = fit.overview()["converged"].sum()
     average = not fit.model.groupings and len(fit.by) == 1 and converged >= _MANY_GROUPS
     is_brief = average or len(fit._keys) < _MANY_GROUPS
+    if not (converged and is_brief):
+        return {}
     tables = {}
-    for formula in fit.model.formulas if converged and is_brief else ():
-        name = formula.parameter
-        for variable in formula.variables:
-            if len(tables) == _MOST_TABLES:
-                return tables
-            with contextlib.suppress(ModelError):  # One that would mislead is left out.
-                grid = fit._measure(name).grid
-                factors = [x for x in grid.variables if _is_like_a_factor(grid, x)]
-                if variable in factors or grid.column(variable).dtype != "category":
-                    within = [other for other in factors if other != variable]
-                    title = f"{name} by {variable}"
-                    title += f", averaged over {fit.by[0]}" if average else ""
-                    tables[title] = contrast(fit, name, variable, within, average=average)
+    for name, variable, within in islice(_questions(fit), _MOST_TABLES):
+        title = f"{name} by {variable}"
+        title += f", averaged over {fit.by[0]}" if average else ""
+        with contextlib.suppress(ModelError):  # One that would mislead is left out.
+            tables[title] = contrast(fit, name, variable, within, average=average)
     return tables
+
+
+def _questions(fit: "Fit") -> Iterator[tuple[str, str, list[str]]]:
+    """A parameter, one of its predictors, and its other factors."""
+    for formula in fit.model.formulas:
+        if not formula.variables:
+            continue
+        with contextlib.suppress(ModelError):
+            grid = fit._measure(formula.parameter).grid
+            factors = [x for x in grid.variables if _is_like_a_factor(grid, x)]
+            for variable in formula.variables:
+                if variable in factors or grid.is_number(variable):
+                    yield formula.parameter, variable, [x for x in factors if x != variable]
 
 
 def _is_like_a_factor(grid: Grid, variable: str) -> bool:
