@@ -49,6 +49,7 @@ def test_em_holds_weights_and_finds_the_maximum_given_them(times, components, fi
     np.testing.assert_allclose(shares.sort_index(), weights, atol=0.015)
 
 
+@pytest.mark.slow
 def test_weights_that_cannot_be_held_have_a_remedy(times):
     with pytest.raises(jb.ModelError, match=r"Give weight\[1\] too"):
         jb.Mixture(components=3, fixed={"weight[2]": 0.3})

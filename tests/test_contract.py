@@ -130,8 +130,9 @@ def laplace_is_near_the_truth(name, tmp_path):
 
 @step('"nuts"')
 def the_posterior_is_near_the_truth(name, tmp_path):
-    # A race's draws are worth an eighth as many, and R-hat is noisy with under 100 effective ones.
-    fit = jb.fit(example(name).model, example(name).data, **SHORT_RUN | {"draws": 600})
+    # An LBA's draws are worth a twentieth as many, and R-hat is noisy with under 100 such.
+    draws = 3000 if name == "LBA" else 600
+    fit = jb.fit(example(name).model, example(name).data, **SHORT_RUN | {"draws": draws})
     assert_near_truth(name, fit)
     assert varied_row(name, fit)["r_hat"] < 1.1
 

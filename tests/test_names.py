@@ -265,6 +265,7 @@ def test_match_can_mean_the_variable_or_a_column(tmp_path):
         pd.testing.assert_frame_equal(both.contrast("v", "match()"), plain.contrast("v", "match"))
 
 
+@pytest.mark.slow
 def test_a_race_is_fitted_by_a_column_called_match():
     plain = race("k ~ P", data=trials())
     fit = race("k ~ P", data=trials().rename(columns={"B": "match"}), by="match")

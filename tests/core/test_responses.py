@@ -72,6 +72,7 @@ def test_a_density_alone_gets_censoring_truncation_and_a_contaminant(double, sha
     np.testing.assert_allclose(np.exp(problems.scores(problem)[0]), exact, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_race_s_density_alone_gets_go_and_no_go(double):
     fixed = {"m_Intercept": -0.8, "m_accumulator[stop]": 0.3, "s": 0.4}
     model = jb.Custom(RACE, nogo="stop", deadline=0.6, contaminant=0, fixed=fixed)

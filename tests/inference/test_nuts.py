@@ -86,6 +86,7 @@ def test_draws_do_not_depend_on_how_the_work_is_cut(monkeypatch):
     np.testing.assert_array_equal(run(known, Sampling(2, 50, 50)).population["x"], whole)
 
 
+@pytest.mark.slow
 def test_a_funnel_is_reported():
     found = run(funnel, Sampling())
     assert not found.verdict.converged

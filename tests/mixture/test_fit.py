@@ -57,6 +57,7 @@ def test_the_chapter_s_parameters_come_back():
     assert fit.supported and fit.boundary()["cutoff"][0] == 0.5
 
 
+@pytest.mark.slow
 def test_the_methods_agree_and_intervals_resample_people(people, pooled):
     em, mle = rows(pooled), rows(jb.fit(pooled.model, people, method="mle"))
     np.testing.assert_allclose(mle["estimate"], em["estimate"], atol=1e-4)
@@ -297,6 +298,7 @@ def test_blocks_that_differ_are_no_effect_of_the_previous_trial():
     assert abs(found["estimate"][0]) < 3 * found["se"][0] < 0.3
 
 
+@pytest.mark.slow
 def test_shuffles_share_no_noise_with_a_simulation_of_the_same_seed():
     model = jb.Mixture(subject="subject", contaminant=0)
     trials = jb.simulate(model, CHAPTER, pd.DataFrame({"subject": np.arange(200_000) // 200}))

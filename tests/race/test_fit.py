@@ -110,6 +110,7 @@ def test_failing_groups_leave_the_others_as_they_were(whole, trials):
     assert mixed.contrast("k", "E", average=True)["n"].tolist() == [4, 5, 4]
 
 
+@pytest.mark.slow
 def test_an_unbounded_likelihood_is_not_called_converged(trials):
     data = trials.query("subject == 0").assign(rt=lambda x: np.where(x.index < 12, 2e-4, x["rt"]))
     fit = jb.fit(jb.RDM(choice="R", stimulus="S", contaminant=0, truncation=None), data)

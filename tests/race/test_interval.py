@@ -138,6 +138,7 @@ def test_slopes_in_the_limits_are_the_densities_there():
 
 
 @pytest.mark.parametrize("index", [3, 4, 5])
+@pytest.mark.slow
 def test_slopes_in_the_parameters_match_differences(index):
     arguments = awkward(6)
     direction = arguments[index] * np.random.default_rng(0).uniform(-1, 1, (SIZE, 3))

@@ -73,6 +73,7 @@ WITH_SLOPES = {
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_values_and_slopes_match_high_precision_far_into_the_tails(double, name):
     _, exact, axes = CASES[name]
     points = np.array(list(itertools.product(*axes)), dtype=float)

@@ -54,6 +54,7 @@ def test_the_maximum_is_that_of_the_trials_between_the_cuts(trimmed):
     assert (predicted < trimmed.groupby("load")["rt"].max()).all()
 
 
+@pytest.mark.slow
 def test_fits_are_compared_under_the_same_cuts(trimmed, tmp_path):
     shuffled = trimmed.sample(frac=1, random_state=0, ignore_index=True)
     jb.fit(jb.Times(**PLAIN), shuffled).save(tmp_path / "fit.nc")

@@ -107,6 +107,7 @@ def test_every_row_left_out_is_counted(trials):
     assert fit.trials().index.tolist() == list(range(6, 780))
 
 
+@pytest.mark.slow
 def test_labels_and_level_order_survive_in_every_table(trials, tmp_path):
     order, people = ["X", "A", "B"], ["s10", "s2", "007", "7"]
     data = trials.assign(

@@ -161,6 +161,7 @@ def test_the_program_nests_under_numpyro_s_own_sampler(counts, sampled):
     np.testing.assert_allclose(draws["d"].mean(0), sampled.subjects()["d"], atol=0.06)
 
 
+@pytest.mark.slow
 def test_the_program_draws_from_its_prior():
     predictive = Predictive(jb.sdt.huvsd, num_samples=4000)
     options = {

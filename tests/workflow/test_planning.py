@@ -12,6 +12,7 @@ from jaxbeh.workflow.fitting import fit_simulated
 GROUPS = pd.DataFrame({"g": ["a", "b"]})
 
 
+@pytest.mark.slow
 def test_recovery_has_the_bias_error_and_coverage_that_theory_gives(normal):
     true = {"mu": {"b": dist.Uniform(-2, 2), "a": 1.0}, "sigma": 0.5}
     result = jb.recover(jb.Custom(normal, "mu ~ g"), true, pd.concat([GROUPS] * 10), repeats=250)
