@@ -164,6 +164,16 @@ def test_held_out_rows_are_scored_with_the_fit_s_uncertainty(line, data):
     assert any("1 row" in note for note in scored.attrs["notes"])
 
 
+@pytest.mark.parametrize(
+    ("question", "column"), [("predict", "S"), ("log_likelihood", "S"), ("log_likelihood", "R")]
+)
+def test_a_typo_in_a_new_row_s_stimulus_or_response_is_refused(fit, trials, question, column):
+    rows = trials[:6].astype({column: str})
+    rows.loc[2, column] = "right."
+    with pytest.raises(jb.DataError, match=rf"'{column}' has 'right\.' .* 'left' and 'right'"):
+        getattr(fit, question)(rows)
+
+
 def test_a_kept_answer_is_saved_and_stays_text_in_the_report(fit, tmp_path):
     table = fit.contrast("k", "E", average=True)
     fit.with_answer("<b>Caution</b>", table).save(tmp_path / "fit.nc")

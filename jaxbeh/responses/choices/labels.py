@@ -135,6 +135,18 @@ def check_stimuli(stimulus: str, table: Table, labels: tuple[Any, ...]) -> Table
     )
 
 
+def require_known(name: str, table: Table, labels: tuple[Any, ...]) -> None:
+    """Of new rows. As in a fit, only declared `choices` show that another label is no typo."""
+    column = table.frame[name]
+    is_new = (positions(column, labels) < 0) & column.notna().to_numpy()
+    if is_new.any():
+        raise DataError(
+            f"The column {name!r} has {listing(levels(column[is_new]))} ({table.rows(is_new)}), "
+            f"and the fit's options are {listing(labels)}. Correct it if it is a typo. Otherwise "
+            "leave those rows out, or fit with `choices`."
+        )
+
+
 def in_design(
     response: "ChoiceAndTime", model: Model, frame: pd.DataFrame, given: Mapping[str, Any]
 ) -> tuple[Any, ...]:

@@ -15,7 +15,7 @@ from jaxbeh.data.labels import positions
 from jaxbeh.data.table import Table
 from jaxbeh.design.rows import Design
 from jaxbeh.errors import DataError, listing
-from jaxbeh.responses.choices.labels import check_stimuli, silent_option, winners
+from jaxbeh.responses.choices.labels import check_stimuli, require_known, silent_option, winners
 from jaxbeh.responses.choices.options import on_offer, typed
 from jaxbeh.responses.times.cuts import Cuts
 from jaxbeh.responses.times.timing import Seconds
@@ -63,10 +63,14 @@ class ChoiceTrials(TimedTrials):
         table, gaps = typed(response, self.model, table, self.labels)
         table = table.drop(gaps, "with no value for an option that was on offer")
         if response.stimulus:
+            if not response.choices:
+                require_known(response.stimulus, table, self.labels)
             table = check_stimuli(response.stimulus, table, self.labels)
         if not is_observed:
             return table
         other = self._of_rows(table.frame, is_observed)
+        if not (response.choices or response.correct):
+            require_known(response.choice, table.only(other.timing.answered), self.labels)
         is_offered = (other.won >= 0) & other.offered[np.arange(len(other.won)), other.won]
         reason = f"whose {response.answer!r} is no option on offer, of {listing(self.labels)}"
         return table.drop(other.timing.answered & ~is_offered, reason)
