@@ -130,7 +130,7 @@ def laplace_is_near_the_truth(name, tmp_path):
 
 @step('"nuts"')
 def the_posterior_is_near_the_truth(name, tmp_path):
-    # An LBA's draws are worth a twentieth as many, and R-hat is noisy with under 100 such.
+    # R-hat is noisy with under 100 effective draws, and an LBA takes about 20 draws for each.
     draws = 3000 if name == "LBA" else 600
     fit = jb.fit(example(name).model, example(name).data, **SHORT_RUN | {"draws": draws})
     assert_near_truth(name, fit)

@@ -136,7 +136,7 @@ def check_stimuli(stimulus: str, table: Table, labels: tuple[Any, ...]) -> Table
 
 
 def require_known(name: str, table: Table, labels: tuple[Any, ...]) -> None:
-    """Of new rows. As in a fit, only declared `choices` show that another label is no typo."""
+    """Refuse new rows whose column `name` has none of the fit's `labels`: it may be a typo."""
     column = table.frame[name]
     is_new = (positions(column, labels) < 0) & column.notna().to_numpy()
     if is_new.any():

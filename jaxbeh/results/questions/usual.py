@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jaxbeh.results.fit import Fit
 
 _MOST_LEVELS = 6
-_MOST_TABLES = 12
+_MOST_QUESTIONS = 12  # Those that are refused count too, since they also take time.
 _MANY_GROUPS = 5
 
 
@@ -27,7 +27,7 @@ def usual_contrasts(fit: "Fit") -> dict[str, pd.DataFrame]:
     if not (converged and is_brief):
         return {}
     tables = {}
-    for name, variable, within in islice(_questions(fit), _MOST_TABLES):
+    for name, variable, within in islice(_questions(fit), _MOST_QUESTIONS):
         title = f"{name} by {variable}"
         title += f", averaged over {fit.by[0]}" if average else ""
         with contextlib.suppress(ModelError):  # One that would mislead is left out.
@@ -45,7 +45,8 @@ def _questions(fit: "Fit") -> Iterator[tuple[str, str, list[str]]]:
             factors = [x for x in grid.variables if _is_like_a_factor(grid, x)]
             for variable in formula.variables:
                 if variable in factors or grid.is_number(variable):
-                    yield formula.parameter, variable, [x for x in factors if x != variable]
+                    within = [other for other in factors if other != variable]
+                    yield formula.parameter, variable, within
 
 
 def _is_like_a_factor(grid: Grid, variable: str) -> bool:
